@@ -1,0 +1,1 @@
+"""Durable tool steps and versioned file workspaces for AI agents."""
