@@ -1,0 +1,49 @@
+"""The `stepwell` command. Commands import what they run when they run, so `--help` is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from stepwell import logs
+from stepwell.cli import example, processes
+from stepwell_store.errors import StepwellError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.add_typer(example.commands)
+app.add_typer(processes.commands)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"stepwell {version('stepwell')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    """Durable tool steps and versioned file workspaces for AI agents."""
+    logs.configure()
+
+
+def main() -> None:
+    try:
+        app(prog_name="stepwell")
+    except StepwellError as error:
+        typer.echo(logs.printable(f"error: {error.code}: {error.message}"), err=True)
+        sys.exit(1)

@@ -1,0 +1,50 @@
+"""The flags that commands share, each with its `STEPWELL_*` variable."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def _flag(name: str, metavar: str, help: str, **more: Any) -> Any:
+    variable = f"STEPWELL_{name.upper()}"
+    return typer.Option(f"--{name}", envvar=variable, metavar=metavar, help=help, **more)
+
+
+def _trimmed(text: str | None) -> str | None:
+    return text and text.strip()
+
+
+def _keyword(text: str | None) -> str | None:
+    return text and text.strip().lower()
+
+
+def names(text: str | None) -> tuple[str, ...] | None:
+    """The distinct names in a comma-separated flag."""
+    if text is None:
+        return None
+    return tuple(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
+
+
+Project = Annotated[Path, _flag("project", "DIR", "The project's folder.")]
+Db = Annotated[
+    Path | None,
+    _flag("db", "FILE", "The database; by default .stepwell/stepwell.db in the project."),
+]
+Broker = Annotated[str | None, _flag("broker", "URL", "Redis, as in redis://localhost:6379/0.")]
+Namespace = Annotated[
+    str, _flag("namespace", "NAME", "The prefix of all that is kept in Redis.", callback=_trimmed)
+]
+Host = Annotated[str, _flag("host", "ADDRESS", "The address to listen on.", callback=_trimmed)]
+Port = Annotated[int, _flag("port", "PORT", "The port to listen on.")]
+Concurrency = Annotated[int | None, _flag("concurrency", "N", "How many runs to work on at once.")]
+Pool = Annotated[
+    str | None,
+    _flag("pool", "prefork|threads", "Run tools in processes or in threads.", callback=_keyword),
+]
+Queues = Annotated[
+    str | None, _flag("queues", "A,B", "The queues to work on; by default all of the project's.")
+]
+Grace = Annotated[
+    float, _flag("grace", "SECONDS", "How long steps in flight may go on after a stop signal.")
+]
