@@ -1,0 +1,46 @@
+# Every target sets up what it needs in .venv/ and .tools/, and only when that has changed.
+
+PYTHON ?= $(firstword $(foreach name,python3 python3.13 python3.12 python3.11 python,$(shell \
+	$(name) -c 'import sys; sys.version_info >= (3, 11) and print("$(name)")' 2>/dev/null)))
+BIN := .venv/bin
+PINS := requirements-dev.txt
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint bench pins
+
+demo: .venv/.product
+	@$(BIN)/stepwell demo $(ARGS)
+
+test: .venv/.dev
+	@sh scripts/need-program redis-server
+	@sh scripts/need-program docker-compose
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.product
+	@sh scripts/need-program redis-server
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/python benchmarks/throughput.py $(ARGS)
+
+# Keeps the pinned versions that still fit; `make pins ARGS=--upgrade` takes the newest.
+pins: .venv/.dev
+	$(BIN)/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file $(PINS) $(ARGS)
+
+$(BIN)/pip:
+	@test -n "$(PYTHON)" || { echo "Python 3.11 or later is needed. Install it, or pass PYTHON=path." >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml $(PINS) | $(BIN)/pip
+	@echo "Installing Stepwell in .venv ..."
+	@$(INSTALL) --constraint $(PINS) --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml $(PINS) | $(BIN)/pip
+	@echo "Installing Stepwell and its development tools in .venv ..."
+	@$(INSTALL) --requirement $(PINS) --editable .
+	@touch $@ .venv/.product

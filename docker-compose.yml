@@ -1,0 +1,68 @@
+# docker compose up --build --scale worker=3
+#
+# STEPWELL_PROJECT chooses the project's folder and STEPWELL_PORT the published port.
+name: stepwell
+
+x-project: &project
+  type: bind
+  source: ${STEPWELL_PROJECT:-./examples/quickstart}
+  target: /project
+  read_only: true
+
+x-health: &health
+  interval: 15s
+  timeout: 10s
+  retries: 3
+  start_period: 30s
+
+# The roles wait for Redis and for each other, so none has to be started first.
+x-role: &role
+  build: .
+  init: true
+  restart: unless-stopped
+  # Longer than --grace, so that steps in flight can finish.
+  stop_grace_period: 40s
+  environment:
+    STEPWELL_BROKER: redis://redis:6379/0
+  depends_on: [redis]
+
+services:
+  redis:
+    image: redis:7-alpine
+    # Redis only carries messages: it needs no disk, and must never evict one.
+    command: [redis-server, --save, "", --appendonly, "no", --maxmemory-policy, noeviction]
+    user: redis
+    restart: unless-stopped
+    healthcheck:
+      <<: *health
+      test: [CMD, redis-cli, ping]
+
+  writer:
+    <<: *role
+    command: [stepwell, writer]
+    volumes: [*project, "data:/data"]
+    healthcheck:
+      <<: *health
+      test: [CMD, stepwell, health, --role, writer]
+
+  api:
+    <<: *role
+    # Every address of the container; the host publishes it on loopback alone.
+    command: [stepwell, api, --host, 0.0.0.0]
+    ports: ["127.0.0.1:${STEPWELL_PORT:-8787}:8787"]
+    volumes: [*project, "data:/data"]
+    healthcheck:
+      <<: *health
+      test: [CMD, stepwell, health, --role, api]
+
+  worker:
+    <<: *role
+    command: [stepwell, worker]
+    volumes: [*project]
+    healthcheck:
+      <<: *health
+      test: [CMD, stepwell, health, --role, worker]
+
+# SQLite's write-ahead log needs a local disk: keep this a named volume.
+volumes:
+  data:
