@@ -1,0 +1,109 @@
+import pytest
+
+from stepwell.settings import ProjectSettings, load_settings
+from stepwell_store.errors import StepwellError
+
+FULL = """\
+tools = ["tools", "acme.billing"]
+
+[artifacts]
+access = "read-only"
+max_write_bytes = 8388608
+extra_tools = ["move_file"]
+
+[runs]
+lease_seconds = 2
+
+[api]
+cors_origins = ["https://app.example.com"]
+
+[model]
+provider = "anthropic"
+name = "small"
+"""
+
+
+def load(folder, content, name="stepwell.toml"):
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load_settings(folder)
+
+
+def test_a_project_without_the_file_has_the_defaults(tmp_path):
+    assert load_settings(tmp_path).model_dump() == {
+        "tools": None,
+        "artifacts": {"access": "read-write", "max_write_bytes": 1048576, "extra_tools": []},
+        "runs": {"lease_seconds": 10},
+        "api": {"cors_origins": []},
+        "model": None,
+    }
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        FULL,
+        "\ufeff" + FULL.replace("\n", "\r\n"),
+        FULL.replace("read-only", " Read-Only ").replace('"tools"', '"tools "'),
+        FULL.replace("https://app.example.com", "HTTPS://App.Example.com:443/"),
+    ],
+    ids=["clean", "notepad", "case-and-spaces", "pasted-origin"],
+)
+def test_every_key_is_read_however_the_file_was_saved(tmp_path, content):
+    assert load(tmp_path, content).model_dump(exclude_defaults=True) == {
+        "tools": ["tools", "acme.billing"],
+        "artifacts": {
+            "access": "read-only",
+            "max_write_bytes": 8388608,
+            "extra_tools": ["move_file"],
+        },
+        "runs": {"lease_seconds": 2},
+        "api": {"cors_origins": ["https://app.example.com"]},
+        "model": {"provider": "anthropic", "name": "small"},
+    }
+
+
+def test_the_file_is_found_in_any_letter_case(tmp_path):
+    assert load(tmp_path, "tools = []", "Stepwell.TOML") == ProjectSettings(tools=[])
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ('[artifacts]\nacess = "off"', "'artifacts.acess'. Did you mean 'artifacts.access'?"),
+        ("[artifacts]\nmaxWriteBytes = 1", "Did you mean 'artifacts.max_write_bytes'?"),
+        ("[Runs]", "'Runs'. Did you mean 'runs'?"),
+        ("lease_seconds = 5", "Did you mean 'runs.lease_seconds'?"),
+        ('[runs]\ntools = ["a"]', "above the first [table]"),
+        ("[runs]\nzebra = 1", "use one of: lease_seconds."),
+        ('[artifacts]\naccess = "all"', "'artifacts.access': it must be 'read-write'"),
+        ("[artifacts]\nmax_write_bytes = 8388609", "8388608"),
+        ("[artifacts]\nmax_write_bytes = true", "'artifacts.max_write_bytes'"),
+        ('[artifacts]\nextra_tools = ["rm"]', "'artifacts.extra_tools[0]'"),
+        ("[runs]\nlease_seconds = 0", "'runs.lease_seconds'"),
+        ("[runs]\nlease_seconds = nan", "'runs.lease_seconds'"),
+        ('tools = "tools"', "'tools': it must be a valid list"),
+        ('tools = ["tools.py"]', "not a module's name"),
+        ('artifacts = "off"', "must be a table"),
+        ('[api]\ncors_origins = ["https://example.com/app"]', "no path"),
+        ("[model]", "'model.name' is missing"),
+        ("\n[runs", "not valid TOML"),
+        ("tools = []".encode("utf-16"), "Save it as UTF-8"),
+    ],
+)
+def test_a_fault_is_refused_by_name(tmp_path, content, words):
+    with pytest.raises(StepwellError) as refusal:
+        load(tmp_path, content)
+    assert refusal.value.code == "config.invalid"
+    assert "stepwell.toml" in refusal.value.message
+    assert words in refusal.value.message
+
+
+def test_a_missing_project_is_refused(tmp_path):
+    with pytest.raises(StepwellError, match="absent is not a folder"):
+        load_settings(tmp_path / "absent")
+
+
+def test_an_unreadable_file_is_not_taken_for_a_missing_one(tmp_path):
+    (tmp_path / "stepwell.toml").symlink_to(tmp_path / "gone")
+    with pytest.raises(StepwellError, match="cannot be read"):
+        load_settings(tmp_path)
