@@ -1,0 +1,236 @@
+"""A function's parameters as a JSON Schema, and JSON arguments as a call to it."""
+
+import inspect
+import types
+import typing
+from collections.abc import Callable, Iterator
+from functools import partial
+from inspect import Parameter
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, PydanticUserError, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import ErrorDetails
+
+from stepwell_store import codec
+from stepwell_store.codec import Json, JsonObject
+from stepwell_store.errors import StepwellError, quoted
+from stepwell_worker.context import Context
+
+_PROBLEMS_SHOWN = 10
+_TAGGED = '{"encoding": "base64", "data": "…"}'
+_TAGGED_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "encoding": {"type": "string", "enum": ["base64"]},
+        "data": {"type": "string", "contentEncoding": "base64"},
+    },
+    "required": ["encoding", "data"],
+    "additionalProperties": False,
+}
+_JSON_KINDS = {dict: "an object", list: "an array", bytes: "bytes", type(None): "null"}
+
+
+def bad_definition(name: str, problem: str) -> StepwellError:
+    return StepwellError("tool.invalid_definition", f"The tool {name!r} {problem}.")
+
+
+class Parameters:
+    """What a tool takes. All reflection happens here, once, so that binding is one validation."""
+
+    def __init__(self, tool_name: str, function: Callable[..., Any]) -> None:
+        self._tool_name = tool_name
+        declared = _declared(tool_name, function)
+        self._contexts = [each.name for each in declared if each.annotation is Context]
+        self._positional = [each.name for each in declared if each.kind is each.POSITIONAL_ONLY]
+        # Fields are numbered, since a parameter may well be called `schema`, `json` or `_id`.
+        fields = {
+            f"field{number}": each
+            for number, each in enumerate(declared)
+            if each.annotation is not Context and each.kind is not each.VAR_KEYWORD
+        }
+        self._names = {key: each.name for key, each in fields.items()}
+        self._is_open = any(each.kind is each.VAR_KEYWORD for each in declared)
+        self._model, self.schema = _described(tool_name, fields, self._is_open)
+        self._takes_bytes = {
+            name: shape
+            for name, shape in self.schema["properties"].items()
+            if _TAGGED_SCHEMA in _parts(shape, self.schema.get("$defs", {}), set())
+        }
+
+    def bind(
+        self, function: Callable[..., Any], ctx: Context, arguments: JsonObject
+    ) -> Callable[[], Any]:
+        model = self._validated(arguments)
+        keywords = dict(model.__pydantic_extra__ or ()) if self._is_open else {}
+        values = model.__dict__
+        for key, name in self._names.items():
+            keywords[name] = values[key]
+        for name in self._contexts:
+            keywords[name] = ctx
+        positional = [keywords.pop(name) for name in self._positional]
+        return partial(function, *positional, **keywords)
+
+    def _validated(self, arguments: JsonObject) -> BaseModel:
+        if not isinstance(arguments, dict):
+            raise self._invalid([f"they must be a JSON object, not {_shown(arguments)}"])
+        given = {name: self._decoded(name, value) for name, value in arguments.items()}
+        while True:
+            try:
+                return self._model.model_validate(given)
+            except ValidationError as error:
+                problems = error.errors(include_url=False, include_context=False)
+            # A null that the type does not take stands for the argument's default.
+            nulls = {
+                name
+                for name in {problem["loc"][0] for problem in problems if problem["loc"]}
+                if name in self.schema["properties"] and given.get(str(name), ...) is None
+            }.difference(self.schema.get("required", ()))
+            if not nulls:
+                raise self._invalid([_worded(each) for each in problems[: _PROBLEMS_SHOWN + 1]])
+            given = {name: value for name, value in given.items() if name not in nulls}
+
+    def _decoded(self, name: str, value: Json) -> Any:
+        shape = self._takes_bytes.get(name)
+        if shape is None:
+            return _copied(value, untag=False) if isinstance(value, dict | list) else value
+        if isinstance(value, str) and not _takes_text(shape):
+            # Bare base64 cannot be told from text, and either guess would corrupt the other.
+            raise self._invalid([f"{quoted(name)} must be bytes, as {_TAGGED}, not a string"])
+        try:
+            return _copied(value, untag=True)
+        except ValueError as error:
+            raise self._invalid([f"{quoted(name)}: {error}"]) from None
+
+    def _invalid(self, problems: list[str]) -> StepwellError:
+        if len(problems) > _PROBLEMS_SHOWN:
+            problems[_PROBLEMS_SHOWN:] = ["and more"]
+        required = self.schema.get("required", ())
+        names = [n if n in required else f"{n} (optional)" for n in self.schema["properties"]]
+        return StepwellError(
+            "tool.invalid_arguments",
+            f"Invalid arguments for {self._tool_name}: {'; '.join(problems)}. "
+            f"It takes {', '.join(names) or 'no arguments'}. Correct them and call it again.",
+        )
+
+
+class _SchemaWriter(GenerateJsonSchema):
+    def bytes_schema(self, schema: Any) -> JsonObject:
+        return typing.cast(JsonObject, _copied(_TAGGED_SCHEMA, untag=False))
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def emit_warning(self, kind: Any, detail: str) -> None:
+        """A default that JSON cannot show is just left out of the schema."""
+
+
+def _declared(tool_name: str, function: Callable[..., Any]) -> list[Parameter]:
+    """The parameters with their hints resolved; the context's hint is `Context` itself."""
+    scope = {"Context": Context, **inspect.unwrap(function).__globals__}
+    declared = []
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            raise bad_definition(tool_name, f"takes *{parameter.name}. Take a list by name instead")
+        hint = _hint(tool_name, parameter, scope)
+        if hint == Context | None or (parameter.name == "ctx" and hint is Any):
+            hint = Context
+        declared.append(parameter.replace(annotation=hint))
+    return declared
+
+
+def _hint(tool_name: str, parameter: Parameter, scope: dict[str, Any]) -> Any:
+    if parameter.annotation is parameter.empty:
+        return Any
+    holder = types.SimpleNamespace(__annotations__={"hint": parameter.annotation})
+    try:
+        return typing.get_type_hints(holder, scope, include_extras=True)["hint"]
+    except (NameError, AttributeError, SyntaxError, TypeError) as error:
+        raise bad_definition(
+            tool_name,
+            f"has a hint on {parameter.name!r} that cannot be resolved ({error}). "
+            "Define or import that type at the top level of the module, above the tool",
+        ) from error
+
+
+def _described(
+    tool_name: str, fields: dict[str, Parameter], is_open: bool
+) -> tuple[type[BaseModel], JsonObject]:
+    config = ConfigDict(
+        extra="allow" if is_open else "forbid", alias_generator=lambda key: fields[key].name
+    )
+    definitions: dict[str, Any] = {
+        key: (each.annotation, ... if each.default is each.empty else each.default)
+        for key, each in fields.items()
+    }
+    try:
+        model = create_model("Arguments", __config__=config, **definitions)
+        schema = model.model_json_schema(schema_generator=_SchemaWriter)
+    except PydanticUserError as error:
+        if len(fields) > 1:
+            for key, each in fields.items():
+                _described(tool_name, {key: each}, is_open)
+        names = ", ".join(repr(each.name) for each in fields.values())
+        raise bad_definition(
+            tool_name,
+            f"cannot take {names} from JSON ({error.message.splitlines()[0].split('. ')[0]}). "
+            "Use JSON types, bytes, dates, enums, dataclasses or pydantic models",
+        ) from error
+    del schema["title"]
+    return model, schema
+
+
+def _parts(shape: Json, definitions: JsonObject, seen: set[str]) -> Iterator[JsonObject]:
+    """Each object within a schema, references followed, cut down to the keys of a tag."""
+    if isinstance(shape, list):
+        for item in shape:
+            yield from _parts(item, definitions, seen)
+    elif isinstance(shape, dict):
+        yield {key: shape.get(key) for key in _TAGGED_SCHEMA}
+        yield from _parts(list(shape.values()), definitions, seen)
+        target = shape.get("$ref")
+        if isinstance(target, str) and target not in seen:
+            seen.add(target)
+            yield from _parts(definitions.get(target.rpartition("/")[2]), definitions, seen)
+
+
+def _takes_text(shape: JsonObject) -> bool:
+    return any(option.get("type", "string") == "string" for option in shape.get("anyOf", [shape]))
+
+
+def _copied(value: Json, untag: bool) -> Any:
+    """A copy, so that a tool which changes its arguments does not change its next attempt's."""
+    if isinstance(value, list):
+        return [_copied(item, untag) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if untag and codec.is_tagged(value):
+        return codec.untag(value)
+    return {key: _copied(item, untag) for key, item in value.items()}
+
+
+def _worded(problem: ErrorDetails) -> str:
+    place = quoted(".".join(map(str, problem["loc"])), 100)
+    match problem["type"]:
+        case "missing":
+            return f"{place} is required"
+        case "extra_forbidden":
+            return f"{place} is unknown"
+        case "string_type":
+            wanted = "must be text (a JSON string)"
+        case "bytes_type":
+            wanted = f"must be bytes, as {_TAGGED}"
+        case _ if problem["msg"].startswith("Input should"):
+            wanted = problem["msg"].removeprefix("Input ")
+        case _:
+            return f"{place}: {problem['msg'][:500]}"
+    return f"{place} {wanted}, but is {_shown(problem['input'])}"
+
+
+def _shown(value: object) -> str:
+    """A value in JSON's terms, which are the ones that the caller used."""
+    if isinstance(value, str):
+        return f"the string {quoted(value, 60)}"
+    if isinstance(value, int | float):
+        return str(value).lower()
+    return _JSON_KINDS.get(type(value), type(value).__name__)
