@@ -1,0 +1,97 @@
+"""Fixtures for tests that run Stepwell as processes."""
+
+import contextlib
+import itertools
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.deployment import MODES, Deployment  # noqa: E402
+from tests.support.probe import Probe  # noqa: E402
+from tests.support.redis_server import RedisServer  # noqa: E402
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    """Shared by all tests, each on its own namespace. To kill or wipe one, start your own."""
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server.start()
+
+
+@pytest.fixture(scope="session", params=MODES)
+def mode(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def broker(request, mode):
+    """The broker's URL in this mode: None when embedded."""
+    return request.getfixturevalue("redis_server").url if mode == "distributed" else None
+
+
+@pytest.fixture(scope="session")
+def deployment(tmp_path_factory, mode, broker):
+    """The sample project with default settings, shared: do not stop its processes."""
+    with Deployment(tmp_path_factory.mktemp(mode), broker) as shared:
+        yield shared.start()
+
+
+@pytest.fixture(scope="session")
+def api(deployment):
+    return deployment.api
+
+
+@pytest.fixture
+def thread(api):
+    return api.thread()
+
+
+@pytest.fixture
+def probe(tmp_path):
+    probe = Probe(tmp_path / "probe")
+    yield probe
+    probe.release()  # a failed test must not keep a shared worker's slot
+
+
+class _Deployments(contextlib.ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self._folders = (folder / f"deployment-{number}" for number in itertools.count(1))
+        self._made = []
+
+    def __call__(self, broker=None, **options):
+        self._made.append(self.enter_context(Deployment(next(self._folders), broker, **options)))
+        return self._made[-1]
+
+    def log_tails(self):
+        return "\n".join(deployment.log_tails() for deployment in self._made)
+
+
+@pytest.fixture
+def deploy(tmp_path):
+    """`deploy(broker, **options)` gives a `Deployment` for this test alone, not yet started."""
+    with _Deployments(tmp_path) as deployments:
+        yield deployments
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Show the servers' logs beside a failure."""
+    report = yield
+    if report.failed:
+        for value in (getattr(item, "funcargs", None) or {}).values():
+            if isinstance(value, Deployment | _Deployments):
+                report.sections.append(("Stepwell's logs", value.log_tails()))
+    return report

@@ -1,0 +1,1 @@
+"""A harness that runs Stepwell as users do: real processes, a real Redis, real HTTP."""

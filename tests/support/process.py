@@ -1,0 +1,89 @@
+"""Child processes that log to a file and leave nothing behind."""
+
+import contextlib
+import os
+import random
+import signal
+import socket
+import subprocess
+
+from tests.support.waiting import PATIENCE
+
+# Below the range that kernels hand to outgoing connections, which could otherwise take the port
+# of a server that is being restarted.
+_PORTS = range(15000, 32000)
+_handed_out = set()
+
+
+def free_port():
+    while True:
+        port = random.SystemRandom().choice(_PORTS)
+        if port in _handed_out:
+            continue
+        with socket.socket() as trial, contextlib.suppress(OSError):
+            trial.bind(("127.0.0.1", port))
+            _handed_out.add(port)
+            return port
+
+
+def clean_environment():
+    """This process's variables, less those that would send a child to somebody's real servers."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("STEPWELL_", "CELERY_")) and not name.lower().endswith("_proxy")
+    }
+
+
+class Process:
+    """A program in a process group of its own, so that its children can be ended with it."""
+
+    def __init__(self, command, log_path, *, cwd=None, env=None):
+        self.log_path = log_path
+        self._killed = False
+        with log_path.open("wb") as log:
+            self._popen = subprocess.Popen(
+                [str(part) for part in command],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                cwd=cwd,
+                env=clean_environment() | (env or {}),
+                start_new_session=True,
+            )
+        self.pid = self._popen.pid
+
+    @property
+    def running(self):
+        return self._popen.poll() is None
+
+    @property
+    def log(self):
+        return self.log_path.read_text(encoding="utf-8", errors="replace")
+
+    def signal(self, number, *, group=False):
+        """Signal the main process, as a supervisor does, or the whole group, as a terminal does."""
+        if group:
+            os.killpg(self.pid, number)
+        else:
+            self._popen.send_signal(number)
+
+    def wait(self, timeout=PATIENCE):
+        """The exit status, once the main process has ended."""
+        try:
+            return self._popen.wait(timeout)
+        except subprocess.TimeoutExpired:
+            raise AssertionError(f"Still running after {timeout} s:\n{self.log}") from None
+
+    def stop(self):
+        """SIGTERM, then the exit status."""
+        self.signal(signal.SIGTERM)
+        return self.wait()
+
+    def kill(self):
+        """SIGKILL for the whole group; only once, since the system may then reuse its number."""
+        if not self._killed:
+            self._killed = True
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
+        self._popen.wait()
