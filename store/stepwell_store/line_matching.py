@@ -17,6 +17,8 @@ _EXACT_CELLS = 400_000_000
 _WINDOW = 2000
 # A window's last lines are matched blind to what follows, so the next window takes them again.
 _WINDOW_TRUSTED = 1500
+# After so many separate changes a text has been rewritten, and its remainder is one change.
+_MAX_BLOCKS = 50_000
 
 
 def shared_blocks(old_lines: list[str], new_lines: list[str]) -> list[Block]:
@@ -43,11 +45,26 @@ def _middle(old: list[int], new: list[int]) -> list[Block]:
     if len(old) * len(new) <= _EXACT_CELLS:
         return _exact(old, new)
     anchors = _anchors(old, new)
-    blocks = list(_between(anchors, old, new))
+    blocks = _joined(_between(anchors, old, new))
     if anchors and len(anchors) * _WINDOW < min(len(old), len(new)):
         # So few anchors may be lines that moved, and would then pull the rest out of step.
-        return max(blocks, list(_windowed(old, new, 0, 0)), key=_lines_in)
+        return max(blocks, _joined(_windowed(old, new, 0, 0)), key=_lines_in)
     return blocks
+
+
+def _joined(blocks: Iterator[Block]) -> list[Block]:
+    """Adjacent blocks as one, stopping at the most that are worth finding."""
+    joined: list[Block] = []
+    i = j = size = 0
+    for next_i, next_j, next_size in blocks:
+        if next_i == i + size and next_j == j + size:
+            size += next_size
+            continue
+        joined.append((i, j, size))
+        i, j, size = next_i, next_j, next_size
+        if len(joined) == _MAX_BLOCKS:
+            break
+    return [*joined, (i, j, size)]
 
 
 def _lines_in(blocks: list[Block]) -> int:
@@ -85,7 +102,11 @@ def _between(anchors: list[tuple[int, int]], old: list[int], new: list[int]) -> 
     i = j = 0
     for anchor_i, anchor_j in anchors:
         if anchor_i > i and anchor_j > j:
-            yield from _windowed(old[i:anchor_i], new[j:anchor_j], i, j)
+            old_gap, new_gap = old[i:anchor_i], new[j:anchor_j]
+            if old_gap == new_gap:
+                yield i, j, len(old_gap)
+            else:
+                yield from _windowed(old_gap, new_gap, i, j)
         yield anchor_i, anchor_j, 1
         i, j = anchor_i + 1, anchor_j + 1
     yield from _windowed(old[i:], new[j:], i, j)
@@ -103,8 +124,8 @@ def _windowed(old: list[int], new: list[int], old_start: int, new_start: int) ->
             size = min(size, trusted - max(a, b)) if max(a, b) < trusted else size
             yield old_start + i + a, new_start + j + b, size
             old_step, new_step = a + size, b + size
-        # Each window moves on by a good part of its length, which is what bounds the time.
-        skipped = max(0, trusted // 2 - max(old_step, new_step))
         if is_last:
             return
+        # Each window moves on by a good part of its length, which is what bounds the time.
+        skipped = max(0, trusted // 2 - max(old_step, new_step))
         i, j = i + old_step + skipped, j + new_step + skipped

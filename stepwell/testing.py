@@ -1,0 +1,40 @@
+"""Calling tools in unit tests, with no server and no database."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stepwell_store import limits
+from stepwell_store.messages import Files, step_id
+from stepwell_worker.context import Context
+from stepwell_worker.staging import Artifacts
+from stepwell_worker.view import View
+
+__all__ = ["context"]
+
+
+def context(
+    files: Mapping[str, str | bytes] | None = None,
+    *,
+    run_id: str = "run_test",
+    thread_id: str | None = None,
+    attempt: int = 1,
+    metadata: Mapping[str, Any] | None = None,
+    cancelled: bool = False,
+    max_write_bytes: int = limits.WRITE_BYTES,
+) -> Context:
+    """A `Context` whose workspace holds `files`, under the same rules as in a real run."""
+    # A view that starts whole and empty has nothing to ask: every file is among the staged ones.
+    artifacts = Artifacts(View(run_id, 0, [], lambda _: Files([])), max_write_bytes)
+    for path, content in (files or {}).items():
+        artifacts.write(path, content)
+        # The given files are no part of what the step may write.
+        artifacts._writes, artifacts._size = [], 0
+    return Context(
+        artifacts,
+        run_id,
+        thread_id,
+        step_id(run_id, 1),
+        attempt,
+        dict(metadata or {}),
+        lambda: cancelled,
+    )

@@ -1,0 +1,150 @@
+"""Applying a batch of requests: one transaction, and one savepoint a request."""
+
+import logging
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import apsw
+
+from stepwell_store import clock, codec
+from stepwell_store.apply import claims, control, steps, submissions
+from stepwell_store.apply.batch import Batch, Effects, Policy
+from stepwell_store.codec import Json
+from stepwell_store.database import Connection, one, savepoint, scalar, transaction
+from stepwell_store.errors import StepwellError
+from stepwell_store.messages import (
+    Answer,
+    Cancel,
+    Claim,
+    Command,
+    CreateThread,
+    Failure,
+    Receipt,
+    Request,
+    Resume,
+    Submit,
+    WriteEvent,
+)
+from stepwell_store.read import backlog
+
+log = logging.getLogger("stepwell.writer")
+
+_REMEMBERED_TOKENS = 20_000
+_REQUEST_FAULTS = (apsw.ConstraintError, apsw.TooBigError, apsw.MismatchError)
+
+
+@dataclass(frozen=True, repr=False)
+class Commit:
+    answers: list[Answer | None]
+    """One for each request, or None where its deadline had passed."""
+    made_events: bool
+    effects: Effects
+
+
+class Applier:
+    def __init__(self, db: Connection, policy: Policy) -> None:
+        self._db = db
+        self._policy = policy
+        self._tokens: OrderedDict[str, None] = OrderedDict()
+        self._swept_at = 0
+        self.next_wake = backlog.next_wake(db)
+
+    def apply(self, requests: Sequence[Request], lapsed: Sequence[str] = (), *, probe: bool = False) -> Commit:
+        """Raises `DatabaseError`, with nothing applied, if the disk fails.
+
+        A `probe` writes even if nothing else does, to learn whether the disk works again.
+        """
+        db, effects = self._db, Effects()
+        with transaction(db, write=True):
+            start, time = one(db, "SELECT position, clock FROM store")
+            batch = Batch(db, self._policy, start, time, effects)
+            self._keep_house(batch, lapsed)
+            answers = [self._isolated(batch, request, effects) for request in requests]
+            if probe or batch.position != start:
+                db.execute("UPDATE store SET position = ?, clock = ?", (batch.position, batch.now))
+            next_wake = backlog.next_wake(db) if effects.backlog_changed else self.next_wake
+        self.next_wake = next_wake
+        return Commit(answers, batch.position != start, effects)
+
+    def _keep_house(self, batch: Batch, lapsed: Sequence[str]) -> None:
+        batch.tick()
+        for token in lapsed:
+            if run := claims.lapse(batch, token):
+                log.warning("lease.lapsed", extra={"fields": {"step": run.step_id}})
+        if self.next_wake is not None and self.next_wake <= batch.now:
+            claims.wake(batch)
+        if batch.now - self._swept_at > 10 * clock.SECOND:
+            self._swept_at = batch.now
+            batch.db.execute("DELETE FROM commands WHERE deadline < ?", (clock.now(),))
+
+    def _isolated(self, batch: Batch, request: Request, effects: Effects) -> Answer | None:
+        body = request.body
+        is_command = isinstance(body, Command)
+        if is_command:
+            if request.deadline is None or request.deadline < clock.now():
+                return None
+            if kept := scalar(batch.db, "SELECT outcome FROM commands WHERE id = ?", request.id):
+                outcome = codec.loads(kept)
+                return Failure(**outcome) if outcome["kind"] == "failure" else Receipt(**outcome)
+        batch.tick()
+        position, batch.effects = batch.position, Effects()
+        try:
+            with savepoint(batch.db):
+                answer = self._apply_one(batch, request)
+            effects.add(batch.effects)
+        except Exception as error:
+            batch.position = position
+            answer = _refusal(error)
+        if is_command:
+            batch.db.execute(
+                "INSERT INTO commands VALUES (?, ?, ?)",
+                (request.id, request.deadline, codec.dumps(answer).decode()),
+            )
+        return answer
+
+    def _apply_one(self, batch: Batch, request: Request) -> Answer:
+        body = request.body
+        if isinstance(body, WriteEvent):
+            return steps.apply(batch, body)
+        if isinstance(body, Claim):
+            return claims.claim(batch, body, self._seen(body.token))
+        if isinstance(body, Command):
+            return Receipt(_command(batch, body))
+        raise StepwellError("request.invalid", f"{body.kind} does not belong on the write queue.")
+
+    def _seen(self, token: str) -> bool:
+        """A late copy of a claim must not take a run that nobody waits for.
+
+        Memory is enough: a copy that slips past it, after a restart, delays one run by a lease.
+        """
+        if token in self._tokens:
+            return True
+        self._tokens[token] = None
+        if len(self._tokens) > _REMEMBERED_TOKENS:
+            self._tokens.popitem(last=False)
+        return False
+
+
+def _command(batch: Batch, command: Command) -> Json:
+    match command:
+        case Submit():
+            return [submissions.submit(batch, submission) for submission in command.runs]
+        case CreateThread():
+            return submissions.create_thread(batch, command)
+        case Cancel():
+            control.cancel(batch, command.run_id)
+        case Resume():
+            control.resume(batch, command.run_id)
+    return None
+
+
+def _refusal(error: Exception) -> Failure:
+    """The answer to a request that broke a rule. A fault of the disk is raised again instead."""
+    if isinstance(error, StepwellError):
+        return Failure.of(error)
+    if isinstance(error, apsw.Error) and not isinstance(error, _REQUEST_FAULTS):
+        raise error
+    log.error("request.unusable", exc_info=error)
+    reason = f"The writer could not apply this ({type(error).__name__}); see its log."
+    return Failure("request.invalid", reason)

@@ -1,0 +1,41 @@
+"""Cancelling and resuming runs."""
+
+from stepwell_store.apply.batch import Batch
+from stepwell_store.apply.run import Run
+from stepwell_store.database import scalar
+from stepwell_store.errors import StepwellError
+
+
+def cancel(batch: Batch, run_id: str) -> None:
+    run = Run.named(batch, run_id)
+    if run.state is not None:
+        run.end("cancelled", {})
+        run.save()
+
+
+def resume(batch: Batch, run_id: str) -> None:
+    db, run = batch.db, Run.named(batch, run_id)
+    if run.status != "failed":
+        raise StepwellError(
+            "run.not_resumable", f"Only a failed run can be resumed, and this one is {run.status}."
+        )
+    later = scalar(
+        db,
+        "SELECT name FROM runs WHERE workspace = ? AND id > ? AND started_at IS NOT NULL LIMIT 1",
+        *(run.workspace, run.id),
+    )
+    if later:
+        raise StepwellError(
+            "run.not_resumable",
+            f"A later run of this thread, {later}, has started. Submit a new run instead.",
+        )
+    db.execute(
+        """UPDATE runs INDEXED BY runs_unfinished SET state = 'blocked'
+        WHERE workspace = ? AND ended_at IS NULL AND state != 'blocked'""",
+        (run.workspace,),
+    )
+    db.execute("UPDATE runs SET status = 'queued', ended_at = NULL WHERE id = ?", (run.id,))
+    run.start_over(run.step, run.attempt + 1)
+    run.emit("run.resumed", {})
+    run.release(run.queue)
+    run.save()

@@ -1,0 +1,127 @@
+"""A run while the writer changes it, and its moves between states."""
+
+from dataclasses import dataclass, fields
+
+from stepwell_store import clock
+from stepwell_store.apply.batch import Batch
+from stepwell_store.codec import JsonObject
+from stepwell_store.database import one
+from stepwell_store.messages import Failure, step_id
+from stepwell_store.read.runs import run_not_found
+from stepwell_store.read.snapshots import Snapshot
+
+_LONGEST_WAIT = 100 * 365 * 86_400
+
+
+@dataclass(slots=True)
+class Run:
+    batch: Batch
+    thread_id: str | None
+    inherits: str | None
+    # The columns of `runs`.
+    id: int
+    name: str
+    workspace: int
+    length: int | None
+    status: str
+    started_at: int | None
+    state: str | None
+    queue: str
+    claim: str | None
+    step: int = 1
+    attempt: int = 1
+    failures: int = 0
+    losses: int = 0
+    announced: bool = False
+    executing: bool = False
+    sequence: int = 0
+    position: int = 0
+
+    @classmethod
+    def find(cls, batch: Batch, condition: str, *values: object) -> "Run | None":
+        row = one(batch.db, f"{_SELECT} AND {condition}", *values)
+        return cls(batch, *row) if row else None
+
+    @classmethod
+    def named(cls, batch: Batch, run_id: str) -> "Run":
+        run = cls.find(batch, "r.name = ?", run_id)
+        if run is None:
+            raise run_not_found(run_id)
+        return run
+
+    @property
+    def step_id(self) -> str:
+        return step_id(self.name, self.step)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return Snapshot.of(self.workspace, self.inherits)
+
+    def emit(self, kind: str, payload: JsonObject | None) -> int:
+        self.sequence += 1
+        self.position = self.batch.append_event(
+            self.workspace, self.id, self.sequence, kind, payload
+        )
+        return self.position
+
+    def save(self) -> None:
+        """Write the cursor. It is in no index, so a step that keeps its claim touches none."""
+        self.batch.db.execute(
+            """UPDATE runs SET (step, attempt, failures, losses, announced, executing, sequence,
+                position) = (?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?""",
+            (
+                *(self.step, self.attempt, self.failures, self.losses),
+                *(self.announced, self.executing, self.sequence, self.position, self.id),
+            ),
+        )
+
+    def start_over(self, step: int, attempt: int) -> None:
+        self.step, self.attempt = step, attempt
+        self.failures = self.losses = 0
+        self.announced = self.executing = False
+
+    def record_failed_attempt(self, error: Failure) -> None:
+        payload = {"stepId": self.step_id, "attempt": self.attempt, "error": error.to_json()}
+        self.emit("step.retried", payload)
+        self.attempt += 1
+
+    def release(self, queue: str, delay: float = 0) -> None:
+        """Put the run back in the backlog, with no claim."""
+        self._void_claim()
+        self.state, self.queue = "sleeping" if delay else "ready", queue
+        ready_at = self.batch.now + int(min(delay, _LONGEST_WAIT) * clock.SECOND)
+        self.batch.db.execute(
+            "UPDATE runs SET state = ?, queue = ?, ready_at = ?, claim = NULL WHERE id = ?",
+            (self.state, queue, ready_at, self.id),
+        )
+        self.batch.effects.backlog_changed = True
+
+    def end(self, status: str, payload: JsonObject) -> None:
+        self._void_claim()
+        self.emit(f"run.{status}", payload)
+        db, now = self.batch.db, self.batch.now
+        db.execute(
+            "UPDATE runs SET status = ?, ended_at = ?, state = NULL, claim = NULL WHERE id = ?",
+            (status, now, self.id),
+        )
+        if self.thread_id is not None:
+            db.execute(
+                """UPDATE runs SET state = 'ready', ready_at = ? WHERE state = 'blocked' AND id = (
+                    SELECT min(id) FROM runs INDEXED BY runs_unfinished
+                    WHERE workspace = ? AND ended_at IS NULL)""",
+                (now, self.workspace),
+            )
+            self.batch.effects.backlog_changed |= db.changes() > 0
+
+    def fail(self, error: Failure) -> None:
+        self.end("failed", {"error": error.to_json() | {"stepId": self.step_id}})
+
+    def _void_claim(self) -> None:
+        if self.claim is not None:
+            self.batch.effects.voided.append(self.claim)
+        self.claim, self.executing = None, False
+
+
+_SELECT = f"""SELECT iif(w.is_thread, w.name, NULL), w.inherits,
+        {", ".join(f"r.{column.name}" for column in fields(Run)[3:])}
+    FROM runs r CROSS JOIN workspaces w ON w.id = r.workspace WHERE w.deleted_at IS NULL"""

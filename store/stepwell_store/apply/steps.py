@@ -1,0 +1,80 @@
+"""Applying a write event: a step's result, files and events, once."""
+
+from stepwell_store.apply import versions
+from stepwell_store.apply.batch import Batch
+from stepwell_store.apply.run import Run
+from stepwell_store.database import scalar
+from stepwell_store.errors import StepwellError
+from stepwell_store.messages import (
+    Begin,
+    Complete,
+    Fail,
+    Fenced,
+    HandBack,
+    Outcome,
+    Receipt,
+    Then,
+    TryAgain,
+    WriteEvent,
+)
+
+
+def apply(batch: Batch, event: WriteEvent) -> Receipt | Fenced:
+    run_id, _, number = event.step_id.rpartition(":")
+    run = Run.find(batch, "r.name = ?", run_id)
+    if run is None:
+        return Fenced()
+    if not _is_current(run, event):
+        sql = "SELECT claim FROM steps WHERE run = ? AND number = ?"
+        return Receipt() if scalar(batch.db, sql, run.id, number) == event.token else Fenced()
+    if not _holds_claim(run, event):
+        return Fenced()
+    if event.outcome:
+        _record(run, event.outcome, event)
+    _proceed(run, event.then)
+    run.save()
+    return Receipt()
+
+
+def _is_current(run: Run, event: WriteEvent) -> bool:
+    return event.step_id == run.step_id
+
+
+def _holds_claim(run: Run, event: WriteEvent) -> bool:
+    return event.token == run.claim and event.attempt == run.attempt
+
+
+def _record(run: Run, outcome: Outcome, event: WriteEvent) -> None:
+    error = outcome.error
+    if isinstance(event.then, TryAgain) or (error and outcome.writes):
+        raise StepwellError("request.invalid", "An attempt that failed can commit nothing.")
+    if outcome.tool_name is not None:
+        ending = {"error": error.to_json()} if error else {"result": outcome.result}
+        run.emit("tool.result", {"stepId": run.step_id, "toolName": outcome.tool_name} | ending)
+    if outcome.writes:
+        versions.append(run, outcome.writes)
+    # A step that fails its run stays open, for a resume.
+    if not (error and isinstance(event.then, Fail)):
+        run.batch.db.execute(
+            "INSERT INTO steps VALUES (?, ?, ?, ?)", (run.id, run.step, run.attempt, event.token)
+        )
+        run.start_over(run.step + 1, 1)
+
+
+def _proceed(run: Run, then: Then) -> None:
+    match then:
+        case Begin():
+            if then.tool_name is not None and not run.announced:
+                call = {"toolName": then.tool_name, "arguments": then.arguments}
+                run.emit("tool.call", {"stepId": run.step_id} | call)
+            run.announced = run.executing = True
+        case HandBack():
+            run.release(then.queue)
+        case TryAgain():
+            run.record_failed_attempt(then.error)
+            run.failures += then.uses_retry
+            run.release(run.queue, then.delay)
+        case Complete():
+            run.end("completed", {"output": then.output})
+        case Fail():
+            run.fail(then.error)

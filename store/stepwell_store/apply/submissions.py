@@ -1,0 +1,120 @@
+"""Accepting runs and threads."""
+
+from collections.abc import Iterator
+
+from stepwell_store import clock, codec, documents, limits
+from stepwell_store.apply.batch import Batch
+from stepwell_store.codec import JsonObject
+from stepwell_store.database import one, scalar
+from stepwell_store.documents import Owner
+from stepwell_store.errors import StepwellError, quoted
+from stepwell_store.messages import DEFAULT_QUEUE, PRIORITIES, CreateThread, Submission
+from stepwell_store.read import runs, threads
+
+SCRIPT_PAGE_BYTES = 256 * limits.KIB
+_SCRIPT_PAGE_STEPS = 64
+
+
+def create_thread(batch: Batch, command: CreateThread) -> JsonObject:
+    name = command.thread_id
+    if one(batch.db, "SELECT 1 FROM workspaces WHERE is_thread AND name = ?", name):
+        raise StepwellError(
+            "thread.exists", f"The thread ID {quoted(name)} has been used. Choose another."
+        )
+    _create_workspace(batch, name, True, command.metadata)
+    return threads.get(batch.db, name)
+
+
+def submit(batch: Batch, submission: Submission) -> tuple[str, str | None]:
+    """The run's ID, and its time of creation unless an earlier request made it."""
+    if earlier := _earlier_run(batch, submission):
+        return earlier, None
+    batch.tick()
+    db, body = batch.db, dict(submission.request)
+    script, metadata = body.pop("script", None), body.pop("metadata", None)
+    run = _queue_run(batch, submission, None if script is None else len(script))
+    db.execute(
+        "INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?)",
+        (
+            *(run, submission.idempotency_key, submission.fingerprint, _text(metadata)),
+            *documents.pack(db, Owner.REQUEST, run, body),
+        ),
+    )
+    if metadata:
+        terms = [(runs.term(key, value), run) for key, value in metadata.items()]
+        db.executemany("INSERT INTO run_terms VALUES (?, ?)", terms)
+    for first, size, steps in _pages(script or []):
+        page = scalar(db, "SELECT coalesce(max(id), 0) + 1 FROM scripts")
+        db.execute(
+            "INSERT INTO scripts VALUES (?, ?, ?, ?, ?, ?)",
+            (page, run, first, size, *documents.pack(db, Owner.SCRIPT, page, steps)),
+        )
+    return submission.run_id, clock.iso(batch.now)
+
+
+def _earlier_run(batch: Batch, submission: Submission) -> str | None:
+    if submission.idempotency_key is None:
+        return None
+    row = one(
+        batch.db,
+        """SELECT name, fingerprint FROM requests JOIN runs ON runs.id = requests.run
+        WHERE idempotency_key = ?""",
+        submission.idempotency_key,
+    )
+    if row and row[1] != submission.fingerprint:
+        raise StepwellError(
+            "request.idempotency_conflict",
+            f"The idempotency key {quoted(submission.idempotency_key)} was used for a different "
+            "request. Repeat that request exactly, or use a new key.",
+        )
+    return row[0] if row else None
+
+
+def _queue_run(batch: Batch, submission: Submission, length: int | None) -> int:
+    db, state = batch.db, "ready"
+    if (thread_id := submission.request.get("threadId")) is None:
+        workspace = _create_workspace(batch, submission.run_id, False, None)
+    else:
+        workspace = threads.workspace_of(db, thread_id)
+        unfinished = """SELECT 1 FROM runs INDEXED BY runs_unfinished
+            WHERE workspace = ? AND ended_at IS NULL LIMIT 1"""
+        if one(db, unfinished, workspace):
+            state = "blocked"
+    priority = PRIORITIES.index(submission.request.get("priority") or "normal")
+    db.execute(
+        """INSERT INTO runs (name, workspace, length, priority, status, state, queue, created_at,
+            ready_at, sequence, position) VALUES (?, ?, ?, ?, 'queued', ?, ?, ?, ?, 1, ?)""",
+        (
+            *(submission.run_id, workspace, length, priority, state, DEFAULT_QUEUE),
+            *(batch.now, batch.now, batch.position + 1),
+        ),
+    )
+    run = db.last_insert_rowid()
+    batch.append_event(workspace, run, 1, "run.queued", {})
+    batch.effects.backlog_changed |= state == "ready"
+    return run
+
+
+def _create_workspace(batch: Batch, name: str, is_thread: bool, metadata: JsonObject | None) -> int:
+    batch.db.execute(
+        "INSERT INTO workspaces (name, is_thread, created_at, metadata) VALUES (?, ?, ?, ?)",
+        (name, is_thread, batch.now, _text(metadata)),
+    )
+    return batch.db.last_insert_rowid()
+
+
+def _text(metadata: JsonObject | None) -> str | None:
+    return None if metadata is None else codec.dumps(metadata).decode()
+
+
+def _pages(script: list[JsonObject]) -> Iterator[tuple[int, int, list[JsonObject]]]:
+    """Each page's first step number, size and steps. Only a page of one step is ever large."""
+    start = size = 0
+    for index, step in enumerate(script):
+        weight = len(codec.dumps(step))
+        if index - start == _SCRIPT_PAGE_STEPS or (size and size + weight > SCRIPT_PAGE_BYTES):
+            yield start + 1, size, script[start:index]
+            start, size = index, 0
+        size += weight
+    if script:
+        yield start + 1, size, script[start:]

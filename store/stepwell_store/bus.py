@@ -1,0 +1,65 @@
+"""The bus, as its users see it. It may lose, repeat, delay or reorder anything that it carries."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Protocol, TypeAlias
+
+from stepwell_store.messages import Answer, Command
+
+Lane: TypeAlias = Literal["writes", "queries", "leases"]
+"""The writer's inboxes. They are served apart, so that reads and renewals wait for no commit."""
+
+Stop: TypeAlias = Callable[[], None]
+
+
+class BusError(Exception):
+    """The bus cannot be reached, or refused. Whatever was being sent may have arrived."""
+
+
+@dataclass(frozen=True)
+class Presence:
+    """What a live writer says of itself."""
+
+    store_id: str
+    instance: str
+    problem: str | None = None
+
+
+class Bus(Protocol):
+    def send(self, lane: Lane, request: bytes) -> None: ...
+
+    def receive(self, lane: Lane, count: int, size: int, timeout: float) -> list[bytes]:
+        """Wait for one request, then take those behind it until `count` or `size` is reached."""
+
+    def reply(self, replies: dict[str, bytes], committed: bool = False) -> None:
+        """Send each address its replies, and wake the watchers if events were `committed`."""
+
+    def listen(self, address: str, deliver: Callable[[bytes], None]) -> Stop: ...
+
+    def watch(self, wake: Callable[[], None]) -> Stop:
+        """Call `wake` after commits, and whenever news of one may have been missed."""
+
+    def register(self, presence: Presence) -> Presence:
+        """Renew the writer's presence. Gives another's instead, if the namespace is theirs."""
+
+    def withdraw(self, presence: Presence) -> None: ...
+
+    def writer(self) -> Presence | None:
+        """The writer, if one has registered lately."""
+
+    def store_id(self) -> str | None:
+        """The database that this namespace belongs to, whether or not its writer is up."""
+
+    def close(self) -> None: ...
+
+
+class WriterLink(Protocol):
+    """All that the API needs of the bus."""
+
+    async def command(self, command: Command) -> Answer:
+        """Raises `store.unavailable` when there is no answer; the outcome is then unknown."""
+
+    def problem(self) -> str | None:
+        """Why no run can be accepted now, if so. Never blocks."""
+
+    def watch(self, wake: Callable[[], None]) -> Stop: ...

@@ -1,0 +1,89 @@
+"""Stored JSON, whose long strings and bytes live in the blob table.
+
+Each such value is replaced by null, and a row in `refs` says which null it was. Nothing is added
+to the JSON itself, so no value of a user's can be mistaken for a reference.
+"""
+
+from collections.abc import Callable
+from enum import IntEnum
+from itertools import count
+
+from stepwell_store import blobs, codec
+from stepwell_store.codec import Json
+from stepwell_store.database import Connection, rows
+
+LONG = 256
+"""Characters from which a string is shared. Below that, the reference would be no smaller."""
+
+
+class Owner(IntEnum):
+    EVENT = 1
+    REQUEST = 2
+    SCRIPT = 3
+    MESSAGE = 4
+
+
+def pack(db: Connection, kind: Owner, owner: int, value: Json) -> tuple[bool, str]:
+    """Store the long parts of `value`. Gives its owner's `refs` column and its JSON."""
+    places = count()
+    refs: list[tuple[int, int, int, int, bool]] = []
+
+    def take(leaf: Json) -> Json:
+        if leaf is None:
+            next(places)
+        elif (data := _long_bytes(leaf)) is not None:
+            blob, _ = blobs.put(db, data)
+            refs.append((kind, owner, next(places), blob, not isinstance(leaf, str)))
+            return None
+        return leaf
+
+    text = codec.dumps(value)
+    if len(text) >= LONG:
+        text = codec.dumps(_map_leaves(value, take))
+        db.executemany("INSERT INTO refs VALUES (?, ?, ?, ?, ?)", refs)
+    return bool(refs), text.decode()
+
+
+def unpack(db: Connection, kind: Owner, owner: int, has_refs: bool, text: str) -> Json:
+    value = codec.loads(text)
+    if not has_refs:
+        return value
+    found = {
+        place: codec.tag(data) if is_binary else data.decode()
+        for place, is_binary, data in rows(
+            db,
+            """SELECT place, is_binary, data FROM refs JOIN blobs ON blobs.id = refs.blob
+            WHERE kind = ? AND owner = ?""",
+            kind,
+            owner,
+        )
+    }
+    places = count()
+
+    def fill(leaf: Json) -> Json:
+        return found.get(next(places)) if leaf is None else leaf
+
+    return _map_leaves(value, fill)
+
+
+def _map_leaves(value: Json, change: Callable[[Json], Json]) -> Json:
+    """Copy `value` with each null, string and tagged value passed through `change`, in order."""
+    if isinstance(value, list):
+        return [_map_leaves(item, change) for item in value]
+    if isinstance(value, dict) and not codec.is_tagged(value):
+        return {key: _map_leaves(item, change) for key, item in value.items()}
+    return change(value)
+
+
+def _long_bytes(leaf: Json) -> bytes | None:
+    if isinstance(leaf, str):
+        return leaf.encode() if len(leaf) >= LONG else None
+    if not isinstance(leaf, dict) or len(leaf["data"]) < LONG:
+        return None
+    try:
+        data = codec.untag(leaf)
+    except ValueError:
+        return None
+    # Base64 has spare bits in its last group. Only the usual spelling comes back the same.
+    usual = codec.tag(data[-(len(data) % 3 or 3) :])["data"] == leaf["data"][-4:]
+    return data if usual and len(leaf["data"]) == (len(data) + 2) // 3 * 4 else None

@@ -1,0 +1,44 @@
+"""Answers to what workers ask, since they never open the database."""
+
+from stepwell_store import blobs, limits
+from stepwell_store.database import Connection
+from stepwell_store.errors import StepwellError
+from stepwell_store.globs import compile_glob
+from stepwell_store.messages import Answer, Files, ListFiles, LookUp, Query, ReadContent, ReadScript
+from stepwell_store.read import runs, workspaces
+
+
+def answer(db: Connection, query: Query) -> Answer:
+    match query:
+        case ReadScript():
+            page = runs.script_page(db, runs.head(db, query.run_id).id, query.step)
+            if page is None:
+                raise StepwellError("request.invalid", "The run has no such step.")
+            return page
+        case LookUp():
+            return _look_up(db, query)
+        case ListFiles():
+            snapshot = workspaces.of_run(db, query.run_id).snapshot
+            files, total = snapshot.page(db, compile_glob(query.glob), query.offset, query.limit)
+            return Files([version.entry() for version in files], total)
+        case ReadContent():
+            data = blobs.get(db, query.content_hash)
+            content = data.decode() if query.is_text else data
+            return Files([], contents={query.content_hash: content})
+
+
+def _look_up(db: Connection, query: LookUp) -> Files:
+    snapshot = workspaces.of_run(db, query.run_id).snapshot
+    found = Files([])
+    for path in query.paths:
+        latest = snapshot.latest(db, path)
+        if latest:
+            found.entries.append(latest.entry())
+        if latest and latest.hash:
+            if query.with_content:
+                found.contents[latest.hash.hex()] = workspaces.content_of(db, latest)
+        elif not query.with_content:
+            found.entries.extend(version.entry() for version in snapshot.above(db, path))
+            if count := snapshot.count_under(db, path, limits.STEP_WRITES + 1):
+                found.folders[path] = count
+    return found

@@ -1,0 +1,150 @@
+"""Runs, and what was submitted for them."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from stepwell_store import clock, codec, documents, limits
+from stepwell_store.codec import Json, JsonObject
+from stepwell_store.database import Connection, one, rows
+from stepwell_store.documents import Owner
+from stepwell_store.errors import StepwellError, quoted
+from stepwell_store.files import digest
+from stepwell_store.messages import PRIORITIES, ScriptPage
+from stepwell_store.read import threads
+
+STATUSES = ("queued", "running", "completed", "failed", "cancelled")
+_PAGE_BYTES = 8 * limits.MIB
+
+# The last event of an ended run holds its output or its error.
+_COLUMNS = """r.id, r.name, iif(w.is_thread, w.name, NULL), r.status, r.priority, r.created_at,
+    r.started_at, r.ended_at, q.metadata, e.position, e.refs, e.payload"""
+_JOINS = """CROSS JOIN workspaces w ON w.id = r.workspace AND w.deleted_at IS NULL
+    CROSS JOIN requests q ON q.run = r.id
+    LEFT JOIN events e ON r.ended_at IS NOT NULL AND e.position = r.position"""
+
+
+class Head(NamedTuple):
+    """Where a run stands."""
+
+    id: int
+    ended: bool
+    sequence: int
+    thread_id: str | None
+
+
+@dataclass(frozen=True)
+class Filter:
+    status: str | None = None
+    thread_id: str | None = None
+    metadata: dict[str, str] = field(default_factory=dict)
+    created_after: int = -(2**63)
+
+
+def term(key: str, value: Json) -> bytes:
+    """What a metadata entry is found by. A value that is not a string goes by its JSON."""
+    text = value if isinstance(value, str) else codec.dumps(value).decode()
+    return digest(codec.dumps([key, text]))[:16]
+
+
+def head(db: Connection, run_id: str) -> Head:
+    row = one(
+        db,
+        """SELECT r.id, r.ended_at IS NOT NULL, r.sequence, iif(w.is_thread, w.name, NULL)
+        FROM runs r JOIN workspaces w ON w.id = r.workspace
+        WHERE r.name = ? AND w.deleted_at IS NULL""",
+        run_id,
+    )
+    if row is None:
+        raise run_not_found(run_id)
+    return Head._make(row)
+
+
+def get(db: Connection, run_id: str) -> JsonObject:
+    row = one(db, f"SELECT {_COLUMNS} FROM runs r {_JOINS} WHERE r.name = ?", run_id)
+    if row is None:
+        raise run_not_found(run_id)
+    return _to_json(db, row)
+
+
+def page(
+    db: Connection, wanted: Filter, before: int, limit: int
+) -> tuple[list[JsonObject], int | None]:
+    """Runs, newest first, and where the next page starts. Large outputs shorten a page."""
+    sql, values = _listing(db, wanted)
+    runs: list[JsonObject] = []
+    size, last = 0, None
+    for row in db.execute(sql, (*values, before)):
+        if row[5] <= wanted.created_after:  # Times rise with IDs, so the rest are older still.
+            break
+        if len(runs) == limit or size > _PAGE_BYTES:
+            return runs, last
+        runs.append(_to_json(db, row))
+        size, last = size + len(codec.dumps(runs[-1])), row[0]
+    return runs, None
+
+
+def _listing(db: Connection, wanted: Filter) -> tuple[str, list[Any]]:
+    """A query that walks the index of the filter most likely to be narrow."""
+    terms = [term(key, value) for key, value in wanted.metadata.items()]
+    source, order = "runs r", "r.id"
+    tests: list[tuple[str, Any]] = []
+    if wanted.thread_id is not None:
+        source = "runs r INDEXED BY runs_by_workspace"
+        tests.append(("r.workspace = ?", threads.workspace_of(db, wanted.thread_id)))
+    elif terms:
+        source, order = "run_terms t CROSS JOIN runs r ON r.id = t.run", "t.run"
+        tests.append(("t.term = ?", terms.pop()))
+    if wanted.status:
+        tests.append(("r.status = ?", wanted.status))
+    tests += [("EXISTS (SELECT 1 FROM run_terms WHERE term = ? AND run = r.id)", t) for t in terms]
+    where = " AND ".join([*(test for test, _ in tests), f"{order} < ?"])
+    sql = f"SELECT {_COLUMNS} FROM {source} {_JOINS} WHERE {where} ORDER BY {order} DESC"
+    return sql, [value for _, value in tests]
+
+
+def _to_json(db: Connection, row: Any) -> JsonObject:
+    _, name, thread, status, priority, created, started, ended, metadata, *event = row
+    ending = documents.unpack(db, Owner.EVENT, *event) if ended else {}
+    return {
+        "runId": name,
+        "threadId": thread,
+        "status": status,
+        "createdAt": clock.iso(created),
+        "startedAt": started and clock.iso(started),
+        "endedAt": ended and clock.iso(ended),
+        "output": ending.get("output"),
+        "error": ending.get("error"),
+        "priority": PRIORITIES[priority],
+        "metadata": metadata and codec.loads(metadata),
+    }
+
+
+def request(db: Connection, run_id: str) -> JsonObject:
+    run = head(db, run_id).id
+    metadata, *stored = one(db, "SELECT metadata, refs, body FROM requests WHERE run = ?", run)
+    body: JsonObject = documents.unpack(db, Owner.REQUEST, run, *stored)
+    if metadata:
+        body["metadata"] = codec.loads(metadata)
+    for row in rows(db, "SELECT id, refs, body FROM scripts WHERE run = ? ORDER BY first", run):
+        body.setdefault("script", []).extend(documents.unpack(db, Owner.SCRIPT, *row))
+    return body
+
+
+def script_page(db: Connection, run: int, step: int, most: int | None = None) -> ScriptPage | None:
+    """The page that holds a step, unless it is larger than `most` bytes."""
+    row = one(
+        db,
+        """SELECT first, size, id, refs, body FROM scripts WHERE run = ? AND first <= ?
+        ORDER BY first DESC LIMIT 1""",
+        run,
+        step,
+    )
+    if row is None or (most is not None and row[1] > most):
+        return None
+    return ScriptPage(row[0], documents.unpack(db, Owner.SCRIPT, *row[2:]))
+
+
+def run_not_found(run_id: str) -> StepwellError:
+    return StepwellError(
+        "run.not_found", f"There is no run {quoted(run_id)}. Check the ID against GET /v1/runs."
+    )

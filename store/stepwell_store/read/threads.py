@@ -1,0 +1,46 @@
+"""Threads."""
+
+from stepwell_store import clock, codec
+from stepwell_store.codec import JsonObject
+from stepwell_store.database import Connection, one, rows, scalar
+from stepwell_store.errors import StepwellError, quoted
+
+_SELECT = """SELECT id, name, created_at, metadata FROM workspaces
+    WHERE is_thread AND deleted_at IS NULL"""
+
+
+def get(db: Connection, thread_id: str) -> JsonObject:
+    row = one(db, f"{_SELECT} AND name = ?", thread_id)
+    if row is None:
+        raise thread_not_found(thread_id)
+    return _to_json(*row[1:])
+
+
+def workspace_of(db: Connection, thread_id: str) -> int:
+    sql = "SELECT id FROM workspaces WHERE is_thread AND name = ? AND deleted_at IS NULL"
+    found: int | None = scalar(db, sql, thread_id)
+    if found is None:
+        raise thread_not_found(thread_id)
+    return found
+
+
+def page(db: Connection, before: int, limit: int) -> tuple[list[JsonObject], int | None]:
+    """Threads, newest first, and where the next page starts."""
+    found = rows(db, f"{_SELECT} AND id < ? ORDER BY id DESC LIMIT ?", before, limit + 1)
+    threads = [_to_json(*row[1:]) for row in found[:limit]]
+    return threads, found[limit - 1][0] if len(found) > limit else None
+
+
+def _to_json(name: str, created_at: int, metadata: str | None) -> JsonObject:
+    return {
+        "id": name,
+        "createdAt": clock.iso(created_at),
+        "metadata": metadata and codec.loads(metadata),
+    }
+
+
+def thread_not_found(thread_id: str) -> StepwellError:
+    return StepwellError(
+        "thread.not_found",
+        f"There is no thread {quoted(thread_id)}. Check the ID, or create it: POST /v1/threads.",
+    )

@@ -1,0 +1,106 @@
+"""Finding a workspace by its thread or its run, and reading its files."""
+
+from dataclasses import dataclass
+
+from stepwell_store import blobs, limits, media_types, paths
+from stepwell_store.database import Connection, one
+from stepwell_store.errors import StepwellError, quoted
+from stepwell_store.read.runs import run_not_found
+from stepwell_store.read.snapshots import Snapshot, Version
+from stepwell_store.read.threads import thread_not_found
+
+
+@dataclass(frozen=True, slots=True)
+class Workspace:
+    thread_id: str | None
+    run_id: str | None
+    snapshot: Snapshot
+
+
+def workspace_id(name: str | None) -> str:
+    return f"{name}:workspace"
+
+
+def of_thread(db: Connection, thread_id: str) -> Workspace:
+    row = one(
+        db,
+        """SELECT id, inherits, (SELECT position FROM store) FROM workspaces
+        WHERE is_thread AND name = ? AND deleted_at IS NULL""",
+        thread_id,
+    )
+    if row is None:
+        raise thread_not_found(thread_id)
+    return Workspace(thread_id, None, Snapshot.of(*row))
+
+
+def of_run(db: Connection, run_id: str) -> Workspace:
+    """As of the run's last event; a thread runs one run at a time, so nothing later is in that."""
+    row = one(
+        db,
+        """SELECT iif(w.is_thread, w.name, NULL), w.id, w.inherits,
+            iif(coalesce(r.started_at, r.ended_at), r.position, (SELECT position FROM store))
+        FROM runs r JOIN workspaces w ON w.id = r.workspace
+        WHERE r.name = ? AND w.deleted_at IS NULL""",
+        run_id,
+    )
+    if row is None:
+        raise run_not_found(run_id)
+    return Workspace(row[0], run_id, Snapshot.of(*row[1:]))
+
+
+def latest_of(db: Connection, snapshot: Snapshot, path: str | None) -> Version:
+    """The last version of a path as a user typed it. It may be a deletion."""
+    if not path:
+        raise StepwellError("artifact.path_required", "Name the file with the `path` parameter.")
+    found = snapshot.latest(db, paths.normalize(path))
+    if found is None:
+        raise file_not_found(path)
+    return found
+
+
+def version_of(db: Connection, snapshot: Snapshot, latest: Version, number: int) -> Version:
+    found = snapshot.numbered(db, latest.path, number) if number <= latest.version else None
+    if found is None:
+        raise StepwellError(
+            "artifact.version_not_found",
+            f"{quoted(latest.path)} has no version {number} here. Its last is {latest.version}.",
+        )
+    return found
+
+
+def data_of(db: Connection, version: Version) -> bytes:
+    if version.hash is None:
+        raise file_not_found(version.path)
+    return blobs.get(db, version.hash.hex())
+
+
+def content_of(db: Connection, version: Version) -> str | bytes:
+    data = data_of(db, version)
+    return data.decode() if version.is_text else data
+
+
+def texts_to_diff(db: Connection, *sides: Version | None) -> list[str | None]:
+    """Each side's text, or None where the file does not exist."""
+    present = [side for side in sides if side and not side.deleted]
+    for side in present:
+        if not side.is_text or not media_types.is_textual(side.mime_type or ""):
+            raise StepwellError(
+                "artifact.diff_unsupported_media_type",
+                f"Version {side.version} of {quoted(side.path)} is not text ({side.mime_type}). "
+                "Export both versions instead.",
+            )
+    for side in present:
+        if (side.size or 0) > limits.DIFF_BYTES:
+            raise StepwellError(
+                "artifact.diff_too_large",
+                f"Version {side.version} of {quoted(side.path)} is over 1 MiB. "
+                "Export both versions and compare them yourself.",
+            )
+    return [data_of(db, side).decode() if side and side in present else None for side in sides]
+
+
+def file_not_found(path: str) -> StepwellError:
+    return StepwellError(
+        "artifact.not_found",
+        f"There is no file {quoted(path)} in this workspace. List the files to see its paths.",
+    )

@@ -1,0 +1,35 @@
+"""Limits on a step's writes. The API, the worker and the writer all refuse in these words."""
+
+from stepwell_store import limits
+from stepwell_store.errors import StepwellError, quoted
+
+
+def check_step_size(writes: int, size: int) -> None:
+    if writes > limits.STEP_WRITES or size > limits.STEP_BYTES:
+        raise StepwellError(
+            "step.too_large",
+            f"One step may make {limits.STEP_WRITES:,} writes of {limits.STEP_BYTES // limits.MIB} "
+            "MiB in all. Spread the files over several steps.",
+        )
+
+
+def check_file_count(count: int) -> None:
+    if count > limits.WORKSPACE_FILES:
+        raise StepwellError(
+            "workspace.too_large",
+            f"A workspace holds at most {limits.WORKSPACE_FILES:,} files. Use another thread.",
+        )
+
+
+def is_a_folder(path: str) -> StepwellError:
+    return StepwellError(
+        "artifact.path_conflict",
+        f"{quoted(path)} is a folder with files in it, so it cannot be a file. Choose another path.",
+    )
+
+
+def is_under_a_file(path: str, file: str) -> StepwellError:
+    return StepwellError(
+        "artifact.path_conflict",
+        f"{quoted(path)} needs {quoted(file)} as a folder, but that is a file. Choose another path.",
+    )

@@ -1,0 +1,92 @@
+"""The API's link to the writer."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from stepwell_store import clock
+from stepwell_store.bus import Bus, BusError, Stop
+from stepwell_store.errors import StepwellError
+from stepwell_store.messages import Answer, Command
+from stepwell_worker.bus.caller import Caller
+from stepwell_worker.threads import Loop
+
+_COMMAND_SECONDS = 15
+
+
+class Link:
+    """`store_id` gives the ID of the API's database, or raises while there is none."""
+
+    def __init__(
+        self, bus: Bus, store_id: Callable[[], str], fatal: Callable[[StepwellError], None]
+    ) -> None:
+        self._bus = bus
+        self._store_id = store_id
+        self._fatal = fatal
+        self._caller = Caller(bus)
+        self._senders = ThreadPoolExecutor(64, "stepwell-command")
+        self._closed = False
+        self._problem: str | None = None
+        self._look()
+        self._lookout = Loop("lookout", self._look, pause=0.25).start()
+
+    async def command(self, command: Command) -> Answer:
+        deadline = clock.now() + _COMMAND_SECONDS * clock.SECOND
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._senders, self._command, command, deadline)
+
+    def problem(self) -> str | None:
+        return self._problem
+
+    def watch(self, wake: Callable[[], None]) -> Stop:
+        return self._bus.watch(wake)
+
+    def close(self) -> None:
+        self._closed = True
+        self._lookout.stop()
+        self._caller.close()
+        self._senders.shutdown(wait=False)
+
+    def _command(self, command: Command, deadline: int) -> Answer:
+        def give_up() -> bool:
+            trouble = self._closed or self._problem or self._caller.fault
+            return bool(trouble) or clock.now() > deadline
+
+        if self._problem and clock.now() < deadline:
+            self._look()
+        answer = None if self._problem else self._caller.call("writes", command, give_up, deadline)
+        if answer is None:
+            cause = self._problem or self._caller.fault or "The writer did not answer in time"
+            raise StepwellError(
+                "store.unavailable",
+                f"{cause}. The outcome is unknown: repeat the request, with the same idempotency "
+                "key if it submits runs.",
+            )
+        return answer
+
+    def _look(self) -> None:
+        try:
+            writer = self._bus.writer()
+            registered = writer.store_id if writer else self._bus.store_id()
+            own = self._store_id()
+        except BusError as error:
+            self._problem = f"The broker is down: {error}".rstrip(".")
+        except StepwellError as error:
+            self._problem = error.message.rstrip(".")
+            if error.code != "store.unavailable":
+                self._fatal(error)
+        else:
+            if registered not in (None, own):
+                self._problem = "The namespace belongs to another database"
+                self._fatal(namespace_taken())
+            else:
+                self._problem = writer.problem if writer else "The writer is down"
+
+
+def namespace_taken() -> StepwellError:
+    return StepwellError(
+        "store.namespace_mismatch",
+        "This namespace belongs to another database. Give --db the file that its writer uses, or "
+        "choose another --namespace. If that database is gone for good, delete the namespace's "
+        "keys from Redis.",
+    )

@@ -1,0 +1,65 @@
+"""The bus inside one process."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import get_args
+
+from stepwell_store.bus import Lane, Presence, Stop
+
+
+class LocalBus:
+    def __init__(self) -> None:
+        self._lanes: dict[Lane, SimpleQueue[bytes]] = {n: SimpleQueue() for n in get_args(Lane)}
+        self._listeners: dict[str, Callable[[bytes], None]] = {}
+        self._watchers: list[Callable[[], None]] = []
+        self._store_id: str | None = None
+        self._writer: Presence | None = None
+
+    def send(self, lane: Lane, request: bytes) -> None:
+        self._lanes[lane].put(request)
+
+    def receive(self, lane: Lane, count: int, size: int, timeout: float) -> list[bytes]:
+        queue, taken = self._lanes[lane], []
+        with suppress(Empty):
+            taken.append(queue.get(timeout=timeout))
+            while len(taken) < count and (size := size - len(taken[-1])) > 0:
+                taken.append(queue.get_nowait())
+        return taken
+
+    def reply(self, replies: dict[str, bytes], committed: bool = False) -> None:
+        for address, data in replies.items():
+            if deliver := self._listeners.get(address):
+                deliver(data)
+        if committed:
+            for wake in tuple(self._watchers):
+                wake()
+
+    def listen(self, address: str, deliver: Callable[[bytes], None]) -> Stop:
+        self._listeners[address] = deliver
+        return lambda: self._listeners.__delitem__(address)
+
+    def watch(self, wake: Callable[[], None]) -> Stop:
+        self._watchers.append(wake)
+        return lambda: self._watchers.remove(wake)
+
+    def register(self, presence: Presence) -> Presence:
+        self._store_id = self._store_id or presence.store_id
+        if self._store_id != presence.store_id:
+            return Presence(self._store_id, "")
+        if self._writer is None or self._writer.instance == presence.instance:
+            self._writer = presence
+        return self._writer
+
+    def withdraw(self, presence: Presence) -> None:
+        if self._writer and self._writer.instance == presence.instance:
+            self._writer = None
+
+    def writer(self) -> Presence | None:
+        return self._writer
+
+    def store_id(self) -> str | None:
+        return self._store_id
+
+    def close(self) -> None:
+        self._writer = None

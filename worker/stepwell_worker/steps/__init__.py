@@ -1,0 +1,1 @@
+"""Executing a claimed run, one step after another."""

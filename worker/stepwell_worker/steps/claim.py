@@ -1,0 +1,83 @@
+"""A worker's hold on one run, and the renewals that keep it."""
+
+import threading
+import time
+from typing import TypeVar
+
+from stepwell_store.bus import Bus, Lane
+from stepwell_store.messages import Answer, Body, Failure, Fenced, Grant, Query, Receipt, Renew
+from stepwell_worker.bus.caller import Caller
+from stepwell_worker.steps.shutdown import Shutdown
+from stepwell_worker.threads import Loop
+
+Wanted = TypeVar("Wanted")
+
+
+class ClaimLost(BaseException):
+    """The run is no longer this worker's. Not an `Exception`, so that a tool lets it through."""
+
+
+class HeldClaim:
+    def __init__(self, token: str, queue: str, grant: Grant, caller: Caller, shutdown: Shutdown):
+        self.token = token
+        self.queue = queue
+        self.grant = grant
+        self.shutdown = shutdown
+        self.is_void = False
+        self._caller = caller
+
+    def send(self, lane: Lane, body: Body) -> Answer:
+        answer = None if self.is_void else self._caller.call(lane, body, self._is_hopeless)
+        if answer is None or isinstance(answer, Fenced):
+            self.is_void = True
+            raise ClaimLost
+        return answer
+
+    def ask(self, query: Query, wanted: type[Wanted]) -> Wanted:
+        answer = self.send("queries", query)
+        if isinstance(answer, Failure):
+            raise answer.to_error()
+        assert isinstance(answer, wanted)
+        return answer
+
+    def _is_hopeless(self) -> bool:
+        return self.is_void or self.shutdown.is_over()
+
+
+class Renewer:
+    """Renews all the claims of a process together, and marks those that the writer has voided."""
+
+    def __init__(self, bus: Bus, caller: Caller) -> None:
+        self._bus = bus
+        self._caller = caller
+        self._claims: dict[str, HeldClaim] = {}
+        self._has_claims = threading.Event()
+        self._interval = 1.0
+        self._was_answered = True
+        self._loop = Loop("renewals", self._turn).start()
+
+    def add(self, claim: HeldClaim) -> None:
+        self._interval = min(claim.grant.lease_seconds / 4, 0.5)
+        self._claims[claim.token] = claim
+        self._has_claims.set()
+
+    def remove(self, claim: HeldClaim) -> None:
+        del self._claims[claim.token]
+
+    def close(self) -> None:
+        self._loop.stop()
+        self._has_claims.set()
+
+    def _turn(self) -> None:
+        self._has_claims.clear()
+        if not self._claims:
+            self._has_claims.wait(5)
+        time.sleep(self._interval)
+        # While the writer is away, renewals would only pile up.
+        if not self._claims or not (self._was_answered or self._bus.writer()):
+            return
+        answer = self._caller.call("leases", Renew(list(self._claims)), give_up=lambda: True)
+        self._was_answered = answer is not None
+        for token in answer.value if isinstance(answer, Receipt) else ():
+            if claim := self._claims.get(token):
+                claim.is_void = True

@@ -1,0 +1,64 @@
+"""What a run does next. For every kind of run, that follows from what is recorded alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from stepwell_store.codec import Json
+from stepwell_store.errors import StepwellError
+from stepwell_store.messages import DEFAULT_QUEUE, Begin, Complete, Fail, Failure, Outcome, Write
+from stepwell_worker import results
+from stepwell_worker.context import Context
+from stepwell_worker.registry import Registry
+
+
+@dataclass(frozen=True)
+class Step:
+    call: Callable[[Context], Any]
+    """May give an awaitable."""
+    tool_name: str | None = None
+    arguments: Json = None
+    queue: str = DEFAULT_QUEUE
+    retries: int = 0
+    timeout: float | None = None
+
+    def begin(self) -> Begin:
+        return Begin(self.tool_name, self.arguments)
+
+
+class Plan(Protocol):
+    def current(self) -> Step | Complete | Fail:
+        """The first step that is not settled."""
+
+    def succeeded(self, value: Any, writes: list[Write]) -> Outcome:
+        """The outcome of the current step, given what it returned."""
+
+    def failed(self, error: Failure) -> Outcome | None: ...
+
+    def after(self, outcome: Outcome) -> Step | Complete | Fail:
+        """What would follow if the current step ended so. Changes nothing."""
+
+    def advance(self, outcome: Outcome) -> None:
+        """The current step is settled."""
+
+
+def tool_step(registry: Registry, name: str, arguments: Json) -> Step:
+    try:
+        tool = registry.get(name)
+    except StepwellError as error:
+        return refused_step(name, arguments, error)
+    return Step(
+        lambda ctx: tool.bind(ctx, arguments)(),
+        *(name, arguments, tool.queue, tool.retries, tool.timeout),
+    )
+
+
+def refused_step(name: str, arguments: Json, error: StepwellError) -> Step:
+    def refuse(_: Context) -> None:
+        raise error
+
+    return Step(refuse, name, arguments)
+
+
+def tool_outcome(name: str | None, value: Any, writes: list[Write]) -> Outcome:
+    return Outcome(name, results.to_json(value), writes=writes)

@@ -1,0 +1,75 @@
+"""The body of the `stepwell.run_steps` task: claim a run, and execute it as far as it goes."""
+
+import logging
+import os
+import threading
+from dataclasses import dataclass
+
+from stepwell_store.bus import Bus
+from stepwell_store.messages import Claim, Files, Grant
+from stepwell_worker.bus.caller import Caller
+from stepwell_worker.registry import Registry
+from stepwell_worker.steps.claim import ClaimLost, HeldClaim, Renewer
+from stepwell_worker.steps.execution import Executor
+from stepwell_worker.steps.script import ScriptPlan
+from stepwell_worker.steps.session import Session
+from stepwell_worker.steps.shutdown import Shutdown
+from stepwell_worker.view import View
+
+log = logging.getLogger("stepwell.worker")
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    """What a project gives its workers."""
+
+    registry: Registry
+
+
+class Runner:
+    """One for each process. Any number of threads may run at once."""
+
+    def __init__(self, bus: Bus, toolkit: Toolkit, shutdown: Shutdown) -> None:
+        self._toolkit = toolkit
+        self._shutdown = shutdown
+        self._caller = Caller(bus)
+        self._renewer = Renewer(bus, self._caller)
+        self._executor = Executor()
+        self._finished = threading.Condition()
+        self._active = 0
+
+    def run(self, queue: str) -> None:
+        with self._finished:
+            if self._shutdown.has_begun():
+                return
+            self._active += 1
+        try:
+            token = os.urandom(12).hex()
+            grant = self._caller.call("writes", Claim(token, queue), self._shutdown.is_over)
+            if isinstance(grant, Grant):
+                self._hold(HeldClaim(token, queue, grant, self._caller, self._shutdown))
+        finally:
+            with self._finished:
+                self._active -= 1
+                self._finished.notify_all()
+
+    def close(self) -> None:
+        """After the shutdown has begun: wait until every claim is handed back or given up."""
+        with self._finished:
+            while self._active and not self._shutdown.is_over():
+                self._finished.wait(0.1)
+        self._renewer.close()
+        self._executor.close()
+        self._caller.close()
+
+    def _hold(self, claim: HeldClaim) -> None:
+        grant = claim.grant
+        self._renewer.add(claim)
+        try:
+            view = View(grant.run_id, grant.file_count, grant.entries, lambda q: claim.ask(q, Files))
+            plan = ScriptPlan(claim, self._toolkit.registry, view)
+            Session(claim, plan, view, self._executor).run()
+        except ClaimLost:
+            log.info("claim.void", extra={"fields": {"run": grant.run_id}})
+        finally:
+            self._renewer.remove(claim)

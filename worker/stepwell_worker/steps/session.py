@@ -1,0 +1,109 @@
+"""One claim's worth of a run: execute a step, emit its write event, wait for the receipt."""
+
+import copy
+from functools import partial
+
+from stepwell_store.messages import (
+    Begin,
+    Complete,
+    Fail,
+    Failure,
+    HandBack,
+    Outcome,
+    Then,
+    TryAgain,
+    WriteEvent,
+    step_id,
+)
+from stepwell_worker.context import Context
+from stepwell_worker.staging import Staging
+from stepwell_worker.steps import attempts
+from stepwell_worker.steps.claim import ClaimLost, HeldClaim
+from stepwell_worker.steps.execution import Executor
+from stepwell_worker.steps.plan import Plan, Step
+from stepwell_worker.view import View
+
+
+class Session:
+    def __init__(self, claim: HeldClaim, plan: Plan, view: View, executor: Executor) -> None:
+        self._claim = claim
+        self._plan = plan
+        self._view = view
+        self._executor = executor
+        grant = self._grant = claim.grant
+        self._number, self._attempt, self._failures = grant.step, grant.attempt, grant.failures
+
+    def run(self) -> None:
+        """Returns when the run has ended or been handed back. Raises `ClaimLost`."""
+        upcoming = self._plan.current()
+        then = self._then(upcoming)
+        if refusal := self._emit(None, then):
+            self._emit(None, Fail(refusal))
+            return
+        step = upcoming if isinstance(then, Begin) else None
+        while isinstance(step, Step):
+            step = self._take(step)
+
+    def _take(self, step: Step) -> Step | None:
+        """Make one attempt. Gives the next step, if it has begun under this claim."""
+        staging = Staging(self._view, self._grant.max_write_bytes)
+        ending = self._execute(step, staging)
+        if isinstance(ending, TryAgain):
+            self._emit(None, ending)
+            return None
+        if isinstance(ending, Outcome):
+            following = self._settle(ending)
+            if not isinstance(following, Failure):
+                staging.committed()
+                return following
+            ending = following  # The writer refused it, and that is now the step's error.
+        outcome = self._plan.failed(ending)
+        following = self._settle(outcome) if outcome else ending
+        if isinstance(following, Failure):
+            self._emit(None, Fail(following))
+            return None
+        return following
+
+    def _execute(self, step: Step, staging: Staging) -> Outcome | Failure | TryAgain:
+        claim, grant, is_over = self._claim, self._grant, False
+
+        def is_cancelled() -> bool:
+            return is_over or claim.is_void or claim.shutdown.grace_is_over()
+
+        ctx = Context(
+            *(staging.artifacts, grant.run_id, grant.thread_id),
+            *(step_id(grant.run_id, self._number), self._attempt),
+            *(copy.deepcopy(grant.metadata) if grant.metadata else {}, is_cancelled),
+        )
+        try:
+            value = self._executor.run(partial(step.call, ctx), step.timeout, is_cancelled)
+            return self._plan.succeeded(value, staging.seal())
+        except BaseException as error:
+            if claim.is_void:
+                raise ClaimLost from None
+            return attempts.judge(error, step, ctx, self._failures)
+        finally:
+            is_over = True
+            staging.discard()
+
+    def _settle(self, outcome: Outcome) -> Step | Failure | None:
+        upcoming = self._plan.after(outcome)
+        then = self._then(upcoming)
+        if refusal := self._emit(outcome, then):
+            return refusal
+        self._plan.advance(outcome)
+        self._number, self._attempt, self._failures = self._number + 1, 1, 0
+        return upcoming if isinstance(upcoming, Step) and isinstance(then, Begin) else None
+
+    def _then(self, upcoming: Step | Complete | Fail) -> Then:
+        if not isinstance(upcoming, Step):
+            return upcoming
+        if upcoming.queue != self._claim.queue or self._claim.shutdown.has_begun():
+            return HandBack(upcoming.queue)
+        return upcoming.begin()
+
+    def _emit(self, outcome: Outcome | None, then: Then) -> Failure | None:
+        name = step_id(self._grant.run_id, self._number)
+        event = WriteEvent(name, self._attempt, self._claim.token, outcome, then)
+        answer = self._claim.send("writes", event)
+        return answer if isinstance(answer, Failure) else None

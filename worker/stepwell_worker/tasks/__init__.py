@@ -1,0 +1,1 @@
+"""Stepwell on Celery: the app, its pools and its in-memory broker."""

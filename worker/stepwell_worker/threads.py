@@ -1,0 +1,52 @@
+"""Background threads that outlive a fault and never hold up the interpreter's exit."""
+
+import logging
+import threading
+from collections.abc import Callable
+
+from stepwell_store.bus import BusError
+
+log = logging.getLogger("stepwell.loop")
+
+
+class Loop:
+    """Calls `turn` again and again until stopped. `turn` blocks, for a bounded time."""
+
+    def __init__(self, name: str, turn: Callable[[], object], pause: float = 0) -> None:
+        self._turn = turn
+        self._pause = pause
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name=f"stepwell-{name}", daemon=True)
+
+    def start(self) -> "Loop":
+        self._thread.start()
+        return self
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def join(self, timeout: float | None = None) -> None:
+        self._thread.join(timeout)
+
+    def _run(self) -> None:
+        reported = None
+        while not self._stopping.is_set():
+            try:
+                self._turn()
+            except Exception as error:
+                # An outage is logged when it begins, not at every try.
+                if repr(error) != reported and not self._stopping.is_set():
+                    self._report(error)
+                reported = repr(error)
+                self._stopping.wait(0.2)
+            else:
+                reported = None
+                if self._pause:
+                    self._stopping.wait(self._pause)
+
+    def _report(self, error: Exception) -> None:
+        fields = {"loop": self._thread.name, "error": error}
+        if isinstance(error, BusError):
+            log.warning("broker.unavailable", extra={"fields": fields})
+        else:
+            log.error("loop.failed", extra={"fields": fields}, exc_info=error)

@@ -1,0 +1,1 @@
+"""The single writer: its commit loop, and the duties that run beside it."""

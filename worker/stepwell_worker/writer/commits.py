@@ -1,0 +1,101 @@
+"""The commit loop: drain the write queue, apply it in one transaction, then answer."""
+
+import logging
+import time
+from dataclasses import dataclass
+
+from celery import Celery
+
+from stepwell_store import clock
+from stepwell_store.apply.applier import Applier, Commit
+from stepwell_store.database import DatabaseError
+from stepwell_store.messages import Command, Failure, Request
+from stepwell_worker.writer.dispatcher import Dispatcher
+from stepwell_worker.writer.inbox import Inbox
+from stepwell_worker.writer.leases import Leases
+from stepwell_worker.writer.registration import Registration
+
+log = logging.getLogger("stepwell.writer")
+
+APPLY_WRITES = "stepwell.apply_writes"
+_IDLE_SECONDS = 0.25
+
+
+@dataclass(frozen=True, repr=False)
+class _Batch:
+    """The task's argument. It has no repr, so that no log or trace is handed users' content."""
+
+    requests: list[Request]
+    lapsed: list[str]
+    probe: bool
+
+
+class Commits:
+    def __init__(
+        self,
+        app: Celery,
+        applier: Applier,
+        inbox: Inbox,
+        leases: Leases,
+        dispatcher: Dispatcher,
+        registration: Registration,
+    ) -> None:
+        self._applier = applier
+        self._inbox = inbox
+        self._leases = leases
+        self._dispatcher = dispatcher
+        self._registration = registration
+        self._swept_at = 0.0
+
+        @app.task(name=APPLY_WRITES, shared=False, lazy=False, throws=(DatabaseError,))
+        def apply_writes(batch: _Batch) -> Commit:
+            return applier.apply(batch.requests, batch.lapsed, probe=batch.probe)
+
+        self._task = apply_writes
+
+    def turn(self) -> None:
+        self.commit(self._inbox.take(self._time_to_wake()))
+
+    def drain(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while time.monotonic() < end and (requests := self._inbox.take(0)):
+            self.commit(requests)
+
+    def commit(self, requests: list[Request]) -> None:
+        batch = _Batch(requests, self._lapsed(), self._registration.problem is not None)
+        if not (requests or batch.lapsed or batch.probe or self._time_to_wake() == 0):
+            return
+        try:
+            commit: Commit = self._task.apply((batch,), throw=True).result
+        except DatabaseError as error:
+            self._report(requests, error)
+            return
+        if batch.probe:
+            self._registration.problem = None
+            log.info("store.writable")
+        effects = commit.effects
+        self._leases.update(effects.granted, effects.voided)
+        if effects.backlog_changed or effects.claimed_queues:
+            self._dispatcher.wake(effects.claimed_queues)
+        self._inbox.answer(zip(requests, commit.answers, strict=True), commit.made_events)
+
+    def _time_to_wake(self) -> float:
+        if self._applier.next_wake is None:
+            return _IDLE_SECONDS
+        return min(max((self._applier.next_wake - clock.now()) / clock.SECOND, 0), _IDLE_SECONDS)
+
+    def _lapsed(self) -> list[str]:
+        if time.monotonic() - self._swept_at < 0.1:
+            return []
+        self._swept_at = time.monotonic()
+        return self._leases.lapsed()
+
+    def _report(self, requests: list[Request], error: Exception) -> None:
+        """Workers get no receipt, and send again. A caller of the API is told at once."""
+        problem = f"The database cannot be written ({error}). Check its disk, and free space on it"
+        if problem != self._registration.problem:
+            log.error("store.unwritable", extra={"fields": {"error": error}})
+        self._registration.problem = problem
+        refusal = Failure("store.unavailable", f"{problem}.")
+        self._inbox.answer((one, refusal) for one in requests if isinstance(one.body, Command))
+        time.sleep(_IDLE_SECONDS)

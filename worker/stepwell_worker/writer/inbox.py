@@ -1,0 +1,54 @@
+"""Taking requests off a lane, and answering them."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+
+from stepwell_store import limits
+from stepwell_store.bus import Bus, Lane
+from stepwell_store.messages import Answer, Failure, Reply, Request, Undecodable
+from stepwell_worker.bus import wire
+
+log = logging.getLogger("stepwell.writer")
+
+_BATCH_COUNT = 256
+_BATCH_BYTES = 8 * limits.MIB
+
+
+class Inbox:
+    def __init__(self, bus: Bus, lane: Lane) -> None:
+        self._bus = bus
+        self._lane = lane
+
+    def take(self, timeout: float) -> list[Request]:
+        """What is waiting, without what cannot be decoded."""
+        requests = []
+        for data in self._bus.receive(self._lane, _BATCH_COUNT, _BATCH_BYTES, timeout):
+            try:
+                if data:
+                    requests.append(wire.decode_request(data))
+            except Undecodable as error:
+                self._drop(error)
+        return requests
+
+    def nudge(self) -> None:
+        """End a `take` that is waiting."""
+        self._bus.send(self._lane, b"")
+
+    def answer(
+        self, answers: Iterable[tuple[Request, Answer | None]], committed: bool = False
+    ) -> None:
+        replies: defaultdict[str, list[Reply]] = defaultdict(list)
+        for request, answer in answers:
+            if answer is not None:
+                replies[request.reply_to].append(Reply(request.id, answer))
+        if replies or committed:
+            self._bus.reply({to: wire.encode(some) for to, some in replies.items()}, committed)
+
+    def _drop(self, error: Undecodable) -> None:
+        log.error("request.undecodable", extra={"fields": {"lane": self._lane, "reason": error}})
+        if error.sender:
+            request_id, address = error.sender
+            reason = f"The writer cannot read this ({error}). Run one version of Stepwell."
+            reply = Reply(request_id, Failure("request.invalid", reason))
+            self._bus.reply({address: wire.encode([reply])})

@@ -1,0 +1,47 @@
+"""Which claims are live. Kept in memory, since a restart gives every claim a whole new lease."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+
+
+class Leases:
+    def __init__(self, seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self._seconds = seconds
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._renewed: dict[str, float] = {}
+        self._listening_since = self._heard_at = clock()
+
+    def update(self, granted: Iterable[str], voided: Iterable[str] = ()) -> None:
+        with self._lock:
+            self._renewed.update(dict.fromkeys(granted, self._clock()))
+            for token in voided:
+                self._renewed.pop(token, None)
+
+    def renew(self, tokens: list[str]) -> list[str]:
+        """Gives those of the tokens that are void."""
+        with self._lock:
+            live = [token for token in tokens if token in self._renewed]
+            self._renewed.update(dict.fromkeys(live, self._clock()))
+            return [token for token in tokens if token not in self._renewed]
+
+    def heard(self) -> None:
+        """The bus answered, and the renewals on it have been read."""
+        now = self._clock()
+        with self._lock:
+            if now - self._heard_at > self._seconds / 2 + 0.25:
+                self._listening_since = now
+            self._heard_at = now
+
+    def went_deaf(self) -> None:
+        with self._lock:
+            self._heard_at = -float("inf")
+
+    def lapsed(self) -> list[str]:
+        """The claims that were silent for a whole lease during which the writer was listening."""
+        with self._lock:
+            since = self._heard_at - self._seconds
+            if self._listening_since > since:
+                return []
+            return [token for token, renewed in self._renewed.items() if renewed < since]

@@ -1,0 +1,45 @@
+"""A writer's hold on its namespace."""
+
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from stepwell_store.bus import Bus, BusError, Presence
+from stepwell_store.errors import StepwellError
+from stepwell_worker.bus.link import namespace_taken
+
+_RIVAL_SECONDS = 6
+"""Twice the life of a presence: one that is still there by then is being renewed."""
+
+
+class Registration:
+    def __init__(self, bus: Bus, store_id: str, database: Path) -> None:
+        self._bus = bus
+        self._store_id = store_id
+        # Writers of one file are kept apart by its lock, so a restart need wait for nobody.
+        status = database.stat()
+        self._instance = f"{socket.gethostname()}:{status.st_dev}:{status.st_ino}"
+        self._rival_since: float | None = None
+        self.problem: str | None = None
+
+    def renew(self) -> bool:
+        """Whether the namespace is ours. Raises `StepwellError` if it never will be."""
+        holder = self._bus.register(Presence(self._store_id, self._instance, self.problem))
+        if holder.store_id != self._store_id:
+            raise namespace_taken()
+        if holder.instance == self._instance:
+            self._rival_since = None
+            return True
+        self._rival_since = self._rival_since or time.monotonic()
+        if time.monotonic() - self._rival_since > _RIVAL_SECONDS:
+            raise StepwellError(
+                "store.locked",
+                "Another writer serves this namespace from a copy of this database. Stop it, or "
+                "choose another --namespace.",
+            )
+        return False
+
+    def withdraw(self) -> None:
+        with suppress(BusError):
+            self._bus.withdraw(Presence(self._store_id, self._instance))

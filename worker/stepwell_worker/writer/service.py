@@ -1,0 +1,129 @@
+"""The writer's threads, from start to shutdown."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+from stepwell_store import database
+from stepwell_store.apply.applier import Applier
+from stepwell_store.apply.batch import Policy
+from stepwell_store.bus import Bus, BusError
+from stepwell_store.database import Connection
+from stepwell_store.errors import StepwellError
+from stepwell_store.messages import Answer, Failure, Query, Receipt, Renew, Request
+from stepwell_store.read import backlog, queries
+from stepwell_worker.tasks.app import App, CeleryQueues
+from stepwell_worker.threads import Loop
+from stepwell_worker.writer.commits import Commits
+from stepwell_worker.writer.dispatcher import Dispatcher
+from stepwell_worker.writer.inbox import Inbox
+from stepwell_worker.writer.leases import Leases
+from stepwell_worker.writer.registration import Registration
+
+log = logging.getLogger("stepwell.writer")
+
+
+@contextmanager
+def run_writer(
+    path: Path,
+    policy: Policy,
+    bus: Bus,
+    app: App,
+    fatal: Callable[[StepwellError], None],
+) -> Iterator[None]:
+    """Serve the database for the length of the block. It waits for the bus in the background."""
+    with ExitStack() as stack:
+        db = stack.enter_context(database.open_writer(path))
+        applier, leases = Applier(db, policy), Leases(policy.lease_seconds)
+        if app.is_embedded:  # The workers that held these claims died with the last process.
+            applier.apply([], backlog.live_claims(db))
+        leases.update(backlog.live_claims(db))
+        readers = [stack.enter_context(closing(database.open_reader(path))) for _ in range(2)]
+        dispatcher = Dispatcher(readers[0], stack.enter_context(closing(CeleryQueues(app))))
+        registration = Registration(bus, database.store_id(db), path)
+        gate = _Gate(registration, fatal)
+        writes, asked, renewals = Inbox(bus, "writes"), Inbox(bus, "queries"), Inbox(bus, "leases")
+        commits = Commits(app, applier, writes, leases, dispatcher, registration)
+        with suppress(BusError):
+            gate.renew()
+        loops = [
+            Loop("registration", gate.renew, pause=0.25),
+            Loop("commits", gate.guard(commits.turn)),
+            Loop("dispatch", gate.guard(dispatcher.turn)),
+            Loop("queries", gate.guard(lambda: _serve_queries(asked, readers[1]))),
+            Loop("leases", gate.guard(lambda: _serve_renewals(renewals, leases))),
+        ]
+        for loop in loops:
+            loop.start()
+        try:
+            yield
+        finally:
+            for loop in loops:
+                loop.stop()
+            dispatcher.wake()
+            with suppress(BusError):
+                for inbox in (writes, asked, renewals) if gate.is_open() else ():
+                    inbox.nudge()
+            for loop in loops:
+                loop.join()
+            if gate.is_open():
+                registration.withdraw()
+                with suppress(BusError):
+                    commits.drain(seconds=5)
+
+
+class _Gate:
+    """Keeps the writer off the bus unless the namespace is its own."""
+
+    def __init__(self, registration: Registration, fatal: Callable[[StepwellError], None]) -> None:
+        self._registration = registration
+        self._fatal = fatal
+        self._open = threading.Event()
+        self.is_open = self._open.is_set
+
+    def renew(self) -> None:
+        try:
+            is_ours = self._registration.renew()
+        except StepwellError as error:
+            is_ours = False
+            self._fatal(error)
+        if not is_ours:
+            self._open.clear()
+        elif not self.is_open():
+            self._open.set()
+            log.info("writer.ready")
+
+    def guard(self, turn: Callable[[], None]) -> Callable[[], None]:
+        return lambda: turn() if self.is_open() or self._open.wait(0.25) else None
+
+
+def _serve_queries(inbox: Inbox, db: Connection) -> None:
+    for request in inbox.take(0.5):
+        inbox.answer([(request, _answer(db, request))])
+
+
+def _answer(db: Connection, request: Request) -> Answer | None:
+    if not isinstance(request.body, Query):
+        return None
+    try:
+        with database.transaction(db):
+            return queries.answer(db, request.body)
+    except StepwellError as error:
+        return Failure.of(error)
+    except ValueError as error:
+        return Failure("request.invalid", f"The writer cannot answer this: {error}.")
+
+
+def _serve_renewals(inbox: Inbox, leases: Leases) -> None:
+    try:
+        inbox.answer(
+            (request, Receipt(leases.renew(request.body.tokens)))
+            for request in inbox.take(0.2)
+            if isinstance(request.body, Renew)
+        )
+    except BusError:
+        leases.went_deaf()
+        raise
+    leases.heard()
