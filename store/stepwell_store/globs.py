@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-import re2  # type: ignore[import-untyped]
+import re2
 
 from stepwell_store import limits
 from stepwell_store.errors import StepwellError, quoted

@@ -65,11 +65,7 @@ def _spans_across_crlf(text: str, old: str, replace_all: bool) -> list[_Span]:
         return spans
     # A carriage return that was typed has to be there.
     typed = _ENDING.findall(old)
-    return [
-        span
-        for span in spans
-        if all(map(str.endswith, _ENDING.findall(text, *span), typed))  # one ending each
-    ]
+    return [span for span in spans if all(map(str.endswith, _ENDING.findall(text, *span), typed))]
 
 
 def _pieces(text: str, spans: list[_Span], new: str) -> Iterator[str]:
@@ -77,6 +73,9 @@ def _pieces(text: str, spans: list[_Span], new: str) -> Iterator[str]:
     replacement = cache(lambda matched, ending: _with_endings(new, matched, ending))
     done, line_end, ending = 0, -1, "\n"
     for start, end in spans:
+        # A line ending is taken whole, or joining two lines would leave a carriage return behind.
+        if start > done and text.startswith("\r\n", start - 1):
+            start -= 1
         yield text[done:start]
         done = end
         if not adapts:
@@ -84,10 +83,7 @@ def _pieces(text: str, spans: list[_Span], new: str) -> Iterator[str]:
             continue
         if line_end < start:
             line_end, ending = _line_ending(text, start)
-        piece = replacement(text[start:end], ending)
-        # The match may begin between a carriage return and its line feed.
-        splits_crlf = text[start - 1 : start + 1] == "\r\n" and new.startswith("\n")
-        yield piece.removeprefix("\r") if splits_crlf else piece
+        yield replacement(text[start:end], ending)
     yield text[done:]
 
 

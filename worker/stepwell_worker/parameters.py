@@ -1,9 +1,10 @@
 """A function's parameters as a JSON Schema, and JSON arguments as a call to it."""
 
+import copy
 import inspect
 import types
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from inspect import Parameter
 from typing import Any
@@ -12,22 +13,12 @@ from pydantic import BaseModel, ConfigDict, PydanticUserError, ValidationError, 
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails
 
-from stepwell_store import codec
 from stepwell_store.codec import Json, JsonObject
 from stepwell_store.errors import StepwellError, quoted
+from stepwell_worker.byte_arguments import BYTES_SCHEMA, BYTES_WANTED, mentions_bytes, with_bytes
 from stepwell_worker.context import Context
 
 _PROBLEMS_SHOWN = 10
-_TAGGED = '{"encoding": "base64", "data": "…"}'
-_TAGGED_SCHEMA = {
-    "type": "object",
-    "properties": {
-        "encoding": {"type": "string", "enum": ["base64"]},
-        "data": {"type": "string", "contentEncoding": "base64"},
-    },
-    "required": ["encoding", "data"],
-    "additionalProperties": False,
-}
 _JSON_KINDS = {dict: "an object", list: "an array", bytes: "bytes", type(None): "null"}
 
 
@@ -52,11 +43,7 @@ class Parameters:
         self._names = {key: each.name for key, each in fields.items()}
         self._is_open = any(each.kind is each.VAR_KEYWORD for each in declared)
         self._model, self.schema = _described(tool_name, fields, self._is_open)
-        self._takes_bytes = {
-            name: shape
-            for name, shape in self.schema["properties"].items()
-            if _TAGGED_SCHEMA in _parts(shape, self.schema.get("$defs", {}), set())
-        }
+        self._takes_bytes = mentions_bytes(self.schema)
 
     def bind(
         self, function: Callable[..., Any], ctx: Context, arguments: JsonObject
@@ -74,7 +61,10 @@ class Parameters:
     def _validated(self, arguments: JsonObject) -> BaseModel:
         if not isinstance(arguments, dict):
             raise self._invalid([f"they must be a JSON object, not {_shown(arguments)}"])
-        given = {name: self._decoded(name, value) for name, value in arguments.items()}
+        try:
+            given = with_bytes(arguments, self.schema) if self._takes_bytes else _copied(arguments)
+        except ValueError as error:
+            raise self._invalid([str(error)]) from None
         while True:
             try:
                 return self._model.model_validate(given)
@@ -90,18 +80,6 @@ class Parameters:
                 raise self._invalid([_worded(each) for each in problems[: _PROBLEMS_SHOWN + 1]])
             given = {name: value for name, value in given.items() if name not in nulls}
 
-    def _decoded(self, name: str, value: Json) -> Any:
-        shape = self._takes_bytes.get(name)
-        if shape is None:
-            return _copied(value, untag=False) if isinstance(value, dict | list) else value
-        if isinstance(value, str) and not _takes_text(shape):
-            # Bare base64 cannot be told from text, and either guess would corrupt the other.
-            raise self._invalid([f"{quoted(name)} must be bytes, as {_TAGGED}, not a string"])
-        try:
-            return _copied(value, untag=True)
-        except ValueError as error:
-            raise self._invalid([f"{quoted(name)}: {error}"]) from None
-
     def _invalid(self, problems: list[str]) -> StepwellError:
         if len(problems) > _PROBLEMS_SHOWN:
             problems[_PROBLEMS_SHOWN:] = ["and more"]
@@ -116,7 +94,7 @@ class Parameters:
 
 class _SchemaWriter(GenerateJsonSchema):
     def bytes_schema(self, schema: Any) -> JsonObject:
-        return typing.cast(JsonObject, _copied(_TAGGED_SCHEMA, untag=False))
+        return copy.deepcopy(BYTES_SCHEMA)
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -180,33 +158,11 @@ def _described(
     return model, schema
 
 
-def _parts(shape: Json, definitions: JsonObject, seen: set[str]) -> Iterator[JsonObject]:
-    """Each object within a schema, references followed, cut down to the keys of a tag."""
-    if isinstance(shape, list):
-        for item in shape:
-            yield from _parts(item, definitions, seen)
-    elif isinstance(shape, dict):
-        yield {key: shape.get(key) for key in _TAGGED_SCHEMA}
-        yield from _parts(list(shape.values()), definitions, seen)
-        target = shape.get("$ref")
-        if isinstance(target, str) and target not in seen:
-            seen.add(target)
-            yield from _parts(definitions.get(target.rpartition("/")[2]), definitions, seen)
-
-
-def _takes_text(shape: JsonObject) -> bool:
-    return any(option.get("type", "string") == "string" for option in shape.get("anyOf", [shape]))
-
-
-def _copied(value: Json, untag: bool) -> Any:
+def _copied(value: Json) -> Json:
     """A copy, so that a tool which changes its arguments does not change its next attempt's."""
-    if isinstance(value, list):
-        return [_copied(item, untag) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if untag and codec.is_tagged(value):
-        return codec.untag(value)
-    return {key: _copied(item, untag) for key, item in value.items()}
+    if isinstance(value, dict):
+        return {key: _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if isinstance(value, list) else value
 
 
 def _worded(problem: ErrorDetails) -> str:
@@ -219,7 +175,7 @@ def _worded(problem: ErrorDetails) -> str:
         case "string_type":
             wanted = "must be text (a JSON string)"
         case "bytes_type":
-            wanted = f"must be bytes, as {_TAGGED}"
+            wanted = BYTES_WANTED
         case _ if problem["msg"].startswith("Input should"):
             wanted = problem["msg"].removeprefix("Input ")
         case _:

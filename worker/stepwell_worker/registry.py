@@ -82,9 +82,13 @@ def _with_submodules(name: str, root: Path) -> Iterator[ModuleType]:
     except (Exception, SystemExit) as error:
         raise StepwellError("tool.import_failed", _import_problem(name, root, error)) from error
     yield module
-    for child in pkgutil.iter_modules(vars(module).get("__path__", [])):
-        if child.name != "__main__":
-            yield from _with_submodules(f"{name}.{child.name}", root)
+    folders = list(vars(module).get("__path__", ()))
+    children = {child.name for child in pkgutil.iter_modules(folders)}
+    # pkgutil passes over a folder that has no __init__.py.
+    children.update(file.parent.name for folder in folders for file in Path(folder).glob("*/*.py"))
+    for child in sorted(children):
+        if "." not in child and not child.startswith("__"):
+            yield from _with_submodules(f"{name}.{child}", root)
 
 
 def _import_problem(name: str, root: Path, error: BaseException) -> str:

@@ -94,7 +94,10 @@ class _Walk:
             return self._object({name: getattr(value, name) for name in names}, value)
         if isinstance(value, Mapping):
             return self._object(value, value)
-        if isinstance(value, list | tuple | deque | range | ValuesView | Set):
+        if isinstance(value, range):
+            # Its length may be past what `len` can give; this much is already too large.
+            return self._array(value[: limits.RESULT_BYTES])
+        if isinstance(value, list | tuple | deque | ValuesView | Set):
             return self._array(value)
         return self.convert(_scalar(value))
 

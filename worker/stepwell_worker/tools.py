@@ -1,11 +1,11 @@
 """Declaring tools, and the two exceptions by which a tool steers its step."""
 
 import inspect
-import math
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar, cast, overload
 
 from stepwell_store.codec import JsonObject
 from stepwell_store.errors import StepwellError
@@ -144,9 +144,8 @@ def _check_function(function: Any) -> None:
     if isinstance(function, str):
         raise bad_definition(function, f"needs its name as a keyword: @tool(name={function!r})")
     name = getattr(function, "__name__", type(function).__name__)
-    if not callable(function) or inspect.ismethod(function):
-        raise bad_definition(name, "is not a plain function. Call it from a def under @tool")
-    if not inspect.isfunction(inspect.unwrap(function)):
+    is_plain = callable(function) and inspect.isfunction(inspect.unwrap(function))
+    if not is_plain or inspect.ismethod(function):
         raise bad_definition(name, "is not a plain function. Call it from a def under @tool")
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise bad_definition(name, "is a generator. Return one result instead of yielding")
@@ -169,4 +168,5 @@ def _check_options(
 
 
 def _is_seconds(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return is_number and 0 <= cast(float, value) <= sys.float_info.max
