@@ -126,7 +126,13 @@ class Staging:
 
 
 def _fields(entry: Entry) -> tuple[str, int, str, int, str]:
-    return entry.path, entry.version, entry.mime_type or "", entry.size or 0, entry.content_hash or ""
+    return (
+        entry.path,
+        entry.version,
+        entry.mime_type or "",
+        entry.size or 0,
+        entry.content_hash or "",
+    )
 
 
 def _info(entry: Entry) -> FileInfo:

@@ -26,7 +26,7 @@ from stepwell_store.messages import (
     Submit,
     WriteEvent,
 )
-from stepwell_store.read import backlog
+from stepwell_store.read import backlog, runs
 
 log = logging.getLogger("stepwell.writer")
 
@@ -50,7 +50,9 @@ class Applier:
         self._swept_at = 0
         self.next_wake = backlog.next_wake(db)
 
-    def apply(self, requests: Sequence[Request], lapsed: Sequence[str] = (), *, probe: bool = False) -> Commit:
+    def apply(
+        self, requests: Sequence[Request], lapsed: Sequence[str] = (), *, probe: bool = False
+    ) -> Commit:
         """Raises `DatabaseError`, with nothing applied, if the disk fails.
 
         A `probe` writes even if nothing else does, to learn whether the disk works again.
@@ -136,7 +138,7 @@ def _command(batch: Batch, command: Command) -> Json:
             control.cancel(batch, command.run_id)
         case Resume():
             control.resume(batch, command.run_id)
-    return None
+    return runs.get(batch.db, command.run_id)
 
 
 def _refusal(error: Exception) -> Failure:

@@ -8,7 +8,7 @@ from stepwell_store.codec import JsonObject
 from stepwell_store.database import Connection, rows
 from stepwell_store.documents import Owner
 from stepwell_store.messages import step_id
-from stepwell_store.read import snapshots, workspaces
+from stepwell_store.read import runs, snapshots, workspaces
 
 PAGE_BYTES = limits.MIB
 
@@ -26,11 +26,12 @@ class Event(NamedTuple):
 
 
 def of_run(
-    db: Connection, run: int, after: int, through: int, content: bool, size: int = PAGE_BYTES
+    db: Connection, run_id: str, after: int, through: int, content: bool, size: int = PAGE_BYTES
 ) -> list[Event]:
     """The first of a run's events whose sequence is past `after` and at most `through`."""
     sql = f"""{_SELECT} WHERE e.run = ? AND e.sequence > ? AND e.sequence <= ?
-        AND w.deleted_at IS NULL ORDER BY e.sequence LIMIT 1000"""
+        ORDER BY e.sequence LIMIT 1000"""
+    run = runs.head(db, run_id).id
     return _render(db, db.execute(sql, (run, after, through)), content, size)
 
 

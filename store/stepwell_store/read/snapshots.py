@@ -38,7 +38,12 @@ class Version(NamedTuple):
 
     def entry(self) -> Entry:
         return Entry(
-            self.path, self.version, self.mime_type, self.size, self.content_hash, bool(self.is_text)
+            self.path,
+            self.version,
+            self.mime_type,
+            self.size,
+            self.content_hash,
+            bool(self.is_text),
         )
 
     def file_json(self) -> JsonObject:

@@ -1,6 +1,7 @@
 """The API's link to the writer."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,8 @@ from stepwell_store.errors import StepwellError
 from stepwell_store.messages import Answer, Command
 from stepwell_worker.bus.caller import Caller
 from stepwell_worker.threads import Loop
+
+log = logging.getLogger("stepwell.api")
 
 _COMMAND_SECONDS = 15
 
@@ -65,6 +68,15 @@ class Link:
         return answer
 
     def _look(self) -> None:
+        before = self._problem
+        self._diagnose()
+        if self._problem != before and not self._closed:
+            if self._problem:
+                log.warning("api.waiting", extra={"fields": {"reason": self._problem}})
+            else:
+                log.info("api.ready")
+
+    def _diagnose(self) -> None:
         try:
             writer = self._bus.writer()
             registered = writer.store_id if writer else self._bus.store_id()

@@ -18,7 +18,12 @@ _LAST_BACK_OFF_SECONDS = 60
 
 def judge(error: BaseException, step: Step, ctx: Context, failures: int) -> Failure | TryAgain:
     """`failures` is how many of the step's retries have been used."""
-    fields = {"run": ctx.run_id, "step": ctx.step_id, "tool": step.tool_name, "attempt": ctx.attempt}
+    fields = {
+        "run": ctx.run_id,
+        "step": ctx.step_id,
+        "tool": step.tool_name,
+        "attempt": ctx.attempt,
+    }
     if isinstance(error, StepwellError):
         return Failure.of(error)
     if isinstance(error, Retry):

@@ -66,7 +66,9 @@ class Runner:
         grant = claim.grant
         self._renewer.add(claim)
         try:
-            view = View(grant.run_id, grant.file_count, grant.entries, lambda q: claim.ask(q, Files))
+            view = View(
+                grant.run_id, grant.file_count, grant.entries, lambda q: claim.ask(q, Files)
+            )
             plan = ScriptPlan(claim, self._toolkit.registry, view)
             Session(claim, plan, view, self._executor).run()
         except ClaimLost:

@@ -1,0 +1,79 @@
+"""The route table, and the application that serves it."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from stepwell_api import responses
+from stepwell_api.backend import Backend
+from stepwell_api.routes import events, health, runs, threads, workspaces
+from stepwell_store.errors import StepwellError
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    method: str
+    path: str
+    handler: Callable[[Request], Awaitable[Response]]
+
+
+_WORKSPACE = {
+    "/exports": workspaces.export,
+    "": workspaces.whole,
+    "/files": workspaces.list_files,
+    "/files/{path:path}": workspaces.get_file,
+    "/versions": workspaces.list_versions,
+    "/diffs": workspaces.diff,
+}
+
+ENDPOINTS = [
+    *(
+        Endpoint("GET", f"{owner}/workspace{suffix}", handler)
+        for suffix, handler in _WORKSPACE.items()
+        for owner in ("/v1/threads/{thread}", "/v1/runs/{run}")
+    ),
+    Endpoint("POST", "/v1/runs", runs.create),
+    Endpoint("GET", "/v1/runs", runs.page),
+    Endpoint("POST", "/v1/runs/batch", runs.create_batch),
+    Endpoint("GET", "/v1/runs/{run}", runs.get),
+    Endpoint("GET", "/v1/runs/{run}/request", runs.submitted),
+    Endpoint("GET", "/v1/runs/{run}/events", events.of_run),
+    Endpoint("POST", "/v1/runs/{run}/cancel", runs.cancel),
+    Endpoint("POST", "/v1/runs/{run}/resume", runs.resume),
+    Endpoint("POST", "/v1/threads", threads.create),
+    Endpoint("GET", "/v1/threads", threads.page),
+    Endpoint("GET", "/v1/threads/{thread}", threads.get),
+    Endpoint("GET", "/health", health.health),
+]
+
+
+def create_app(backend: Backend) -> Starlette:
+    by_path: defaultdict[str, dict[str, Endpoint]] = defaultdict(dict)
+    for endpoint in ENDPOINTS:
+        by_path[endpoint.path][endpoint.method] = endpoint
+    app = Starlette(
+        routes=[_route(path, by_method) for path, by_method in by_path.items()],
+        exception_handlers=dict.fromkeys(
+            (StepwellError, HTTPException, ClientDisconnect), responses.on_error
+        ),
+        lifespan=backend.changes.listening,
+    )
+    app.router.redirect_slashes = False
+    app.state.backend = backend
+    return app
+
+
+def _route(path: str, by_method: dict[str, Endpoint]) -> Route:
+    """One route a path, so that a 405 names all of its methods."""
+
+    async def serve(request: Request) -> Response:
+        endpoint = by_method["GET" if request.method == "HEAD" else request.method]
+        return await endpoint.handler(request)
+
+    return Route(path, serve, methods=list(by_method))

@@ -1,0 +1,36 @@
+"""What the routes work with: reads, news of commits, and commands to the writer."""
+
+from starlette.requests import Request
+
+from stepwell_api.changes import Changes
+from stepwell_api.reader import Reader
+from stepwell_store.bus import WriterLink
+from stepwell_store.codec import Json
+from stepwell_store.errors import StepwellError
+from stepwell_store.messages import Command, Failure, Receipt
+
+
+class Backend:
+    def __init__(self, read: Reader, link: WriterLink, max_write_bytes: int) -> None:
+        self.read = read
+        self.link = link
+        self.max_write_bytes = max_write_bytes
+        self.changes = Changes(read, link)
+
+    def problem(self) -> str | None:
+        return "Stepwell is shutting down" if self.changes.closed else self.link.problem()
+
+    async def command(self, command: Command) -> Json:
+        """The command's outcome, once it is on disk."""
+        if self.changes.closed:
+            raise StepwellError("store.unavailable", "Stepwell is shutting down. Try again soon.")
+        answer = await self.link.command(command)
+        if isinstance(answer, Failure):
+            raise answer.to_error()
+        assert isinstance(answer, Receipt)
+        return answer.value
+
+
+def backend_of(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend

@@ -1,0 +1,102 @@
+"""The shapes of request bodies."""
+
+import unicodedata
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+from stepwell_store import codec, limits
+from stepwell_store.errors import StepwellError
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", strict=True, frozen=True)
+
+
+def _bounded(metadata: dict[str, Any]) -> dict[str, Any]:
+    if len(codec.dumps(metadata)) > limits.METADATA_BYTES:
+        raise StepwellError(
+            "request.too_large", "`metadata` may be 64 KiB as JSON. Put larger data in a file."
+        )
+    return metadata
+
+
+def _addressable(name: str) -> str:
+    has_control = any(unicodedata.category(character) == "Cc" for character in name)
+    if has_control or "/" in name or name != name.strip() or not name.strip("."):
+        raise ValueError(
+            "an ID has no slash, control character or outer space, and is not just dots"
+        )
+    return name
+
+
+class Base64(Body):
+    """Bytes on a JSON surface."""
+
+    encoding: Literal["base64"]
+    data: str
+
+
+Metadata: TypeAlias = Annotated[dict[str, Any], AfterValidator(_bounded)]
+Key: TypeAlias = Annotated[str, Field(min_length=1, max_length=255)]
+Content: TypeAlias = Annotated[
+    str | bytes, PlainValidator(codec.decode_content, json_schema_input_type=str | Base64)
+]
+
+
+class FileToWrite(Body):
+    path: str
+    content: Content
+    mime_type: str | None = None
+
+
+class _Step(Body):
+    continue_on_error: bool | None = None
+
+
+class WriteStep(_Step):
+    type: Literal["artifact.write"]
+    files: list[FileToWrite] = Field(max_length=limits.STEP_WRITES, fail_fast=True)
+
+
+class ToolStep(_Step):
+    type: Literal["tool.call"]
+    tool_name: str = Field(min_length=1, max_length=255)
+    arguments: dict[str, Any] | None = None
+
+
+Step: TypeAlias = Annotated[WriteStep | ToolStep, Field(discriminator="type")]
+Script: TypeAlias = Annotated[
+    list[Step], Field(min_length=1, max_length=limits.SCRIPT_STEPS, fail_fast=True)
+]
+
+
+class RunRequest(Body):
+    script: Script | None = None
+    thread_id: str | None = None
+    metadata: Metadata | None = None
+    priority: Literal["high", "normal", "low"] | None = None
+    idempotency_key: Key | None = None
+
+    @model_validator(mode="after")
+    def _has_work(self) -> "RunRequest":
+        if self.script is None:
+            raise ValueError("a run needs a `script`")
+        return self
+
+
+class BatchRequest(Body):
+    runs: list[RunRequest] = Field(max_length=limits.BATCH_RUNS, fail_fast=True)
+
+
+class ThreadRequest(Body):
+    id: Annotated[Key, AfterValidator(_addressable)] | None = None
+    metadata: Metadata | None = None

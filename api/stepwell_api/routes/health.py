@@ -1,0 +1,17 @@
+"""Whether a run can be accepted."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from stepwell_api import responses
+from stepwell_api.backend import backend_of
+
+
+async def health(request: Request) -> Response:
+    problem = backend_of(request).problem()
+    if problem is None:
+        return responses.json({"ok": True})
+    error = {"code": "store.unavailable", "message": f"{problem}."}
+    response = responses.json({"ok": False, "error": error}, 503)
+    response.headers["Retry-After"] = "1"
+    return response

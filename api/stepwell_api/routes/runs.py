@@ -1,0 +1,130 @@
+"""Submitting, reading and steering runs."""
+
+import time
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from stepwell_api import bodies, parameters, responses, submissions
+from stepwell_api.backend import Backend, backend_of
+from stepwell_api.requests import BatchRequest, RunRequest
+from stepwell_store.codec import Json, JsonObject
+from stepwell_store.database import Connection
+from stepwell_store.errors import StepwellError
+from stepwell_store.messages import Cancel, Resume, Submission, Submit
+from stepwell_store.read import runs
+
+
+async def create(request: Request) -> Response:
+    backend, key = backend_of(request), _header_key(request)
+
+    def prepare(sent: Json) -> Submission:
+        run = bodies.validate(RunRequest, sent)
+        return submissions.prepare(run, sent, key, backend.max_write_bytes)
+
+    (run,) = await _submit(backend, [await bodies.read(request, prepare)])
+    return responses.json(run, 202)
+
+
+async def create_batch(request: Request) -> Response:
+    backend, key = backend_of(request), _header_key(request)
+
+    def prepare(sent: Json) -> list[Submission]:
+        prepared = []
+        for index, run in enumerate(bodies.validate(BatchRequest, sent).runs):
+            own_key = None if run.idempotency_key or not key else f"{key}#{index}"
+            try:
+                one = submissions.prepare(
+                    run, sent["runs"][index], own_key, backend.max_write_bytes
+                )
+            except StepwellError as error:
+                raise StepwellError(error.code, f"runs[{index}]: {error.message}") from None
+            prepared.append(one)
+        return prepared
+
+    return responses.json(
+        {"runs": await _submit(backend, await bodies.read(request, prepare))}, 202
+    )
+
+
+async def get(request: Request) -> Response:
+    backend, run_id = backend_of(request), request.path_params["run"]
+    if seconds := parameters.seconds(request, "wait", 60):
+        await _wait(backend, run_id, time.monotonic() + seconds)
+    return responses.json(backend.read.now(runs.get, run_id))
+
+
+async def page(request: Request) -> Response:
+    query = request.query_params
+    wanted = runs.Filter(
+        status=parameters.choice(request, "status", runs.STATUSES),
+        thread_id=query.get("threadId"),
+        metadata={key[9:]: query[key] for key in query if key.startswith("metadata.")},
+        created_after=parameters.moment(request, "createdAfter", 0),
+    )
+    if len(wanted.metadata) > 20:
+        raise StepwellError("request.invalid", "Filter by at most 20 metadata keys.")
+    before, limit = parameters.cursor(request, parameters.LARGEST), parameters.limit(request)
+    found, last = await backend_of(request).read.aside(runs.page, wanted, before, limit)
+    return responses.json({"runs": found, "nextCursor": parameters.next_cursor(last)})
+
+
+async def submitted(request: Request) -> Response:
+    read = backend_of(request).read
+    return responses.json(await read.aside(runs.request, request.path_params["run"]))
+
+
+async def cancel(request: Request) -> Response:
+    return await _steer(request, Cancel(request.path_params["run"]))
+
+
+async def resume(request: Request) -> Response:
+    return await _steer(request, Resume(request.path_params["run"]))
+
+
+async def _steer(request: Request, command: Cancel | Resume) -> Response:
+    return responses.json(await backend_of(request).command(command))
+
+
+async def _wait(backend: Backend, run_id: str, end: float) -> None:
+    head = backend.read.now(runs.head, run_id)
+    if head.ended:
+        return
+    with backend.changes.following(("end", head.id)) as signal:
+        while not (backend.changes.closed or backend.read.now(runs.head, run_id).ended):
+            if not await signal.wait(end - time.monotonic()):
+                return
+
+
+def _header_key(request: Request) -> str | None:
+    key = request.headers.get("idempotency-key")
+    if key is not None and not 0 < len(key) <= 255:
+        raise parameters.invalid("Idempotency-Key", key, "1 to 255 characters")
+    return key
+
+
+async def _submit(backend: Backend, wanted: list[Submission]) -> list[JsonObject]:
+    outcomes = await backend.command(Submit(wanted))
+
+    def describe(db: Connection | None) -> list[JsonObject]:
+        return [
+            runs.get(db, run_id) if db and not created_at else _queued(submission, created_at)
+            for submission, (run_id, created_at) in zip(wanted, outcomes, strict=True)
+        ]
+
+    all_are_new = all(created_at for _, created_at in outcomes)
+    return describe(None) if all_are_new else await backend.read.aside(describe)
+
+
+def _queued(submission: Submission, created_at: str) -> JsonObject:
+    """A new run as it was committed, however far it has got since."""
+    sent = submission.request
+    return {
+        "runId": submission.run_id,
+        "threadId": sent.get("threadId"),
+        "status": "queued",
+        "createdAt": created_at,
+        **dict.fromkeys(("startedAt", "endedAt", "output", "error")),
+        "priority": sent.get("priority") or "normal",
+        "metadata": sent.get("metadata"),
+    }

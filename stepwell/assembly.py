@@ -1,0 +1,101 @@
+"""Putting the API, the writer and the workers together. Each role imports only its own parts."""
+
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING
+
+from stepwell.options import Options
+from stepwell.settings import load_settings
+from stepwell_store.bus import Bus
+from stepwell_store.errors import StepwellError
+from stepwell_worker.steps.shutdown import Shutdown
+
+if TYPE_CHECKING:
+    from stepwell_api.backend import Backend
+    from stepwell_worker.steps.runner import Toolkit
+    from stepwell_worker.tasks.app import App
+
+DEFAULT_THREADS = 32
+DEFAULT_PROCESSES = 8
+
+
+class Assembly:
+    """`fatal` is told, on any thread, of a fault that this process cannot go on with."""
+
+    def __init__(self, options: Options, fatal: Callable[[StepwellError], None]) -> None:
+        self.options = options
+        self.settings = load_settings(options.project)
+        self.shutdown = Shutdown(options.grace)
+        self._fatal = fatal
+
+    def connect(self) -> Bus:
+        if self.options.broker is None:
+            from stepwell_worker.bus.local import LocalBus
+
+            return LocalBus()
+        from stepwell_worker.bus.redis import RedisBus, connect
+
+        return RedisBus(connect(self.options.broker), self.options.namespace)
+
+    def toolkit(self) -> "Toolkit":
+        from stepwell_worker.registry import Registry, load_tools
+        from stepwell_worker.steps.runner import Toolkit
+
+        tools = load_tools(self.options.project, self.settings.tools)
+        return Toolkit(Registry(tools, self.settings.artifacts.access))
+
+    @contextmanager
+    def everything(self, listener: socket.socket) -> Iterator[None]:
+        """All three roles. They stop in order: submissions, steps, the API's reads, the writer."""
+        toolkit, app, bus = self.toolkit(), self.celery(), self.connect()
+        with (
+            self.writer(bus, app),
+            self.api(bus, listener) as backend,
+            self.threads(bus, app, toolkit),
+            closing(backend.changes),
+        ):
+            yield
+
+    def celery(self) -> "App":
+        from stepwell_worker.tasks.app import App
+
+        return App(self.options.broker, self.options.namespace)
+
+    def writer(self, bus: Bus, app: "App") -> AbstractContextManager[None]:
+        from stepwell_store.apply.batch import Policy
+        from stepwell_worker.writer.service import run_writer
+
+        policy = Policy(self.settings.runs.lease_seconds, self.settings.artifacts.max_write_bytes)
+        return run_writer(self.options.database, policy, bus, app, self._fatal)
+
+    @contextmanager
+    def api(self, bus: Bus, listener: socket.socket) -> Iterator["Backend"]:
+        from stepwell import http_server
+        from stepwell_api.app import create_app
+        from stepwell_api.backend import Backend
+        from stepwell_api.reader import Reader
+        from stepwell_worker.bus.link import Link
+
+        with ExitStack() as stack:
+            reader = stack.enter_context(closing(Reader(self.options.database)))
+            link = stack.enter_context(closing(Link(bus, reader.store_id, self._fatal)))
+            backend = Backend(reader, link, self.settings.artifacts.max_write_bytes)
+            stack.enter_context(http_server.serving(create_app(backend), listener))
+            stack.callback(backend.changes.close)
+            yield backend
+
+    def threads(self, bus: Bus, app: "App", toolkit: "Toolkit") -> AbstractContextManager[None]:
+        from stepwell_worker.tasks.workers import run_threads
+
+        queues = self.options.queues or toolkit.registry.queues
+        slots = self.options.concurrency or DEFAULT_THREADS
+        return run_threads(app, bus, toolkit, queues, slots, self.shutdown)
+
+    def run_processes(self) -> None:
+        from stepwell_worker.tasks.workers import run_processes
+
+        toolkit = self.toolkit()
+        queues = self.options.queues or toolkit.registry.queues
+        slots = self.options.concurrency or DEFAULT_PROCESSES
+        run_processes(self.celery(), self.connect, toolkit, queues, slots, self.shutdown)

@@ -1,0 +1,114 @@
+"""The long-running commands. Each blocks until SIGINT or SIGTERM; a second one ends the grace."""
+
+import logging
+import signal
+from contextlib import AbstractContextManager
+from queue import SimpleQueue
+
+from stepwell.assembly import Assembly
+from stepwell.options import Options
+from stepwell_store.bus import BusError
+from stepwell_store.errors import StepwellError
+
+log = logging.getLogger("stepwell")
+
+
+class _Process:
+    def __init__(self, options: Options) -> None:
+        self._endings: SimpleQueue[StepwellError | None] = SimpleQueue()
+        self._is_stopping = False
+        self.parts = Assembly(options, self._endings.put)
+
+    def run(self, role: AbstractContextManager[object], url: str | None = None) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._signalled)
+        with role:
+            if url:
+                log.info("api.listening", extra={"fields": {"url": url}})
+            if error := self._endings.get():
+                self.parts.shutdown.hurry()
+                raise error
+            log.info("stepwell.stopping")
+
+    def _signalled(self, *_: object) -> None:
+        if self._is_stopping:
+            self.parts.shutdown.hurry()
+        self._is_stopping = True
+        self._endings.put(None)
+
+
+def serve(options: Options) -> None:
+    from stepwell import http_server
+
+    if options.pool == "prefork":
+        raise StepwellError(
+            "config.invalid",
+            "`stepwell serve` is one process, so its pool is threads. For --pool prefork, run "
+            "`stepwell api`, `writer` and `worker` with a --broker.",
+        )
+    process = _Process(options)
+    with http_server.listen(options.host, options.port) as listener:
+        process.run(process.parts.everything(listener), http_server.url_of(listener))
+
+
+def api(options: Options) -> None:
+    from stepwell import http_server
+
+    process = _Process(_with_broker("api", options))
+    with http_server.listen(options.host, options.port) as listener:
+        role = process.parts.api(process.parts.connect(), listener)
+        process.run(role, http_server.url_of(listener))
+
+
+def writer(options: Options) -> None:
+    process = _Process(_with_broker("writer", options))
+    process.run(process.parts.writer(process.parts.connect(), process.parts.celery()))
+
+
+def worker(options: Options) -> None:
+    process = _Process(_with_broker("worker", options))
+    parts = process.parts
+    if options.pool == "threads":
+        process.run(parts.threads(parts.connect(), parts.celery(), parts.toolkit()))
+    else:
+        parts.run_processes()
+
+
+def check(role: str, options: Options) -> None:
+    """Raise unless the role can do its work: a health check for a container."""
+    try:
+        problem = _api_problem(options) if role == "api" else _bus_problem(role, options)
+    except (BusError, OSError) as error:
+        problem = str(error)
+    if problem:
+        raise StepwellError("store.unavailable", f"The {role} is not working: {problem}")
+
+
+def _api_problem(options: Options) -> str | None:
+    import httpx
+
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
+    url = httpx.URL(scheme="http", host=host, port=options.port, path="/health")
+    try:
+        response = httpx.get(url, trust_env=False)
+    except httpx.TransportError as error:
+        return f"{url} does not answer ({error})."
+    return None if response.is_success else response.text
+
+
+def _bus_problem(role: str, options: Options) -> str | None:
+    """A worker that is running needs only its broker. A writer must be registered there."""
+    presence = _Process(_with_broker(role, options)).parts.connect().writer()
+    if role == "worker":
+        return None
+    return presence.problem if presence else "no writer is registered on the broker."
+
+
+def _with_broker(role: str, options: Options) -> Options:
+    if options.broker is None:
+        raise StepwellError(
+            "config.invalid",
+            f"`stepwell {role}` needs --broker redis://… (or STEPWELL_BROKER). To run everything "
+            "in one process with no broker, use `stepwell serve`.",
+        )
+    return options
