@@ -19,7 +19,7 @@ BASE_URL = "http://localhost"
 
 
 class Embedded:
-    """Opens no port: the API listens on a Unix socket, in a folder that only this user can enter."""
+    """Opens no port: the API listens on a Unix socket, in a folder private to this user."""
 
     def __init__(self, options: Options) -> None:
         self._options = options

@@ -35,7 +35,8 @@ class Failure:
         code, message = str(error.code)[:200], str(error.message)
         if len(message) > 8000:
             message = f"{message[:8000]}…"
-        return cls(*(text.encode(errors="backslashreplace").decode() for text in (code, message)))
+        code, message = (t.encode(errors="backslashreplace").decode() for t in (code, message))
+        return cls(code, message)
 
     def to_json(self) -> JsonObject:
         return {"code": self.code, "message": self.message}

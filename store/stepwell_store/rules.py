@@ -24,12 +24,12 @@ def check_file_count(count: int) -> None:
 def is_a_folder(path: str) -> StepwellError:
     return StepwellError(
         "artifact.path_conflict",
-        f"{quoted(path)} is a folder with files in it, so it cannot be a file. Choose another path.",
+        f"{quoted(path)} is a folder with files in it, so it cannot be a file. Use another path.",
     )
 
 
 def is_under_a_file(path: str, file: str) -> StepwellError:
     return StepwellError(
         "artifact.path_conflict",
-        f"{quoted(path)} needs {quoted(file)} as a folder, but that is a file. Choose another path.",
+        f"{quoted(path)} needs {quoted(file)} as a folder, but that is a file. Use another path.",
     )

@@ -1,5 +1,7 @@
 """The codec as a kombu serializer. Celery's messages and the bus's both go through it."""
 
+from typing import cast
+
 from kombu import serialization
 from kombu.exceptions import DecodeError
 
@@ -10,12 +12,11 @@ from stepwell_store.messages import Reply, Request, Undecodable
 SERIALIZER = "stepwell-json"
 CONTENT_TYPE = "application/x-stepwell+json"
 
-serialization.register(SERIALIZER, codec.dumps, codec.loads, CONTENT_TYPE, "binary")
+serialization.register(SERIALIZER, codec.dumps, codec.loads, CONTENT_TYPE, "binary")  # type: ignore[arg-type]
 
 
 def encode(message: Request | list[Reply]) -> bytes:
-    data: bytes = serialization.dumps(message, SERIALIZER)[2]
-    return data
+    return cast("bytes", serialization.dumps(message, SERIALIZER)[2])
 
 
 def decode_request(data: bytes) -> Request:

@@ -59,7 +59,7 @@ class App(Celery):
 
     def connection_for_read(self, url: str | None = None, **_: Any) -> Connection:
         """Not from the settings, which `CELERY_BROKER_URL` would override."""
-        if self.memory:
+        if self._broker_url is None:
             return Connection(transport=MemoryTransport, transport_options={"broker": self.memory})
         options = {
             "global_keyprefix": f"{self._namespace}:",
@@ -69,8 +69,8 @@ class App(Celery):
             "socket_keepalive": True,
         }
         # redis-py checks the server's certificate by default; kombu has to be told to.
-        secure = (self._broker_url or "").startswith("rediss:")
-        ssl = {"ssl_cert_reqs": "required"} if secure else None
+        secure = self._broker_url.startswith("rediss:")
+        ssl: dict[str, Any] | bool = {"ssl_cert_reqs": "required"} if secure else False
         return _Connection(self._broker_url, ssl=ssl, transport_options=options)
 
     connection_for_write = connection_for_read
@@ -80,7 +80,7 @@ class App(Celery):
 
 
 class _Connection(Connection):
-    def ensure_connection(self, *args: Any, **options: Any) -> Connection:
+    def ensure_connection(self, *args: Any, **options: Any) -> Any:
         """Celery waits up to half a minute between tries; a restarted Redis is back in seconds."""
         options |= {"interval_start": 0.5, "interval_step": 0.5, "interval_max": 1}
         return super().ensure_connection(*args, **options)

@@ -49,10 +49,12 @@ class MemoryTransport(virtual.Transport):
         self._turn = 0
         super().__init__(client, **options)
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+    def drain_events(self, connection: Any, **options: Any) -> None:
         broker = self.broker
         with broker.changed:
-            broker.changed.wait_for(lambda: broker.closed or self._waiting(), timeout)
+            broker.changed.wait_for(
+                lambda: broker.closed or self._waiting(), options.get("timeout")
+            )
             if broker.closed:
                 raise WorkerShutdown(0)
             if not (waiting := self._waiting()):
@@ -63,4 +65,4 @@ class MemoryTransport(virtual.Transport):
         self._deliver(message, queue)
 
     def _waiting(self) -> list[str]:
-        return [queue for queue in self._callbacks if self.broker.queues[queue]]
+        return [queue for queue in self._callbacks or () if self.broker.queues[queue]]

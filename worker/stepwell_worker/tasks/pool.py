@@ -21,7 +21,7 @@ class ThreadPool(BasePool):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         # Celery copies this into a global, which belongs to the host program.
-        self.task_join_will_block = _state.task_join_will_block()
+        self.task_join_will_block = _state.task_join_will_block()  # type: ignore[attr-defined]
         self._changed = threading.Condition()
         self._idle: list[SimpleQueue[tuple[Any, ...] | None]] = []
         self._busy = 0

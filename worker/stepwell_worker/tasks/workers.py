@@ -25,7 +25,8 @@ log = logging.getLogger("stepwell.worker")
 class _Controller(WorkController):
     def _shutdown(self, warm: bool = True) -> None:
         """Celery's own changes the default socket timeout of the whole process meanwhile."""
-        self.blueprint.stop(self, terminate=not warm)
+        if self.blueprint:
+            self.blueprint.stop(self, terminate=not warm)
 
 
 @contextmanager
@@ -72,7 +73,7 @@ def run_processes(
         if not shutdown.has_begun():
             log.info("worker.stopping")
         shutdown.begin()
-        state.should_stop = 0
+        state.should_stop = 0  # type: ignore[assignment]
         # Celery can wait for ever on a broker that is down. The children die with this process.
         timer = threading.Timer(shutdown.seconds_left() + 2, os._exit, (0,))
         timer.daemon = True

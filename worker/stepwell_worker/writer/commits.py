@@ -3,6 +3,7 @@
 import logging
 import time
 from dataclasses import dataclass
+from typing import cast
 
 from celery import Celery
 
@@ -66,7 +67,7 @@ class Commits:
         if not (requests or batch.lapsed or batch.probe or self._time_to_wake() == 0):
             return
         try:
-            commit: Commit = self._task.apply((batch,), throw=True).result
+            commit = cast("Commit", self._task.apply((batch,), throw=True).result)
         except DatabaseError as error:
             self._report(requests, error)
             return

@@ -1,0 +1,118 @@
+"""One suite for both buses."""
+
+import queue
+import threading
+
+import fakeredis
+import pytest
+
+from stepwell_store.bus import BusError, Presence
+from stepwell_store.messages import Receipt, Renew
+from stepwell_worker.bus.caller import Caller
+from stepwell_worker.bus.local import LocalBus
+from stepwell_worker.bus.redis import RedisBus, connect
+from stepwell_worker.writer.inbox import Inbox
+
+WRITER = Presence("store-1", "here")
+
+
+@pytest.fixture(params=["in-process", "fakeredis", "redis"])
+def bus(request, tmp_path):
+    if request.param == "in-process":
+        return LocalBus()
+    if request.param == "fakeredis":
+        return RedisBus(fakeredis.FakeRedis(server=fakeredis.FakeServer()), "test")
+    return RedisBus(connect(request.getfixturevalue("redis_server").url), tmp_path.name)
+
+
+def test_requests_arrive_in_order_on_their_own_lane(bus):
+    for request in (b"1", b"\x00\xff", b"3"):
+        bus.send("writes", request)
+    assert bus.receive("leases", 10, 100, 0) == []
+    assert bus.receive("writes", 10, 100, 1) == [b"1", b"\x00\xff", b"3"]
+
+
+def test_a_batch_is_bounded_by_count_and_by_bytes_and_loses_nothing(bus):
+    for number in range(10):
+        bus.send("writes", bytes([number]) * 100)
+    by_count, by_bytes = bus.receive("writes", 3, 10_000, 1), bus.receive("writes", 99, 150, 1)
+    assert len(by_count) == 3
+    assert 1 <= len(by_bytes) <= 3
+    rest = bus.receive("writes", 99, 10_000, 1)
+    assert [request[0] for request in by_count + by_bytes + rest] == list(range(10))
+
+
+def test_a_receiver_is_woken_by_a_request(bus):
+    threading.Timer(0.05, bus.send, ("queries", b"late")).start()
+    assert bus.receive("queries", 10, 100, 5) == [b"late"]
+
+
+def test_a_reply_reaches_only_its_address(bus):
+    got = queue.Queue()
+    stop = bus.listen("me", got.put)
+    bus.reply({"other": b"not mine", "me": b"mine"})
+    assert got.get(timeout=5) == b"mine"
+    assert got.empty()
+    stop()
+
+
+def test_a_commit_wakes_a_watcher(bus):
+    woken = threading.Event()
+    stop = bus.watch(woken.set)
+    bus.reply({}, committed=True)
+    assert woken.wait(5)
+    stop()
+
+
+def test_a_namespace_has_one_database_and_one_writer(bus):
+    assert (bus.writer(), bus.store_id()) == (None, None)
+    assert bus.register(WRITER) == bus.writer() == WRITER
+    assert bus.register(Presence("store-1", "copy")) == WRITER
+    bus.withdraw(Presence("store-1", "copy"))
+    assert bus.writer() == WRITER
+    bus.withdraw(WRITER)
+    assert bus.register(Presence("store-2", "here")).store_id == "store-1"
+    assert (bus.writer(), bus.store_id()) == (None, "store-1")
+
+
+def test_a_lost_request_is_sent_again(bus):
+    bus.register(WRITER)
+    caller, inbox, answers = Caller(bus), Inbox(bus, "leases"), queue.Queue()
+    call = threading.Thread(
+        target=lambda: answers.put(caller.call("leases", Renew(["t"]), lambda: False)), daemon=True
+    )
+    call.start()
+    (lost,) = inbox.take(5)
+    (copy,) = inbox.take(5)
+    assert copy == lost
+    inbox.answer([(copy, Receipt("heard"))])
+    assert answers.get(timeout=5) == Receipt("heard")
+    caller.close()
+
+
+def test_an_undecodable_request_is_dropped_and_its_sender_told(bus, caplog):
+    got = queue.Queue()
+    stop = bus.listen("me", got.put)
+    bus.send("writes", b"\x80not json")
+    bus.send("writes", b'{"id": "1", "reply_to": "me", "body": {"kind": "from_the_future"}}')
+    assert Inbox(bus, "writes").take(1) == []
+    assert b"request.invalid" in got.get(timeout=5)
+    assert caplog.messages.count("request.undecodable") == 2
+    stop()
+
+
+def test_redis_keys_are_namespaced_and_replies_expire():
+    client = fakeredis.FakeRedis(server=fakeredis.FakeServer())
+    bus = RedisBus(client, "ours")
+    bus.register(WRITER)
+    bus.send("writes", b"x")
+    bus.reply({"gone": b"x"})
+    assert all(key.startswith(b"ours:") for key in client.scan_iter())
+    assert client.ttl("ours:reply:gone") > 0
+
+
+def test_an_outage_is_a_bus_error():
+    server = fakeredis.FakeServer()
+    server.connected = False
+    with pytest.raises(BusError):
+        RedisBus(fakeredis.FakeRedis(server=server), "ours").send("writes", b"x")
