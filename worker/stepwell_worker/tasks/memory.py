@@ -49,11 +49,11 @@ class MemoryTransport(virtual.Transport):
         self._turn = 0
         super().__init__(client, **options)
 
-    def drain_events(self, connection: Any, **options: Any) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         broker = self.broker
         with broker.changed:
             broker.changed.wait_for(
-                lambda: broker.closed or self._waiting(), options.get("timeout")
+                lambda: broker.closed or self._waiting(), timeout
             )
             if broker.closed:
                 raise WorkerShutdown(0)
