@@ -44,7 +44,8 @@ class Deployment:
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.api = Api(self.url)
-        self.env = {"PYTHONUNBUFFERED": "1"} | (env or {})
+        # Without cached bytecode, every process would compile all of its dependencies again.
+        self.env = {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": ""} | (env or {})
         self.worker_flags = ["--concurrency", concurrency, *worker_flags]
         self.processes = {}
         self._launched = []

@@ -198,7 +198,7 @@ def explode(ctx: Context, how: str = "plainly") -> None:
     if how == "with half an emoji":
         raise ValueError("bad \ud83e")
     if how == "at great length":
-        raise ValueError("x" * 2**25)
+        raise ValueError("x" * 3 * 2**20)
     raise ValueError("the gasket blew")
 
 

@@ -1,0 +1,66 @@
+"""Stopping on request."""
+
+import signal
+
+import pytest
+
+from tests.support.steps import write
+
+# Longer than any test waits, so a run goes on only if its claim was handed back.
+LONG_LEASE = "[runs]\nlease_seconds = 300\n"
+
+
+@pytest.mark.parametrize(
+    ("number", "group"), [(signal.SIGTERM, False), (signal.SIGINT, True)], ids=["TERM", "Ctrl-C"]
+)
+def test_a_step_in_flight_finishes_and_the_rest_waits(deploy, broker, probe, number, group):
+    deployment = deploy(broker, settings=LONG_LEASE, concurrency=2).start()
+    api, role = deployment.api, deployment.worker_role
+    run = api.submit(probe.step("slow", seconds=1.5), probe.step("next"))
+    probe.wait_for("slow")
+
+    deployment.processes[role].signal(number, group=group)
+    assert deployment.processes[role].wait() == 0
+    assert "Traceback" not in deployment.log(role)
+    assert probe.labels() == ["slow"]
+
+    deployment.start(role)
+    api.completed(run)
+    assert probe.labels() == ["slow", "next"]
+    assert api.workspace(run).history() == [("slow.txt", 1), ("next.txt", 1)]
+    assert "step.retried" not in api.event_types(run)
+
+
+def test_a_stuck_tool_is_left_behind_after_the_grace_time(deploy, broker, probe):
+    flags = ["--grace", "0.5"]
+    deployment = deploy(broker, settings=LONG_LEASE, concurrency=2, worker_flags=flags).start()
+    api, role = deployment.api, deployment.worker_role
+    run = api.submit(probe.step("stuck", hold=True))
+    probe.wait_for("stuck")
+
+    assert deployment.stop(role) == 0
+    probe.wait_until_idle()
+
+    probe.release()
+    deployment.start(role)
+    api.completed(run)
+    assert api.workspace(run).history() == [("stuck.txt", 1)]
+
+
+def test_everything_is_there_after_a_stop_and_a_start(deploy, broker):
+    deployment = deploy(broker, concurrency=1).start()
+    api = deployment.api
+    script, fields = [write("a.txt", "kept")], {"threadId": api.thread(), "idempotencyKey": "k"}
+    run = api.run(*script, **fields)
+    before = api.events(run), api.workspace(run).whole()
+
+    for role in deployment.roles:  # the writer first: the others must not wait for it
+        assert deployment.stop(role) == 0
+        assert "Traceback" not in deployment.log(role)
+    deployment.start()
+
+    assert (api.events(run), api.workspace(run).whole()) == before
+    assert api.submit(*script, **fields) == run
+    later = api.run(*script, threadId=run["threadId"])
+    assert later["output"]["files"][0]["version"] == 2
+    assert api.events(later)[0]["position"] > before[0][-1]["position"]
