@@ -5,6 +5,8 @@ import logging
 import sys
 
 _LIBRARIES = ("celery", "kombu", "uvicorn", "httpx", "httpcore")
+_LONGEST_LINE = 8000
+_MOST_LINES = 500
 
 
 def printable(text: str) -> str:
@@ -26,7 +28,11 @@ class LineFormatter(logging.Formatter):
         lines = [" ".join(words)]
         if record.exc_info:
             lines += [f"    {line}" for line in self.formatException(record.exc_info).split("\n")]
-        return "\n".join(map(printable, lines))
+        return "\n".join(printable(_clipped(line)) for line in lines[:_MOST_LINES])
+
+
+def _clipped(line: str) -> str:
+    return line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}…"
 
 
 def _value(value: object) -> str:

@@ -30,7 +30,16 @@ def unified_diff(path: str, old: str | None, new: str | None) -> str:
     if not old and not new:
         span = f"0000000..{_EMPTY_BLOB}" if old is None else f"{_EMPTY_BLOB}..0000000"
         return "".join([*parts, f"index {span}\n"])
-    parts.append(f"--- {old_name}\n+++ {new_name}\n")
+    return "".join(parts) + _hunks(old_name, new_name, old, new)
+
+
+def version_diff(path: str, old: str, new: str) -> str:
+    """With no git header, so that a diff from nothing fits an empty file and an absent one."""
+    return "" if old == new else _hunks(_name("a", path), _name("b", path), old, new)
+
+
+def _hunks(old_name: str, new_name: str, old: str | None, new: str | None) -> str:
+    parts = [f"--- {old_name}\n+++ {new_name}\n"]
     old_lines, new_lines = _lines(old), _lines(new)
     for changes in _grouped(_changes(old_lines, new_lines)):
         parts.append(_hunk(changes, old_lines, new_lines))

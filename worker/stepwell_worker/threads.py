@@ -47,6 +47,6 @@ class Loop:
     def _report(self, error: Exception) -> None:
         fields = {"loop": self._thread.name, "error": error}
         if isinstance(error, BusError):
-            log.warning("broker.unavailable", extra={"fields": fields})
+            log.warning("broker.waiting", extra={"fields": fields})
         else:
             log.error("loop.failed", extra={"fields": fields}, exc_info=error)

@@ -127,8 +127,7 @@ async def diff(request: Request) -> Response:
         return latest.path, numbers, workspaces.texts_to_diff(db, *found)
 
     path, (old, new), texts = backend_of(request).read.now(sides)
-    is_same = (texts[0] or "") == (texts[1] or "")
-    text = "" if is_same else await asyncio.to_thread(diffs.unified_diff, path, *texts)
+    text = await asyncio.to_thread(diffs.version_diff, path, texts[0] or "", texts[1] or "")
     return responses.json({"path": path, "fromVersion": old, "toVersion": new, "diff": text})
 
 

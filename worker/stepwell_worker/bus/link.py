@@ -99,6 +99,6 @@ def namespace_taken() -> StepwellError:
     return StepwellError(
         "store.namespace_mismatch",
         "This namespace belongs to another database. Give --db the file that its writer uses, or "
-        "choose another --namespace. If that database is gone for good, delete the namespace's "
-        "keys from Redis.",
+        "choose another --namespace. If that database is gone for good, delete the key "
+        "NAMESPACE:store, and NAMESPACE:events, from Redis.",
     )

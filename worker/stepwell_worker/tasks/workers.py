@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from celery import signals
 from celery.worker import WorkController, state
@@ -23,6 +23,11 @@ log = logging.getLogger("stepwell.worker")
 
 
 class _Controller(WorkController):
+    def register_with_event_loop(self, hub: Any) -> None:
+        """Celery often misses a child's death, and by itself looks again only after 5 s."""
+        super().register_with_event_loop(hub)
+        hub.call_repeatedly(0.25, cast("Any", self.pool).maintain_pool)
+
     def _shutdown(self, warm: bool = True) -> None:
         """Celery's own changes the default socket timeout of the whole process meanwhile."""
         if self.blueprint:
