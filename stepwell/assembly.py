@@ -67,20 +67,29 @@ class Assembly:
         from stepwell_worker.writer.service import run_writer
 
         policy = Policy(self.settings.runs.lease_seconds, self.settings.artifacts.max_write_bytes)
-        return run_writer(self.options.database, policy, bus, app, self._fatal)
+        stream = None
+        if self.options.broker:
+            from stepwell_worker.bus.redis import connect
+            from stepwell_worker.writer.publisher import ResultStream
+
+            budget = self.settings.events.stream_bytes
+            stream = ResultStream(connect(self.options.broker), self.options.namespace, budget)
+        return run_writer(self.options.database, policy, bus, app, stream, self._fatal)
 
     @contextmanager
     def api(self, bus: Bus, listener: socket.socket) -> Iterator["Backend"]:
         from stepwell import http_server
         from stepwell_api.app import create_app
-        from stepwell_api.backend import Backend
+        from stepwell_api.backend import Backend, Policy
         from stepwell_api.reader import Reader
         from stepwell_worker.bus.link import Link
 
         with ExitStack() as stack:
             reader = stack.enter_context(closing(Reader(self.options.database)))
             link = stack.enter_context(closing(Link(bus, reader.store_id, self._fatal)))
-            backend = Backend(reader, link, self.settings.artifacts.max_write_bytes)
+            settings = self.settings
+            policy = Policy(settings.artifacts.max_write_bytes, settings.model is not None)
+            backend = Backend(reader, link, policy)
             stack.enter_context(http_server.serving(create_app(backend), listener))
             stack.callback(backend.changes.close)
             yield backend

@@ -71,6 +71,10 @@ class RunSettings(_Table):
     lease_seconds: float = Field(default=10.0, gt=0, le=86_400, allow_inf_nan=False)
 
 
+class EventSettings(_Table):
+    stream_bytes: int = Field(default=64 * limits.MIB, ge=limits.KIB)
+
+
 class ApiSettings(_Table):
     cors_origins: list[Annotated[str, AfterValidator(_origin)]] = []
 
@@ -89,6 +93,7 @@ class ProjectSettings(_Table):
     tools: list[Annotated[str, AfterValidator(_module)]] | None = None
     artifacts: ArtifactSettings = ArtifactSettings()
     runs: RunSettings = RunSettings()
+    events: EventSettings = EventSettings()
     api: ApiSettings = ApiSettings()
     model: ModelSettings | None = None
 

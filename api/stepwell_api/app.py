@@ -49,6 +49,10 @@ ENDPOINTS = [
     Endpoint("POST", "/v1/threads", threads.create),
     Endpoint("GET", "/v1/threads", threads.page),
     Endpoint("GET", "/v1/threads/{thread}", threads.get),
+    Endpoint("GET", "/v1/threads/{thread}/messages", threads.messages),
+    Endpoint("GET", "/v1/runs/{run}/events/stream", events.run_stream),
+    Endpoint("GET", "/v1/events", events.feed),
+    Endpoint("GET", "/v1/events/stream", events.store_stream),
     Endpoint("GET", "/health", health.health),
 ]
 

@@ -1,5 +1,7 @@
 """What the routes work with: reads, news of commits, and commands to the writer."""
 
+from dataclasses import dataclass
+
 from starlette.requests import Request
 
 from stepwell_api.changes import Changes
@@ -10,11 +12,19 @@ from stepwell_store.errors import StepwellError
 from stepwell_store.messages import Command, Failure, Receipt
 
 
+@dataclass(frozen=True)
+class Policy:
+    """The project's settings that the API enforces."""
+
+    max_write_bytes: int
+    has_model: bool
+
+
 class Backend:
-    def __init__(self, read: Reader, link: WriterLink, max_write_bytes: int) -> None:
+    def __init__(self, read: Reader, link: WriterLink, policy: Policy) -> None:
         self.read = read
         self.link = link
-        self.max_write_bytes = max_write_bytes
+        self.policy = policy
         self.changes = Changes(read, link)
 
     def problem(self) -> str | None:

@@ -36,7 +36,7 @@ class Changes:
         self._read = read
         self._link = link
         self._signals: defaultdict[Topic, set[Signal]] = defaultdict(set)
-        self._position = 0
+        self.position = 0
         self._is_due = False
         self._loop: asyncio.AbstractEventLoop | None = None
         self.closed = False
@@ -54,7 +54,7 @@ class Changes:
     def following(self, topic: Topic) -> Iterator[Signal]:
         """Read the present state inside the block: every later commit sets the signal."""
         if not self._signals:
-            self._position = self._read.now(database.last_position)
+            self.position = self._read.now(database.last_position)
         signal = Signal()
         self._signals[topic].add(signal)
         try:
@@ -86,11 +86,11 @@ class Changes:
                 signal.set()
 
     def _changed(self, db: database.Connection) -> list[Topic]:
-        after, self._position = self._position, database.last_position(db)
-        if after == self._position:
+        after, self.position = self.position, database.last_position(db)
+        if after == self.position:
             return []
         topics: list[Topic] = ["store"]
         if self._signals.keys() != {"store"}:
-            for run, has_ended in events.runs_changed(db, after, self._position):
+            for run, has_ended in events.runs_changed(db, after, self.position):
                 topics += [("events", run), ("end", run)] if has_ended else [("events", run)]
         return topics

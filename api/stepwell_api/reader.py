@@ -2,11 +2,11 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from stepwell_store import database
 from stepwell_store.database import Connection
@@ -23,6 +23,7 @@ class Reader:
         self._path = path
         self._local = threading.local()
         self._threads = ThreadPoolExecutor(8, "stepwell-read")
+        self._shared: dict[Hashable, asyncio.Future[Any]] = {}
 
     def now(
         self,
@@ -53,6 +54,13 @@ class Reader:
         """Read on another thread, so that other requests are answered meanwhile."""
         call = partial(self.now, read, *args, **kwargs)
         return await asyncio.get_running_loop().run_in_executor(self._threads, call)
+
+    async def shared(self, key: Hashable, read: Callable[[Connection], Result]) -> Result:
+        """Like `aside`, but callers who ask under one key at the same time share one read."""
+        if key not in self._shared:
+            task = self._shared[key] = asyncio.ensure_future(self.aside(read))
+            task.add_done_callback(lambda _: self._shared.pop(key))
+        return cast("Result", await asyncio.shield(self._shared[key]))
 
     def store_id(self) -> str:
         return self.now(database.store_id)

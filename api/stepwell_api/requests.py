@@ -81,6 +81,9 @@ Script: TypeAlias = Annotated[
 
 class RunRequest(Body):
     script: Script | None = None
+    message: Annotated[str, Field(pattern=r"\S")] | None = None
+    instructions: str | None = None
+    tools: list[Key] | None = Field(default=None, max_length=1000, fail_fast=True)
     thread_id: str | None = None
     metadata: Metadata | None = None
     priority: Literal["high", "normal", "low"] | None = None
@@ -88,8 +91,10 @@ class RunRequest(Body):
 
     @model_validator(mode="after")
     def _has_work(self) -> "RunRequest":
-        if self.script is None:
-            raise ValueError("a run needs a `script`")
+        if (self.script is None) == (self.message is None):
+            raise ValueError("a run needs either a `script` or a `message`")
+        if self.script and (self.instructions is not None or self.tools is not None):
+            raise ValueError("`instructions` and `tools` go with a `message`, not a `script`")
         return self
 
 

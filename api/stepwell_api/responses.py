@@ -15,6 +15,7 @@ JSON = "application/json"
 
 _STATUS = {
     "artifact.diff_unsupported_media_type": 415,
+    "events.cursor_ahead": 409,
     "request.idempotency_conflict": 409,
     "request.range_not_satisfiable": 416,
     "route.method_not_allowed": 405,

@@ -2,6 +2,7 @@
 
 import orjson
 
+from stepwell_api.backend import Policy
 from stepwell_api.requests import RunRequest, WriteStep
 from stepwell_store import clock, content, paths, rules
 from stepwell_store.codec import JsonObject
@@ -11,12 +12,18 @@ from stepwell_store.messages import Submission
 
 
 def prepare(
-    request: RunRequest, sent: JsonObject, header_key: str | None, max_write_bytes: int
+    request: RunRequest, sent: JsonObject, header_key: str | None, policy: Policy
 ) -> Submission:
+    if request.message is not None and not policy.has_model:
+        raise StepwellError(
+            "model.not_configured",
+            "A `message` needs a model. Add a [model] table to stepwell.toml and restart, or send "
+            "a `script`.",
+        )
     for index, step in enumerate(request.script or ()):
         if isinstance(step, WriteStep):
             try:
-                _check_writes(step, max_write_bytes)
+                _check_writes(step, policy.max_write_bytes)
             except StepwellError as error:
                 raise StepwellError(error.code, f"script[{index}]: {error.message}") from None
     if header_key and request.idempotency_key not in (None, header_key):

@@ -153,6 +153,10 @@ class Outcome:
     result: Json = None
     error: Failure | None = None
     writes: list[Write] = field(default_factory=list)
+    response: JsonObject | None = None
+    """The payload of a `model.response` event."""
+    message: JsonObject | None = None
+    """Joins the conversation if the step settles. Its key `native` is not shown to users."""
 
 
 @dataclass(frozen=True)
@@ -208,7 +212,14 @@ class ReadContent:
     kind: Literal["read_content"] = "read_content"
 
 
-Query: TypeAlias = ReadScript | LookUp | ListFiles | ReadContent
+@dataclass(frozen=True)
+class ReadConversation:
+    run_id: str
+    after: Number = 0
+    kind: Literal["read_conversation"] = "read_conversation"
+
+
+Query: TypeAlias = ReadScript | LookUp | ListFiles | ReadContent | ReadConversation
 Body: TypeAlias = Command | Claim | WriteEvent | Renew | Query
 
 
@@ -242,6 +253,17 @@ class ScriptPage:
     first: int
     steps: list[JsonObject]
     kind: Literal["script_page"] = "script_page"
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """Part of the conversation as of a run. Each message has its `runId` and `stepId`."""
+
+    messages: list[JsonObject]
+    next_after: int | None
+    request: JsonObject | None
+    """What was submitted for the run, with the first part."""
+    kind: Literal["conversation"] = "conversation"
 
 
 @dataclass(frozen=True)
@@ -279,7 +301,7 @@ class Fenced:
     kind: Literal["fenced"] = "fenced"
 
 
-Answer: TypeAlias = Receipt | Failure | Fenced | Grant | ScriptPage | Files
+Answer: TypeAlias = Receipt | Failure | Fenced | Grant | ScriptPage | Files | Conversation
 
 
 @dataclass(frozen=True)

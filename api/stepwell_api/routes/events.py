@@ -1,13 +1,29 @@
-"""A run's events."""
+"""Events: as lists and as streams, for one run and for the whole store."""
 
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from functools import partial
+from typing import NamedTuple
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from stepwell_api import parameters, responses
-from stepwell_api.backend import backend_of
+from stepwell_api import parameters, responses, sse
+from stepwell_api.backend import Backend, backend_of
+from stepwell_api.changes import Topic
+from stepwell_store import limits
+from stepwell_store.database import Connection
 from stepwell_store.read import events, runs
+
+_FEED_BYTES = 4 * limits.MIB
+_STREAM_BYTES = 128 * limits.KIB
+
+
+class _Chunk(NamedTuple):
+    data: bytes
+    after: int
+    is_last: bool
+    has_ended: bool
 
 
 async def of_run(request: Request) -> Response:
@@ -26,3 +42,82 @@ async def of_run(request: Request) -> Response:
         yield b"]"
 
     return responses.streamed_json(chunks())
+
+
+async def feed(request: Request) -> Response:
+    read, wanted = backend_of(request).read, _filter(request)
+    after, limit = parameters.integer(request, "after", 0), parameters.limit(request, 1000)
+    page = await read.aside(events.feed, after, limit, wanted, _FEED_BYTES)
+    while not (page.events or page.is_last):
+        page = await read.aside(events.feed, page.next_after, limit, wanted, _FEED_BYTES)
+    listed = b",".join(event.json for event in page.events)
+    body = b'{"events":[%b],"nextAfter":%d}' % (listed, page.next_after)
+    return Response(body, media_type=responses.JSON)
+
+
+async def run_stream(request: Request) -> Response:
+    backend, run_id = backend_of(request), request.path_params["run"]
+    head = backend.read.now(runs.head, run_id)
+    start, content = _resume_point(request), parameters.wants_content(request)
+    if head.ended and start >= head.sequence:
+        return Response(status_code=204)
+
+    def read(db: Connection, after: int) -> _Chunk:
+        now = runs.head(db, run_id)
+        page = events.of_run(db, run_id, after, now.sequence, content, _STREAM_BYTES)
+        after += len(page)
+        data = sse.frames([(event.sequence or 0, event.json) for event in page])
+        return _Chunk(data, after, after >= now.sequence, bool(now.ended))
+
+    return sse.EventStream(_follow(backend, ("events", head.id), content, read, start))
+
+
+async def store_stream(request: Request) -> Response:
+    backend, wanted, start = backend_of(request), _filter(request), _resume_point(request)
+    backend.read.now(events.check_cursor, start, wanted)
+
+    def read(db: Connection, after: int) -> _Chunk:
+        page = events.feed(db, after, 1000, wanted, _STREAM_BYTES)
+        data = sse.frames([(event.position, event.json) for event in page.events])
+        return _Chunk(data, page.next_after, page.is_last, has_ended=False)
+
+    return sse.EventStream(_follow(backend, "store", wanted, read, start))
+
+
+async def _follow(
+    backend: Backend, topic: Topic, variant: object, read: Callable[..., _Chunk], after: int
+) -> AsyncGenerator[bytes]:
+    changes, quiet_since = backend.changes, time.monotonic()
+    with changes.following(topic) as signal:
+        while not changes.closed:
+            # With the position in its key, a read that began before a commit is not joined after.
+            key = (topic, variant, after, changes.position)
+            data, after, is_last, has_ended = await backend.read.shared(
+                key, partial(read, after=after)
+            )
+            if data or time.monotonic() - quiet_since >= sse.HEARTBEAT_SECONDS:
+                yield data or sse.HEARTBEAT
+                quiet_since, data = time.monotonic(), b""
+            if is_last and has_ended:
+                return
+            if is_last:
+                await signal.wait(quiet_since + sse.HEARTBEAT_SECONDS - time.monotonic())
+
+
+def _resume_point(request: Request) -> int:
+    after = parameters.integer(request, "after", 0)
+    last_seen = request.headers.get("last-event-id")
+    return parameters.whole_number("Last-Event-ID", last_seen) if last_seen else after
+
+
+def _filter(request: Request) -> events.Filter:
+    query, types = request.query_params, None
+    if "types" in query:
+        types = frozenset(
+            name.strip().lower() for name in ",".join(query.getlist("types")).split(",")
+        )
+        for unknown in types.difference(events.TYPES):
+            raise parameters.invalid("types", unknown, f"a list of {', '.join(events.TYPES)}")
+    if query.get("threadId") == "":
+        raise parameters.invalid("threadId", "", "a thread's ID")
+    return events.Filter(types, query.get("threadId"), parameters.wants_content(request))

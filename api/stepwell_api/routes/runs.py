@@ -20,7 +20,7 @@ async def create(request: Request) -> Response:
 
     def prepare(sent: Json) -> Submission:
         run = bodies.validate(RunRequest, sent)
-        return submissions.prepare(run, sent, key, backend.max_write_bytes)
+        return submissions.prepare(run, sent, key, backend.policy)
 
     (run,) = await _submit(backend, [await bodies.read(request, prepare)])
     return responses.json(run, 202)
@@ -34,9 +34,7 @@ async def create_batch(request: Request) -> Response:
         for index, run in enumerate(bodies.validate(BatchRequest, sent).runs):
             own_key = None if run.idempotency_key or not key else f"{key}#{index}"
             try:
-                one = submissions.prepare(
-                    run, sent["runs"][index], own_key, backend.max_write_bytes
-                )
+                one = submissions.prepare(run, sent["runs"][index], own_key, backend.policy)
             except StepwellError as error:
                 raise StepwellError(error.code, f"runs[{index}]: {error.message}") from None
             prepared.append(one)

@@ -1,5 +1,6 @@
 """Creating and reading threads."""
 
+from collections.abc import AsyncIterator
 from functools import partial
 
 from starlette.requests import Request
@@ -8,9 +9,10 @@ from starlette.responses import Response
 from stepwell_api import bodies, parameters, responses
 from stepwell_api.backend import backend_of
 from stepwell_api.requests import ThreadRequest
-from stepwell_store import clock
+from stepwell_store import clock, codec
+from stepwell_store.database import Connection
 from stepwell_store.messages import CreateThread
-from stepwell_store.read import threads
+from stepwell_store.read import conversation, threads, workspaces
 
 
 async def create(request: Request) -> Response:
@@ -27,3 +29,25 @@ async def page(request: Request) -> Response:
     before, limit = parameters.cursor(request, parameters.LARGEST), parameters.limit(request)
     found, last = await backend_of(request).read.aside(threads.page, before, limit)
     return responses.json({"threads": found, "nextCursor": parameters.next_cursor(last)})
+
+
+async def messages(request: Request) -> Response:
+    read, thread_id = backend_of(request).read, request.path_params["thread"]
+    snapshot = read.now(workspaces.of_thread, thread_id).snapshot
+
+    def encoded(db: Connection, after: int) -> tuple[bytes, int | None]:
+        threads.workspace_of(db, thread_id)  # If it has been deleted since, break off.
+        found, rest = conversation.page(db, snapshot, after)
+        for message in found:
+            message.pop("native", None)
+        return codec.dumps(found)[1:-1], rest
+
+    async def chunks() -> AsyncIterator[bytes]:
+        chunk, after = await read.aside(encoded, 0)
+        yield b'{"messages":[' + chunk
+        while after is not None:
+            chunk, after = await read.aside(encoded, after)
+            yield b"," + chunk
+        yield b"]}"
+
+    return responses.streamed_json(chunks())

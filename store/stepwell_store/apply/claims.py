@@ -81,6 +81,8 @@ def _take(run: Run, token: str) -> None:
     )
     if run.started_at is None:
         run.emit("run.started", {})
+        if run.length is None:
+            run.say({"role": "user", "content": runs.request(batch.db, run.name)["message"]}, None)
         run.save()
 
 

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, fields
 
-from stepwell_store import clock
+from stepwell_store import clock, documents
 from stepwell_store.apply.batch import Batch
 from stepwell_store.codec import JsonObject
 from stepwell_store.database import one
+from stepwell_store.documents import Owner
 from stepwell_store.messages import Failure, step_id
 from stepwell_store.read.runs import run_not_found
 from stepwell_store.read.snapshots import Snapshot
@@ -63,6 +64,15 @@ class Run:
             self.workspace, self.id, self.sequence, kind, payload
         )
         return self.position
+
+    def say(self, message: JsonObject, step: int | None) -> None:
+        """Add to the conversation, at the position of the event just emitted."""
+        db = self.batch.db
+        stored = documents.pack(db, Owner.MESSAGE, self.position, message)
+        db.execute(
+            "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (self.position, self.workspace, self.name, step, self.batch.now, *stored),
+        )
 
     def save(self) -> None:
         """Write the cursor. It is in no index, so a step that keeps its claim touches none."""

@@ -51,14 +51,18 @@ def _record(run: Run, outcome: Outcome, event: WriteEvent) -> None:
     if outcome.tool_name is not None:
         ending = {"error": error.to_json()} if error else {"result": outcome.result}
         run.emit("tool.result", {"stepId": run.step_id, "toolName": outcome.tool_name} | ending)
+    if outcome.response is not None:
+        run.emit("model.response", {"stepId": run.step_id} | outcome.response)
+    if error and isinstance(event.then, Fail):
+        return  # A step that fails its run stays open, for a resume.
+    if outcome.message is not None:
+        run.say(outcome.message, run.step)
     if outcome.writes:
         versions.append(run, outcome.writes)
-    # A step that fails its run stays open, for a resume.
-    if not (error and isinstance(event.then, Fail)):
-        run.batch.db.execute(
-            "INSERT INTO steps VALUES (?, ?, ?, ?)", (run.id, run.step, run.attempt, event.token)
-        )
-        run.start_over(run.step + 1, 1)
+    run.batch.db.execute(
+        "INSERT INTO steps VALUES (?, ?, ?, ?)", (run.id, run.step, run.attempt, event.token)
+    )
+    run.start_over(run.step + 1, 1)
 
 
 def _proceed(run: Run, then: Then) -> None:

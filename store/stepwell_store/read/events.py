@@ -1,16 +1,24 @@
 """Events, in pages that are bounded by count and by bytes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from stepwell_store import clock, codec, documents, limits
 from stepwell_store.codec import JsonObject
-from stepwell_store.database import Connection, rows
+from stepwell_store.database import Connection, last_position, rows, scalar
 from stepwell_store.documents import Owner
+from stepwell_store.errors import StepwellError
 from stepwell_store.messages import step_id
-from stepwell_store.read import runs, snapshots, workspaces
+from stepwell_store.read import runs, snapshots, threads, workspaces
 
 PAGE_BYTES = limits.MIB
+TYPES = (
+    *("run.queued", "run.started", "run.resumed", "run.cancelled", "run.completed", "run.failed"),
+    *("tool.call", "tool.result", "step.retried", "model.response"),
+    *("artifact.file.written", "artifact.file.deleted", "workspace.forked", "workspace.deleted"),
+)
+_SCAN_ROWS = 10_000
 
 _SELECT = f"""SELECT e.position, e.sequence, e.type, e.created_at, e.refs, e.payload,
         r.name, w.name, w.is_thread, {snapshots.COLUMNS}
@@ -33,6 +41,67 @@ def of_run(
         ORDER BY e.sequence LIMIT 1000"""
     run = runs.head(db, run_id).id
     return _render(db, db.execute(sql, (run, after, through)), content, size)
+
+
+@dataclass(frozen=True)
+class Filter:
+    types: frozenset[str] | None = None
+    thread_id: str | None = None
+    content: bool = True
+
+
+class Page(NamedTuple):
+    events: list[Event]
+    next_after: int
+    """Past the last event when those that follow it were filtered out."""
+    is_last: bool
+
+
+def check_cursor(db: Connection, after: int, wanted: Filter) -> tuple[int, int | None]:
+    """The store's last position, and the workspace that the filter names."""
+    end = last_position(db)
+    if after > end:
+        raise StepwellError(
+            "events.cursor_ahead",
+            f"Position {after} is past this store's last, {end}. The cursor is from another "
+            "database, or from before a restore. Start again from a position that it has.",
+        )
+    thread = wanted.thread_id
+    return end, None if thread is None else threads.workspace_of(db, thread, or_deleted=True)
+
+
+def feed(db: Connection, after: int, limit: int, wanted: Filter, size: int = PAGE_BYTES) -> Page:
+    """Events of the whole store. With a filter on types, a page may be empty and not the last."""
+    end, workspace = check_cursor(db, after, wanted)
+    where, values = "e.position > ?", [after]
+    if workspace is not None:
+        where += " AND e.workspace = ?"
+        values.append(workspace)
+    through, types = end, ""
+    if wanted.types is not None:
+        edge = f"SELECT position FROM events e WHERE {where} ORDER BY position LIMIT 1 OFFSET ?"
+        through = scalar(db, edge, *values, _SCAN_ROWS) or end
+        types = f"AND e.type IN ({', '.join('?' * len(wanted.types))})"
+    sql = f"""{_SELECT} WHERE {where} AND e.position <= ? {types}
+        AND (w.deleted_at IS NULL OR e.type = 'workspace.deleted') ORDER BY e.position LIMIT ?"""
+    found = db.execute(sql, (*values, through, *(wanted.types or ()), limit))
+    events = _render(db, found, wanted.content, size)
+    if len(events) == limit or sum(len(event.json) for event in events) >= size:
+        through = events[-1].position
+    return Page(events, through, through == end)
+
+
+def sizes_backwards(db: Connection, through: int) -> Iterator[tuple[int, int]]:
+    """Each event's position and rough size as JSON, newest first, without reading any content."""
+    yield from db.execute(
+        """SELECT e.position, 400 + coalesce(octet_length(e.payload), 0)
+            + coalesce(iif(v.is_text, v.size, v.size * 4 / 3), 0)
+            + iif(e.refs, (SELECT sum(length(data)) FROM refs JOIN blobs ON blobs.id = refs.blob
+                WHERE kind = 1 AND owner = e.position), 0)
+        FROM events e LEFT JOIN versions v ON e.payload IS NULL AND v.position = e.position
+        WHERE e.position <= ? ORDER BY e.position DESC""",
+        (through,),
+    )
 
 
 def runs_changed(db: Connection, after: int, through: int) -> list[tuple[int, bool]]:

@@ -4,8 +4,18 @@ from stepwell_store import blobs, limits
 from stepwell_store.database import Connection
 from stepwell_store.errors import StepwellError
 from stepwell_store.globs import compile_glob
-from stepwell_store.messages import Answer, Files, ListFiles, LookUp, Query, ReadContent, ReadScript
-from stepwell_store.read import runs, workspaces
+from stepwell_store.messages import (
+    Answer,
+    Conversation,
+    Files,
+    ListFiles,
+    LookUp,
+    Query,
+    ReadContent,
+    ReadConversation,
+    ReadScript,
+)
+from stepwell_store.read import conversation, runs, workspaces
 
 
 def answer(db: Connection, query: Query) -> Answer:
@@ -15,6 +25,10 @@ def answer(db: Connection, query: Query) -> Answer:
             if page is None:
                 raise StepwellError("request.invalid", "The run has no such step.")
             return page
+        case ReadConversation():
+            snapshot = workspaces.of_run(db, query.run_id).snapshot
+            request = None if query.after else runs.request(db, query.run_id)
+            return Conversation(*conversation.page(db, snapshot, query.after), request)
         case LookUp():
             return _look_up(db, query)
         case ListFiles():

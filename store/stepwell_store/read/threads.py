@@ -16,9 +16,9 @@ def get(db: Connection, thread_id: str) -> JsonObject:
     return _to_json(*row[1:])
 
 
-def workspace_of(db: Connection, thread_id: str) -> int:
-    sql = "SELECT id FROM workspaces WHERE is_thread AND name = ? AND deleted_at IS NULL"
-    found: int | None = scalar(db, sql, thread_id)
+def workspace_of(db: Connection, thread_id: str, or_deleted: bool = False) -> int:
+    sql = "SELECT id FROM workspaces WHERE is_thread AND name = ? AND (? OR deleted_at IS NULL)"
+    found: int | None = scalar(db, sql, thread_id, or_deleted)
     if found is None:
         raise thread_not_found(thread_id)
     return found

@@ -145,6 +145,18 @@ CREATE TABLE events (
 CREATE UNIQUE INDEX events_by_run ON events (run, sequence);
 CREATE INDEX events_by_workspace ON events (workspace);
 
+-- A workspace's conversation. Like versions, messages are append-only and forks inherit them.
+CREATE TABLE messages (
+    position   INTEGER PRIMARY KEY,
+    workspace  INTEGER NOT NULL,
+    run_name   TEXT NOT NULL,
+    step       INTEGER,  -- null for the user's message
+    created_at INTEGER NOT NULL,
+    refs       INTEGER NOT NULL,
+    body       TEXT NOT NULL
+) STRICT;
+CREATE INDEX messages_in_order ON messages (workspace);
+
 -- Outcomes of commands, kept until their deadline so that a repeat changes nothing.
 CREATE TABLE commands (
     id       TEXT PRIMARY KEY,

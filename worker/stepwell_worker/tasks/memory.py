@@ -52,9 +52,7 @@ class MemoryTransport(virtual.Transport):
     def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         broker = self.broker
         with broker.changed:
-            broker.changed.wait_for(
-                lambda: broker.closed or self._waiting(), timeout
-            )
+            broker.changed.wait_for(lambda: broker.closed or self._waiting(), timeout)
             if broker.closed:
                 raise WorkerShutdown(0)
             if not (waiting := self._waiting()):

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import cast
 
@@ -40,12 +41,14 @@ class Commits:
         leases: Leases,
         dispatcher: Dispatcher,
         registration: Registration,
+        on_events: Callable[[], None],
     ) -> None:
         self._applier = applier
         self._inbox = inbox
         self._leases = leases
         self._dispatcher = dispatcher
         self._registration = registration
+        self._on_events = on_events
         self._swept_at = 0.0
 
         @app.task(name=APPLY_WRITES, shared=False, lazy=False, throws=(DatabaseError,))
@@ -78,6 +81,8 @@ class Commits:
         self._leases.update(effects.granted, effects.voided)
         if effects.backlog_changed or effects.claimed_queues:
             self._dispatcher.wake(effects.claimed_queues)
+        if commit.made_events:
+            self._on_events()
         self._inbox.answer(zip(requests, commit.answers, strict=True), commit.made_events)
 
     def _time_to_wake(self) -> float:

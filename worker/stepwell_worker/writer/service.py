@@ -20,6 +20,7 @@ from stepwell_worker.writer.commits import Commits
 from stepwell_worker.writer.dispatcher import Dispatcher
 from stepwell_worker.writer.inbox import Inbox
 from stepwell_worker.writer.leases import Leases
+from stepwell_worker.writer.publisher import Publisher, ResultStream
 from stepwell_worker.writer.registration import Registration
 
 log = logging.getLogger("stepwell.writer")
@@ -31,6 +32,7 @@ def run_writer(
     policy: Policy,
     bus: Bus,
     app: App,
+    stream: ResultStream | None,
     fatal: Callable[[StepwellError], None],
 ) -> Iterator[None]:
     """Serve the database for the length of the block. It waits for the bus in the background."""
@@ -40,12 +42,14 @@ def run_writer(
         if app.is_embedded:  # The workers that held these claims died with the last process.
             applier.apply([], backlog.live_claims(db))
         leases.update(backlog.live_claims(db))
-        readers = [stack.enter_context(closing(database.open_reader(path))) for _ in range(2)]
+        readers = [stack.enter_context(closing(database.open_reader(path))) for _ in range(3)]
         dispatcher = Dispatcher(readers[0], stack.enter_context(closing(CeleryQueues(app))))
         registration = Registration(bus, database.store_id(db), path)
         gate = _Gate(registration, fatal)
         writes, asked, renewals = Inbox(bus, "writes"), Inbox(bus, "queries"), Inbox(bus, "leases")
-        commits = Commits(app, applier, writes, leases, dispatcher, registration)
+        publisher = Publisher(readers[2], stream) if stream else None
+        published = publisher.wake if publisher else lambda: None
+        commits = Commits(app, applier, writes, leases, dispatcher, registration, published)
         with suppress(BusError):
             gate.renew()
         loops = [
@@ -55,6 +59,8 @@ def run_writer(
             Loop("queries", gate.guard(lambda: _serve_queries(asked, readers[1]))),
             Loop("leases", gate.guard(lambda: _serve_renewals(renewals, leases))),
         ]
+        if publisher:
+            loops.append(Loop("publisher", gate.guard(publisher.turn)))
         for loop in loops:
             loop.start()
         try:
@@ -63,6 +69,7 @@ def run_writer(
             for loop in loops:
                 loop.stop()
             dispatcher.wake()
+            published()
             with suppress(BusError):
                 for inbox in (writes, asked, renewals) if gate.is_open() else ():
                     inbox.nudge()
@@ -72,6 +79,8 @@ def run_writer(
                 registration.withdraw()
                 with suppress(BusError):
                     commits.drain(seconds=5)
+                    if publisher:
+                        publisher.publish()
 
 
 class _Gate:

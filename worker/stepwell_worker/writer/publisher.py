@@ -1,0 +1,110 @@
+"""Copying committed events to the Redis Stream, off the commit path."""
+
+import threading
+from collections import deque
+from typing import Any
+
+import redis
+
+from stepwell_store import database
+from stepwell_store.database import Connection
+from stepwell_store.read import events
+from stepwell_worker.bus.redis import as_bus_error
+
+# Appends only where the stream ends as expected, so there is neither a hole nor a repeat, whatever
+# crashed or was emptied in between. Gives the position that it ended at before.
+_APPEND = """
+local last = '0'
+if redis.call('EXISTS', KEYS[1]) == 1 then
+    local info = redis.call('XINFO', 'STREAM', KEYS[1])
+    for i = 1, #info, 2 do
+        if info[i] == 'last-generated-id' then last = string.match(info[i + 1], '^%d+') end
+    end
+end
+if last == ARGV[1] and #ARGV > 3 then
+    local previous = ARGV[2]
+    for i = 4, #ARGV, 2 do
+        redis.call('XADD', KEYS[1], ARGV[i] .. '-0', 'event', ARGV[i + 1], 'previous', previous)
+        previous = ARGV[i]
+    end
+    redis.call('XTRIM', KEYS[1], 'MINID', ARGV[3])
+end
+return last
+"""
+
+
+class ResultStream:
+    def __init__(self, client: redis.Redis, namespace: str, budget: int) -> None:
+        self._redis: Any = client
+        self._key = f"{namespace}:events"
+        self.budget = budget
+
+    def end(self) -> int:
+        return self.append(-1, 0, 0, [])
+
+    def append(self, end: int, previous: int, keep_from: int, page: list[events.Event]) -> int:
+        entries = [part for event in page for part in (event.position, event.json)]
+        with as_bus_error():
+            return int(self._redis.eval(_APPEND, 1, self._key, end, previous, keep_from, *entries))
+
+
+class Publisher:
+    def __init__(self, db: Connection, stream: ResultStream) -> None:
+        self._db = db
+        self._stream = stream
+        self._woken = threading.Event()
+        self.wake = self._woken.set
+        self._end = -1
+        self._previous = 0
+        self._kept: deque[tuple[int, int]] = deque()
+        self._kept_bytes = 0
+        self.wake()
+
+    def turn(self) -> None:
+        """Also once a second with no commit, to notice that Redis has been emptied."""
+        self._woken.wait(1)
+        self._woken.clear()
+        if not self.publish():
+            self.wake()
+
+    def publish(self) -> bool:
+        """Send one page. Gives whether the stream is now up to date."""
+        end, self._end = self._end, -1  # Unknown, if anything below fails.
+        if end < 0:
+            end = self._find_place()
+        size = min(self._stream.budget // 4, events.PAGE_BYTES)
+        with database.transaction(self._db):
+            page = events.feed(self._db, self._previous, 1000, events.Filter(), size)
+        if self._stream.append(end, self._previous, self._keep(page.events), page.events) != end:
+            return False
+        if page.events:
+            end = self._previous = page.events[-1].position
+        self._end = end
+        return page.is_last
+
+    def _find_place(self) -> int:
+        """Go on from the stream's end. An empty one is filled with as much as the budget keeps."""
+        end = self._previous = self._stream.end()
+        self._kept.clear()
+        self._kept_bytes = 0
+        with database.transaction(self._db):
+            through = end or database.last_position(self._db)
+            for position, size in events.sizes_backwards(self._db, through):
+                if self._kept and self._kept_bytes + size > self._stream.budget:
+                    self._previous = end or position
+                    break
+                self._kept.appendleft((position, size))
+                self._kept_bytes += size
+        if not end:
+            self._kept.clear()
+            self._kept_bytes = 0
+        return end
+
+    def _keep(self, page: list[events.Event]) -> int:
+        """The first position to keep once `page` is added. A page stays at least until the next."""
+        for event in page:
+            self._kept.append((event.position, len(event.json)))
+            self._kept_bytes += len(event.json)
+        while self._kept_bytes > self._stream.budget and len(self._kept) > max(len(page), 1):
+            self._kept_bytes -= self._kept.popleft()[1]
+        return self._kept[0][0] if self._kept else 0
