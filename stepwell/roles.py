@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import socket
 from contextlib import AbstractContextManager
 from queue import SimpleQueue
 
@@ -97,10 +98,11 @@ def _api_problem(options: Options) -> str | None:
 
 
 def _bus_problem(role: str, options: Options) -> str | None:
-    """A worker that is running needs only its broker. A writer must be registered there."""
-    presence = _Process(_with_broker(role, options)).parts.connect().writer()
+    bus = _Process(_with_broker(role, options)).parts.connect()
     if role == "worker":
-        return None
+        is_here = any(worker.host == socket.gethostname() for worker in bus.workers())
+        return None if is_here else "no worker on this host has been heard by the broker."
+    presence = bus.writer()
     return presence.problem if presence else "no writer is registered on the broker."
 
 

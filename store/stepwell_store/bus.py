@@ -25,6 +25,14 @@ class Presence:
     problem: str | None = None
 
 
+@dataclass(frozen=True)
+class Worker:
+    host: str
+    pid: int
+    queues: tuple[str, ...]
+    slots: int
+
+
 class Bus(Protocol):
     def send(self, lane: Lane, request: bytes) -> None: ...
 
@@ -49,6 +57,12 @@ class Bus(Protocol):
 
     def store_id(self) -> str | None:
         """The database that this namespace belongs to, whether or not its writer is up."""
+
+    def attend(self, worker: Worker, is_present: bool) -> None:
+        """Say, about once a second, that a worker is there; or once, that it has left."""
+
+    def workers(self) -> list[Worker]:
+        """For health checks and operators. Nothing in the protocol depends on it."""
 
     def close(self) -> None: ...
 

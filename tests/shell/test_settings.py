@@ -33,6 +33,7 @@ def test_a_project_without_the_file_has_the_defaults(tmp_path):
         "tools": None,
         "artifacts": {"access": "read-write", "max_write_bytes": 1048576, "extra_tools": []},
         "runs": {"lease_seconds": 10},
+        "events": {"stream_bytes": 64 * 2**20},
         "api": {"cors_origins": []},
         "model": None,
     }

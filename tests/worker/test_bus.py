@@ -6,7 +6,7 @@ import threading
 import fakeredis
 import pytest
 
-from stepwell_store.bus import BusError, Presence
+from stepwell_store.bus import BusError, Presence, Worker
 from stepwell_store.messages import Receipt, Renew
 from stepwell_worker.bus.caller import Caller
 from stepwell_worker.bus.local import LocalBus
@@ -116,3 +116,12 @@ def test_an_outage_is_a_bus_error():
     server.connected = False
     with pytest.raises(BusError):
         RedisBus(fakeredis.FakeRedis(server=server), "ours").send("writes", b"x")
+
+
+def test_workers_are_listed_until_they_leave(bus):
+    first, second = Worker("a", 1, ("default",), 4), Worker("b", 2, ("default", "gpu"), 1)
+    for worker in (first, second, first):
+        bus.attend(worker, is_present=True)
+    assert sorted(bus.workers(), key=repr) == [first, second]
+    bus.attend(first, is_present=False)
+    assert bus.workers() == [second]

@@ -5,7 +5,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import get_args
 
-from stepwell_store.bus import Lane, Presence, Stop
+from stepwell_store.bus import Lane, Presence, Stop, Worker
 
 
 class LocalBus:
@@ -13,6 +13,7 @@ class LocalBus:
         self._lanes: dict[Lane, SimpleQueue[bytes]] = {n: SimpleQueue() for n in get_args(Lane)}
         self._listeners: dict[str, Callable[[bytes], None]] = {}
         self._watchers: list[Callable[[], None]] = []
+        self._workers: set[Worker] = set()
         self._store_id: str | None = None
         self._writer: Presence | None = None
 
@@ -60,6 +61,12 @@ class LocalBus:
 
     def store_id(self) -> str | None:
         return self._store_id
+
+    def attend(self, worker: Worker, is_present: bool) -> None:
+        self._workers = self._workers | {worker} if is_present else self._workers - {worker}
+
+    def workers(self) -> list[Worker]:
+        return list(self._workers)
 
     def close(self) -> None:
         self._writer = None

@@ -8,11 +8,13 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from stepwell_store.bus import BusError, Lane, Presence, Stop
+from stepwell_store import codec
+from stepwell_store.bus import BusError, Lane, Presence, Stop, Worker
 from stepwell_worker.threads import Loop
 
 _REPLY_SECONDS = 60
 _PRESENCE_MILLISECONDS = 3000
+_ATTENDANCE_SECONDS = 5
 
 _TAKE = """
 local taken, size = {}, 0
@@ -35,6 +37,13 @@ if instance == ARGV[2] then
     redis.call('PEXPIRE', KEYS[2], ARGV[4])
 end
 return {store, instance}
+"""
+
+_ATTEND = """
+local now = tonumber(redis.call('TIME')[1])
+redis.call('ZADD', KEYS[1], now + ARGV[2], ARGV[1])
+redis.call('ZREMRANGEBYSCORE', KEYS[1], 0, now - 1)
+redis.call('EXPIRE', KEYS[1], ARGV[2])
 """
 
 _WITHDRAW = """
@@ -140,6 +149,22 @@ class RedisBus:
         with as_bus_error():
             found = self._redis.get(f"{self._prefix}store")
         return found.decode() if found else None
+
+    def attend(self, worker: Worker, is_present: bool) -> None:
+        key, member = f"{self._prefix}workers", codec.dumps(worker)
+        with as_bus_error():
+            if is_present:
+                self._redis.eval(_ATTEND, 1, key, member, _ATTENDANCE_SECONDS)
+            else:
+                self._redis.zrem(key, member)
+
+    def workers(self) -> list[Worker]:
+        with as_bus_error():
+            now = self._redis.time()[0]
+            found = self._redis.zrangebyscore(f"{self._prefix}workers", now, "+inf")
+        return [
+            Worker(**each | {"queues": tuple(each["queues"])}) for each in map(codec.loads, found)
+        ]
 
     def close(self) -> None:
         self._redis.close()

@@ -6,27 +6,31 @@ import signal
 import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, cast
 
 from celery import signals
 from celery.worker import WorkController, state
 
-from stepwell_store.bus import Bus
+from stepwell_store.bus import Bus, BusError, Worker
 from stepwell_worker.steps.runner import Runner, Toolkit
 from stepwell_worker.steps.shutdown import Shutdown
 from stepwell_worker.tasks.app import RUN_STEPS, App, celery_queue
 from stepwell_worker.tasks.pool import ThreadPool
+from stepwell_worker.threads import Loop
 
 log = logging.getLogger("stepwell.worker")
 
 
 class _Controller(WorkController):
+    attend: Callable[[], None]
+
     def register_with_event_loop(self, hub: Any) -> None:
         """Celery often misses a child's death, and by itself looks again only after 5 s."""
         super().register_with_event_loop(hub)
         hub.call_repeatedly(0.25, cast("Any", self.pool).maintain_pool)
+        hub.call_repeatedly(1, self.attend)
 
     def _shutdown(self, warm: bool = True) -> None:
         """Celery's own changes the default socket timeout of the whole process meanwhile."""
@@ -44,6 +48,8 @@ def run_threads(
     worker = _controller(app, queues, slots, ThreadPool, prefetch_multiplier=0, use_eventloop=False)
     thread = threading.Thread(target=worker.start, name="stepwell-consumer", daemon=True)
     thread.start()
+    attendance = Loop("attendance", lambda: _attend(bus, queues, slots, thread.is_alive()), pause=1)
+    attendance.start()
     try:
         yield
     finally:
@@ -51,6 +57,9 @@ def run_threads(
         if app.memory:
             app.memory.close()
         runner.close()
+        attendance.stop()
+        attendance.join(1)
+        _attend(bus, queues, slots, is_present=False)
         if app.memory:
             thread.join(5)
 
@@ -89,9 +98,17 @@ def run_processes(
     worker = _controller(app, queues, slots, "prefork")
     signal.signal(signal.SIGINT, stop)
     signal.signal(signal.SIGTERM, stop)
+    bus = connect()
+    worker.attend = lambda: _attend(bus, queues, slots)
     worker.start()
+    _attend(bus, queues, slots, is_present=False)
     if not shutdown.has_begun():
         raise SystemExit(1)
+
+
+def _attend(bus: Bus, queues: Sequence[str], slots: int, is_present: bool = True) -> None:
+    with suppress(BusError):  # Celery reports the outage.
+        bus.attend(Worker(socket.gethostname(), os.getpid(), tuple(queues), slots), is_present)
 
 
 def _keep_logging(**_: object) -> None:
