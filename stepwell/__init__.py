@@ -5,6 +5,19 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from stepwell import testing
+    from stepwell.client import (
+        AsyncClient,
+        Client,
+        Edit,
+        Event,
+        FileEntry,
+        Message,
+        Run,
+        RunError,
+        Thread,
+        Version,
+    )
+    from stepwell.embedded import local
     from stepwell_store.errors import StepwellError
     from stepwell_store.files import File, FileInfo
     from stepwell_worker.context import Context
@@ -13,17 +26,28 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Artifacts",
+    "AsyncClient",
+    "Client",
     "Context",
+    "Edit",
+    "Event",
     "File",
+    "FileEntry",
     "FileInfo",
+    "Message",
     "Retry",
+    "Run",
+    "RunError",
     "StepwellError",
+    "Thread",
     "ToolError",
+    "Version",
+    "local",
     "testing",
     "tool",
 ]
 
-# Imported on first use, so that the command line starts quickly.
+# Imported on first use, so that the command line starts quickly. The rest are the client's.
 _HOMES = {
     "Artifacts": "stepwell_worker.staging",
     "Context": "stepwell_worker.context",
@@ -32,6 +56,7 @@ _HOMES = {
     "Retry": "stepwell_worker.tools",
     "StepwellError": "stepwell_store.errors",
     "ToolError": "stepwell_worker.tools",
+    "local": "stepwell.embedded",
     "tool": "stepwell_worker.tools",
 }
 
@@ -40,6 +65,9 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name == "testing":
             return import_module("stepwell.testing")
-        if name not in _HOMES:
+        if name not in __all__:
             raise AttributeError(f"module 'stepwell' has no attribute {name!r}")
-        return getattr(import_module(_HOMES[name]), name)
+        return getattr(import_module(_HOMES.get(name, "stepwell.client")), name)
+
+    def __dir__() -> list[str]:
+        return __all__

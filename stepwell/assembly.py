@@ -1,7 +1,7 @@
 """Putting the API, the writer and the workers together. Each role imports only its own parts."""
 
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from stepwell_api.backend import Backend
     from stepwell_worker.steps.runner import Toolkit
     from stepwell_worker.tasks.app import App
+    from stepwell_worker.tools import Tool
 
 DEFAULT_THREADS = 32
 DEFAULT_PROCESSES = 8
@@ -23,7 +24,10 @@ DEFAULT_PROCESSES = 8
 class Assembly:
     """`fatal` is told, on any thread, of a fault that this process cannot go on with."""
 
-    def __init__(self, options: Options, fatal: Callable[[StepwellError], None]) -> None:
+    def __init__(
+        self, options: Options, fatal: Callable[[StepwellError], None], tools: Sequence["Tool"] = ()
+    ) -> None:
+        self._inline_tools = tools
         self.options = options
         self.settings = load_settings(options.project)
         self.shutdown = Shutdown(options.grace)
@@ -43,6 +47,7 @@ class Assembly:
         from stepwell_worker.steps.runner import Toolkit
 
         tools = load_tools(self.options.project, self.settings.tools)
+        tools += [tool for tool in self._inline_tools if tool not in tools]
         return Toolkit(Registry(tools, self.settings.artifacts.access))
 
     @contextmanager

@@ -1,0 +1,96 @@
+"""The two clients."""
+
+import os
+from typing import Self
+
+from stepwell.client.drivers import Asyncio, Blocking
+from stepwell.client.events import Events
+from stepwell.client.plans import Driver, Resource
+from stepwell.client.runs import Runs
+from stepwell.client.server import Server
+from stepwell.client.threads import Threads
+
+DEFAULT_URL = "http://127.0.0.1:8787"
+TIMEOUT = 30
+RETRIES = 6
+
+
+class _Root(Resource[Driver]):
+    def __init__(self, driver: Driver) -> None:
+        super().__init__(driver)
+        self.runs: Runs[Driver] = Runs(driver)
+        self.threads: Threads[Driver] = Threads(driver)
+        self.events: Events[Driver] = Events(driver)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._server.label!r})"
+
+
+class Client(_Root[Blocking]):
+    """A client of the Stepwell at `url`. Threads may share one.
+
+    `token` defaults to `STEPWELL_TOKEN`. A try fails after `timeout` seconds of silence, and a
+    request is repeated up to `retries` times after a broken connection or a 502, 503 or 504.
+    """
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        token: str | None = None,
+        timeout: float = TIMEOUT,
+        retries: int = RETRIES,
+    ) -> None:
+        super().__init__(Blocking(Server(url, _token(token), timeout, retries)))
+
+    @classmethod
+    def _of(cls, server: Server) -> Self:
+        client = cls.__new__(cls)
+        _Root.__init__(client, Blocking(server))
+        return client
+
+    def as_async(self) -> "AsyncClient":
+        """A new AsyncClient of the same Stepwell, to be closed by itself."""
+        return AsyncClient._of(self._server)
+
+    def close(self) -> None:
+        self._driver.http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(_Root[Asyncio]):
+    """`Client` for asyncio: await its methods, and use `async for` on its iterators."""
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        token: str | None = None,
+        timeout: float = TIMEOUT,
+        retries: int = RETRIES,
+    ) -> None:
+        super().__init__(Asyncio(Server(url, _token(token), timeout, retries)))
+
+    @classmethod
+    def _of(cls, server: Server) -> Self:
+        client = cls.__new__(cls)
+        _Root.__init__(client, Asyncio(server))
+        return client
+
+    async def close(self) -> None:
+        await self._driver.http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+def _token(given: str | None) -> str | None:
+    return os.environ.get("STEPWELL_TOKEN") if given is None else given

@@ -1,0 +1,46 @@
+"""`client.events`."""
+
+from collections.abc import Iterable
+
+from stepwell.client import exchanges
+from stepwell.client.plans import Driver, Emit, Items, Resource, iterate
+from stepwell.client.values import Event
+
+
+class Events(Resource[Driver]):
+    @iterate
+    def list(
+        self,
+        *,
+        after: int = 0,
+        types: Iterable[str] | None = None,
+        thread_id: str | None = None,
+        content: bool = True,
+    ) -> Items[Event]:
+        """The events of all runs past the position `after`, in order, until none is left."""
+        query = _filter(types, thread_id, content)
+        while True:
+            page = yield from exchanges.get(self._server, "/v1/events", query | {"after": after})
+            if not page["events"]:
+                return
+            for event in page["events"]:
+                yield Emit(Event.from_json(event))
+            after = page["nextAfter"]
+
+    @iterate
+    def follow(
+        self,
+        *,
+        after: int = 0,
+        types: Iterable[str] | None = None,
+        thread_id: str | None = None,
+        content: bool = True,
+    ) -> Items[Event]:
+        """As `list`, and then each new event as it is committed. It never ends by itself."""
+        query = _filter(types, thread_id, content)
+        return exchanges.follow(self._server, "/v1/events/stream", query, after)
+
+
+def _filter(types: Iterable[str] | None, thread_id: str | None, content: bool) -> dict[str, object]:
+    names = types if types is None or isinstance(types, str) else ",".join(types)
+    return {"types": names, "threadId": thread_id, "content": content}

@@ -1,0 +1,191 @@
+"""The plans that requests are made of: one answer, a paged list, a stream. All retry."""
+
+import random
+import time
+from collections.abc import Callable, Generator, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+import httpx
+
+from stepwell.client.plans import Effect, Emit, Items, NextFrame, Pause, Plan, Send
+from stepwell.client.server import Server
+from stepwell.client.values import Event
+from stepwell_store import codec
+from stepwell_store.codec import Json, JsonObject
+from stepwell_store.errors import StepwellError
+
+T = TypeVar("T")
+Query: TypeAlias = Mapping[str, object]
+
+_PASSING = (502, 503, 504)
+_LONGEST_PAUSE = 5
+_HEARTBEAT_SECONDS = 10
+
+
+def get(server: Server, path: str, query: Query | None = None, wait: float = 0) -> Plan[Json]:
+    send = Send("GET", path, _parameters(query or {}), extra_seconds=wait)
+    return _json(server, (yield from answer(server, send)))
+
+
+def change(
+    server: Server,
+    method: str,
+    path: str,
+    body: JsonObject | None = None,
+    if_repeated: Mapping[str, Callable[[StepwellError], Plan[Json]]] | None = None,
+) -> Plan[Json]:
+    """A request that must be safe to repeat.
+
+    A repeat may be refused just because an earlier try, whose answer was lost, had worked.
+    `if_repeated` maps the code of such a refusal to a plan that finds the lost answer.
+    """
+    tries = _Tries(server)
+    try:
+        response = yield from answer(server, Send(method, path, {}, _encoded(body or {})), tries)
+    except StepwellError as error:
+        if tries.may_have_worked and if_repeated and error.code in if_repeated:
+            return (yield from if_repeated[error.code](error))
+        raise
+    return _json(server, response) if response.content else None
+
+
+def pages(server: Server, path: str, query: Query, key: str, parse: Callable[..., T]) -> Items[T]:
+    cursor = None
+    while True:
+        page = yield from get(server, path, {**query, "cursor": cursor})
+        for item in page[key]:
+            yield Emit(parse(item))
+        if not (cursor := page["nextCursor"]):
+            return
+
+
+def whole(
+    server: Server, path: str, query: Query, key: str, parse: Callable[..., T]
+) -> Plan[list[T]]:
+    found: list[T] = []
+    cursor = None
+    while True:
+        page = yield from get(server, path, {**query, "cursor": cursor})
+        found += map(parse, page[key])
+        if not (cursor := page.get("nextCursor")):
+            return found
+
+
+def follow(server: Server, path: str, query: Query, after: int) -> Items[Event]:
+    """A stream's events, each once, until the server says that none is left."""
+    tries = _Tries(server)
+    while True:
+        parameters = _parameters({**query, "after": after})
+        send = Send("GET", path, parameters, stream=True, extra_seconds=2 * _HEARTBEAT_SECONDS)
+        if (yield from answer(server, send, tries)).status_code == 204:
+            return
+        opened = time.monotonic()
+        reached, cause = yield from _frames(after)
+        if reached != after or time.monotonic() - opened > 1:
+            after, tries = reached, _Tries(server)
+        else:
+            yield tries.pause_or_raise(_unreachable(server, cause))
+
+
+def _frames(after: int) -> Generator[Effect | Emit[Event], Any, tuple[int, str]]:
+    try:
+        while frame := (yield NextFrame()):
+            if frame.data:
+                yield Emit(Event.from_json(codec.loads(frame.data)))
+                after = int(frame.id)
+    except httpx.RequestError as error:
+        return after, _cause(error)
+    return after, "it closed the stream"
+
+
+class _Tries:
+    def __init__(self, server: Server) -> None:
+        self._allowed = server.retries
+        self._used = 0
+        self.may_have_worked = False
+
+    def pause_or_raise(self, error: StepwellError, retry_after: str = "") -> Pause:
+        if self._used >= self._allowed:
+            raise error from None
+        backoff = 0.1 * 2 ** min(self._used, 6) * random.uniform(0.75, 1)
+        self._used += 1
+        asked = float(retry_after) if retry_after.isdecimal() else 0
+        return Pause(min(max(backoff, asked), _LONGEST_PAUSE))
+
+
+def answer(server: Server, send: Send, tries: _Tries | None = None) -> Plan[httpx.Response]:
+    tries = tries or _Tries(server)
+    while True:
+        try:
+            response: httpx.Response = yield send
+        except httpx.RequestError as error:
+            unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            tries.may_have_worked |= not unsent
+            pause = tries.pause_or_raise(_unreachable(server, _cause(error)))
+        else:
+            if response.is_success:
+                return response
+            if response.status_code not in _PASSING:
+                raise _refusal(server, response)
+            tries.may_have_worked = True
+            retry_after = response.headers.get("retry-after", "")
+            pause = tries.pause_or_raise(_refusal(server, response), retry_after)
+        yield pause
+
+
+def _parameters(query: Query) -> dict[str, str]:
+    return {
+        name: value if isinstance(value, str) else _encoded(value).decode()
+        for name, value in query.items()
+        if value is not None
+    }
+
+
+def _encoded(value: Json) -> bytes:
+    try:
+        return codec.dumps(value)
+    except TypeError as error:
+        message = f"The request cannot be sent as JSON: {error}. Convert that value first."
+        raise StepwellError("request.invalid", message) from None
+
+
+def _json(server: Server, response: httpx.Response) -> Json:
+    try:
+        return codec.loads(response.content)
+    except ValueError:
+        raise _foreign(server, response) from None
+
+
+def _refusal(server: Server, response: httpx.Response) -> StepwellError:
+    match _loaded(response):
+        case {"error": {"code": str(code), "message": str(message)}}:
+            return StepwellError(code, message)
+    return _foreign(server, response)
+
+
+def _loaded(response: httpx.Response) -> Json:
+    try:
+        return codec.loads(response.content)
+    except ValueError:
+        return None
+
+
+def _foreign(server: Server, response: httpx.Response) -> StepwellError:
+    return StepwellError(
+        "client.bad_response",
+        f"{server.label} answered HTTP {response.status_code}, but not as Stepwell does. "
+        "Check the URL, and any proxy in front of it.",
+    )
+
+
+def _cause(error: httpx.RequestError) -> str:
+    return str(error).rstrip(".") or type(error).__name__
+
+
+def _unreachable(server: Server, cause: str) -> StepwellError:
+    advice = "Check the URL, and that `stepwell serve` or `stepwell api` is running there"
+    if server.socket_path:
+        advice = "Keep the client from stepwell.local() open while you use it"
+    return StepwellError(
+        "client.unreachable", f"Cannot reach Stepwell at {server.label}: {cause}. {advice}."
+    )

@@ -1,0 +1,99 @@
+"""`client.runs`."""
+
+import builtins
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from stepwell.client import exchanges, submissions
+from stepwell.client.plans import Driver, Items, Plan, Resource, call, iterate
+from stepwell.client.server import route
+from stepwell.client.values import Event, Priority, Run, Status
+from stepwell.client.workspaces import Workspace
+from stepwell_store.codec import Json
+from stepwell_store.errors import StepwellError
+
+
+class Runs(Resource[Driver]):
+    @call
+    def create(
+        self,
+        script: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        message: str | None = None,
+        thread_id: str | None = None,
+        instructions: str | None = None,
+        tools: Sequence[str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        priority: Priority | None = None,
+        idempotency_key: str | None = None,
+    ) -> Plan[Run]:
+        """Submit a script, or a message for the model. This returns once the run is on disk."""
+        work = {"script": script, "message": message, "instructions": instructions, "tools": tools}
+        place = {"thread_id": thread_id, "metadata": metadata, "priority": priority}
+        return submissions.submit(self._server, work | place | {"idempotency_key": idempotency_key})
+
+    @call
+    def create_batch(self, runs: Iterable[Mapping[str, Any]]) -> Plan[builtins.list[Run]]:
+        """Submit up to 1,000 runs, all or none. Each is a dict of `create`'s arguments."""
+        body = {"runs": [submissions.keyed(run) for run in runs]}
+        sent = yield from exchanges.change(self._server, "POST", "/v1/runs/batch", body)
+        return [Run.from_json(run) for run in sent["runs"]]
+
+    @call
+    def get(self, run_id: str) -> Plan[Run]:
+        """The run as it is now."""
+        return Run.from_json((yield from exchanges.get(self._server, route("run", run_id))))
+
+    @call
+    def wait(self, run_id: str, timeout: float | None = None) -> Plan[Run]:
+        """The run once it has ended, however it ended. Past `timeout`, raises `client.timeout`."""
+        return submissions.wait(self._server, run_id, timeout)
+
+    @iterate
+    def list(
+        self,
+        *,
+        status: Status | None = None,
+        thread_id: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        created_after: datetime | None = None,
+    ) -> Items[Run]:
+        """The runs that match every filter, newest first. A naive time is local time."""
+        query = {f"metadata.{key}": value for key, value in (metadata or {}).items()}
+        query = {key: "null" if value is None else value for key, value in query.items()}
+        query |= {"status": status, "threadId": thread_id}
+        if created_after:
+            query["createdAfter"] = created_after.astimezone().isoformat()
+        return exchanges.pages(self._server, "/v1/runs", query, "runs", Run.from_json)
+
+    @call
+    def cancel(self, run_id: str) -> Plan[Run]:
+        """Stop a run. Its committed steps stay, and a run that has ended is left as it is."""
+        path = f"{route('run', run_id)}/cancel"
+        return Run.from_json((yield from exchanges.change(self._server, "POST", path)))
+
+    @call
+    def resume(self, run_id: str) -> Plan[Run]:
+        """Queue a failed run again, at its failed step."""
+        server, path = self._server, route("run", run_id)
+
+        def resumed(refusal: StepwellError) -> Plan[Json]:
+            run = yield from exchanges.get(server, path)
+            if run["status"] in ("failed", "cancelled"):
+                raise refusal
+            return run
+
+        repeat = {"run.not_resumable": resumed}
+        sent = yield from exchanges.change(server, "POST", f"{path}/resume", None, repeat)
+        return Run.from_json(sent)
+
+    @iterate
+    def events(self, run_id: str, *, after: int = 0, content: bool = True) -> Items[Event]:
+        """The run's events past the sequence number `after`, as they happen, until it ends."""
+        path = f"{route('run', run_id)}/events/stream"
+        return exchanges.follow(self._server, path, {"content": content}, after)
+
+    def workspace(self, run_id: str) -> Workspace[Driver]:
+        """The files as of this run: what it found, and what it has written."""
+        return Workspace(self._driver, route("run", run_id))

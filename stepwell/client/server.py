@@ -1,0 +1,83 @@
+"""Where a Stepwell is, and how a request to it is addressed."""
+
+import re
+from dataclasses import dataclass, field
+from urllib.parse import quote
+
+import httpx
+
+from stepwell.client.plans import Send
+from stepwell_store.errors import StepwellError, quoted
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    token: str | None = field(repr=False)
+    timeout: float
+    retries: int
+    socket_path: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "url", _checked_url(self.url))
+        object.__setattr__(self, "token", (self.token or "").strip() or None)
+        if self.token and not re.fullmatch(r"[ -~]+", self.token):
+            raise _invalid("The token (STEPWELL_TOKEN) may hold only printable ASCII characters")
+        if not self.timeout > 0 or self.retries < 0:
+            raise _invalid("Give a timeout above 0, and 0 or more retries")
+
+    @property
+    def label(self) -> str:
+        return f"unix:{self.socket_path}" if self.socket_path else self.url
+
+    def request(self, send: Send) -> httpx.Request:
+        headers = {"Accept": "text/event-stream" if send.stream else "*/*"}
+        if self.token:
+            headers["Authorization"] = f"Bearer {self.token}"
+        if send.body is not None:
+            headers["Content-Type"] = "application/json"
+        # A quiet stream has a heartbeat every 10 s, which `extra_seconds` allows for.
+        timeout = httpx.Timeout(self.timeout, read=self.timeout + send.extra_seconds)
+        try:
+            return httpx.Request(
+                send.method,
+                self.url + send.path,
+                params=send.query,
+                headers=headers,
+                content=send.body,
+                extensions={"timeout": timeout.as_dict()},
+            )
+        except (httpx.InvalidURL, UnicodeError) as error:
+            raise StepwellError("request.invalid", f"This cannot be sent: {error}.") from None
+
+
+def segment(text: str) -> str:
+    """`text` as one segment of a URL's path. Dots are escaped, or `..` would be resolved."""
+    return quote(text, safe="", errors="surrogatepass").replace(".", "%2E")
+
+
+def route(kind: str, name: str) -> str:
+    """The path of a run or a thread. With a slash in it, an ID would reach another route."""
+    if not isinstance(name, str):
+        message = f"Give the {kind}'s ID, such as {kind}.id, not a {type(name).__name__}."
+        raise StepwellError("request.invalid", message)
+    if not name or "/" in name:
+        raise StepwellError(f"{kind}.not_found", f"There is no {kind} {quoted(name)}.")
+    return f"/v1/{kind}s/{segment(name)}"
+
+
+def _checked_url(url: str) -> str:
+    """A refusal never quotes it: it may hold a secret."""
+    try:
+        parsed = httpx.URL(url.strip())
+    except httpx.InvalidURL:
+        parsed = httpx.URL()
+    if parsed.scheme not in ("http", "https") or not parsed.host or (parsed.port or 0) > 65535:
+        raise _invalid("The server's URL must look like http://127.0.0.1:8787")
+    if parsed.userinfo or parsed.query or parsed.fragment:
+        raise _invalid("The server's URL takes no password, query or fragment. Use token=")
+    return str(parsed).rstrip("/")
+
+
+def _invalid(problem: str) -> StepwellError:
+    return StepwellError("config.invalid", f"{problem}.")

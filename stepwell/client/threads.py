@@ -1,0 +1,58 @@
+"""`client.threads`."""
+
+import builtins
+from collections.abc import Mapping
+from typing import Any
+
+from stepwell.client import exchanges
+from stepwell.client.plans import Driver, Items, Plan, Resource, call, iterate
+from stepwell.client.server import route
+from stepwell.client.values import Message, Thread
+from stepwell.client.workspaces import ThreadWorkspace
+from stepwell_store import clock, codec
+from stepwell_store.codec import Json, JsonObject
+from stepwell_store.errors import StepwellError
+
+
+class Threads(Resource[Driver]):
+    @call
+    def create(
+        self, id: str | None = None, *, metadata: Mapping[str, Any] | None = None
+    ) -> Plan[Thread]:
+        """Start a thread. An `id` of your own that has been used raises `thread.exists`."""
+        return self._create(id, {"metadata": metadata})
+
+    @call
+    def get(self, thread_id: str) -> Plan[Thread]:
+        """One thread."""
+        sent = yield from exchanges.get(self._server, route("thread", thread_id))
+        return Thread.from_json(sent)
+
+    @iterate
+    def list(self) -> Items[Thread]:
+        """All threads, newest first."""
+        return exchanges.pages(self._server, "/v1/threads", {}, "threads", Thread.from_json)
+
+    @call
+    def messages(self, thread_id: str) -> Plan[builtins.list[Message]]:
+        """The conversation of the thread's model runs, oldest first."""
+        path = f"{route('thread', thread_id)}/messages"
+        return exchanges.whole(self._server, path, {}, "messages", Message.from_json)
+
+    def workspace(self, thread_id: str) -> ThreadWorkspace[Driver]:
+        """The thread's present files."""
+        return ThreadWorkspace(self._driver, thread_id)
+
+    def _create(self, thread_id: str | None, request: JsonObject) -> Plan[Thread]:
+        """The ID is chosen here, so that a repeat finds the thread instead of making another."""
+        server, name = self._server, clock.new_id("thread") if thread_id is None else thread_id
+
+        def created(refusal: StepwellError) -> Plan[Json]:
+            thread = yield from exchanges.get(server, route("thread", name))
+            if (thread["metadata"] or {}) != codec.loads(codec.dumps(request["metadata"] or {})):
+                raise refusal
+            return thread
+
+        body, repeat = request | {"id": name}, {"thread.exists": created}
+        sent = yield from exchanges.change(server, "POST", "/v1/threads", body, repeat)
+        return Thread.from_json(sent)

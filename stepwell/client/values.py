@@ -1,0 +1,157 @@
+"""What the clients give back. Fields that a newer server adds are ignored."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from functools import cache
+from typing import Any, Literal, Self, TypeAlias
+
+from stepwell_store import codec
+from stepwell_store.codec import Json, JsonObject
+from stepwell_store.errors import StepwellError
+
+Status: TypeAlias = Literal["queued", "running", "completed", "failed", "cancelled"]
+Priority: TypeAlias = Literal["high", "normal", "low"]
+
+
+def camel(name: str) -> str:
+    return re.sub(r"_([a-z])", lambda match: match[1].upper(), name)
+
+
+def decoded(value: Json) -> Json:
+    """`value` with bytes in place of tagged base64, at any depth."""
+    if isinstance(value, list):
+        return [decoded(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if codec.is_tagged(value):
+        with suppress(ValueError):  # A user's own object that only looks like a tag stays as it is.
+            return codec.untag(value)
+    return {key: decoded(item) for key, item in value.items()}
+
+
+@cache
+def _keys(kind: Any) -> dict[str, str]:
+    return {each.name: each.metadata.get("key") or camel(each.name) for each in fields(kind)}
+
+
+class Value:
+    """A dataclass whose fields are the API's, in snake_case."""
+
+    @classmethod
+    def from_json(cls, sent: JsonObject) -> Self:
+        keys = _keys(cls)  # type: ignore[arg-type]
+        return cls(**{name: _converted(name, sent.get(key)) for name, key in keys.items()})
+
+
+def _converted(name: str, value: Json) -> Any:
+    if name == "metadata":
+        return {key: decoded(item) for key, item in (value or {}).items()}
+    if value is None:
+        return None
+    if name == "timestamp" or name.endswith("_at"):
+        return datetime.fromisoformat(value)
+    return RunError.from_json(value) if name == "error" else decoded(value)
+
+
+@dataclass(frozen=True)
+class RunError(Value):
+    code: str
+    message: str
+    step_id: str | None
+
+
+@dataclass(frozen=True)
+class Run(Value):
+    """A run as it was when this was fetched."""
+
+    id: str = field(metadata={"key": "runId"})
+    thread_id: str | None
+    status: Status
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+    output: Any
+    error: RunError | None
+    priority: Priority
+    metadata: JsonObject
+
+    @property
+    def has_ended(self) -> bool:
+        return self.ended_at is not None
+
+    def result(self) -> Any:
+        """The output of a completed run. Otherwise this raises, with a failed run's own error."""
+        if self.error:
+            raise StepwellError(self.error.code, self.error.message)
+        if self.status == "cancelled":
+            raise StepwellError("run.cancelled", f"The run {self.id} was cancelled.")
+        if not self.has_ended:
+            message = f"The run {self.id} was {self.status}. Use the Run that runs.wait() gives."
+            raise StepwellError("run.unfinished", message)
+        return self.output
+
+
+@dataclass(frozen=True)
+class Thread(Value):
+    id: str
+    created_at: datetime
+    metadata: JsonObject
+
+
+@dataclass(frozen=True)
+class Event(Value):
+    """`payload` keeps the API's camelCase keys, since they differ from type to type."""
+
+    id: str
+    type: str
+    run_id: str | None
+    thread_id: str | None
+    workspace_id: str
+    sequence: int | None
+    position: int
+    timestamp: datetime
+    payload: JsonObject
+    schema_version: int
+
+
+@dataclass(frozen=True)
+class FileEntry(Value):
+    """A file in a listing."""
+
+    path: str
+    version: int
+    mime_type: str
+    size_bytes: int
+
+
+@dataclass(frozen=True)
+class Version(FileEntry):
+    """One write in a workspace's history."""
+
+    content_hash: str
+    run_id: str
+    step_id: str
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class Edit(Value):
+    path: str
+    version: int
+    replacement_count: int
+
+
+@dataclass(frozen=True)
+class Message(Value):
+    """One message of a thread's conversation. What does not apply to its role is None."""
+
+    role: str
+    content: Any
+    tool_calls: list[JsonObject] | None
+    tool_call_id: str | None
+    tool_name: str | None
+    run_id: str
+    step_id: str | None
+    created_at: datetime
