@@ -28,7 +28,7 @@ bench: .venv/.product
 
 # Keeps the pinned versions that still fit; `make pins ARGS=--upgrade` takes the newest.
 pins: .venv/.dev
-	$(BIN)/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 \
+	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file $(PINS) $(ARGS)
 
 $(BIN)/pip:

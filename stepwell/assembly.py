@@ -43,12 +43,14 @@ class Assembly:
         return RedisBus(connect(self.options.broker), self.options.namespace)
 
     def toolkit(self) -> "Toolkit":
+        from stepwell_worker.model.turn import ModelConfig
         from stepwell_worker.registry import Registry, load_tools
         from stepwell_worker.steps.runner import Toolkit
 
         tools = load_tools(self.options.project, self.settings.tools)
         tools += [tool for tool in self._inline_tools if tool not in tools]
-        return Toolkit(Registry(tools, self.settings.artifacts.access))
+        model = ModelConfig(**self.settings.model.model_dump()) if self.settings.model else None
+        return Toolkit(Registry(tools, self.settings.artifacts.access), model)
 
     @contextmanager
     def everything(self, listener: socket.socket) -> Iterator[None]:

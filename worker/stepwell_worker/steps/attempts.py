@@ -16,6 +16,14 @@ _FIRST_BACK_OFF_SECONDS = 0.5
 _LAST_BACK_OFF_SECONDS = 60
 
 
+class Transient(StepwellError):
+    """Uses up a retry, after `delay` seconds if that is given. With none left, it is the error."""
+
+    def __init__(self, code: str, message: str, delay: float | None = None) -> None:
+        super().__init__(code, message)
+        self.delay = delay
+
+
 def judge(error: BaseException, step: Step, ctx: Context, failures: int) -> Failure | TryAgain:
     """`failures` is how many of the step's retries have been used."""
     fields = {
@@ -24,6 +32,9 @@ def judge(error: BaseException, step: Step, ctx: Context, failures: int) -> Fail
         "tool": step.tool_name,
         "attempt": ctx.attempt,
     }
+    if isinstance(error, Transient) and failures < step.retries:
+        delay = back_off(failures) if error.delay is None else error.delay
+        return TryAgain(Failure.of(error), delay, uses_retry=True)
     if isinstance(error, StepwellError):
         return Failure.of(error)
     if isinstance(error, Retry):

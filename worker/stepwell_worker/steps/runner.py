@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from stepwell_store.bus import Bus
 from stepwell_store.messages import Claim, Files, Grant
 from stepwell_worker.bus.caller import Caller
+from stepwell_worker.model.plan import ModelPlan, read_conversation
+from stepwell_worker.model.turn import ModelConfig
 from stepwell_worker.registry import Registry
 from stepwell_worker.steps.claim import ClaimLost, HeldClaim, Renewer
 from stepwell_worker.steps.execution import Executor
+from stepwell_worker.steps.plan import Plan
 from stepwell_worker.steps.script import ScriptPlan
 from stepwell_worker.steps.session import Session
 from stepwell_worker.steps.shutdown import Shutdown
@@ -24,6 +27,7 @@ class Toolkit:
     """What a project gives its workers."""
 
     registry: Registry
+    model: ModelConfig | None = None
 
 
 class Runner:
@@ -69,9 +73,14 @@ class Runner:
             view = View(
                 grant.run_id, grant.file_count, grant.entries, lambda q: claim.ask(q, Files)
             )
-            plan = ScriptPlan(claim, self._toolkit.registry, view)
-            Session(claim, plan, view, self._executor).run()
+            Session(claim, self._plan(claim, view), view, self._executor).run()
         except ClaimLost:
             log.info("claim.void", extra={"fields": {"run": grant.run_id}})
         finally:
             self._renewer.remove(claim)
+
+    def _plan(self, claim: HeldClaim, view: View) -> Plan:
+        toolkit = self._toolkit
+        if claim.grant.length is None:
+            return ModelPlan(toolkit.model, toolkit.registry, *read_conversation(claim))
+        return ScriptPlan(claim, toolkit.registry, view)

@@ -1,0 +1,1 @@
+"""Runs that a model drives. Only `provider`, `history`, `replies` and `faults` need the extra."""

@@ -1,0 +1,49 @@
+"""Which of a provider's errors are worth another attempt, and how they are worded."""
+
+from pydantic_ai import exceptions as known
+
+from stepwell_store.errors import StepwellError
+from stepwell_worker.model.turn import KEY_VARIABLES, ModelConfig
+from stepwell_worker.steps.attempts import Transient
+
+_LONGEST_WAIT_SECONDS = 3600
+_DETAIL_CHARACTERS = 1500
+_PASSING = (
+    known.ModelRateLimitError,
+    known.ModelUnavailableError,
+    known.ModelServerError,
+    known.ModelConnectionError,
+    known.ModelRequestTimeout,
+    known.ModelEmptyResponseError,
+)
+
+
+def classify(error: Exception, config: ModelConfig) -> StepwellError:
+    status = error.status_code if isinstance(error, known.ModelHTTPError) else 0
+    detail = config.scrub(f"{error}" or type(error).__name__)[:_DETAIL_CHARACTERS]
+    if isinstance(error, known.ModelContextWindowExceededError):
+        return StepwellError(
+            "model.context_exceeded",
+            f"The conversation is too long for {config.identity}. Start a new thread, or use a "
+            f"model with a larger context. ({detail})",
+        )
+    if status == 401 or isinstance(error, known.ModelAuthenticationError):
+        # The answer to a bad key often quotes a part of it, which no search would find.
+        return StepwellError(
+            "model.failed",
+            f"{config.identity} refused the key (HTTP {status}). Check "
+            f"{KEY_VARIABLES[config.provider][0]} in the worker's environment, and its rights.",
+        )
+    is_passing = isinstance(error, _PASSING) or status in (408, 409, 429) or status >= 500
+    if is_passing and not isinstance(error, known.ModelQuotaExceededError):
+        asked = error.retry_after if isinstance(error, known.ModelAPIError) else None
+        return Transient(
+            "model.failed",
+            f"{config.identity} is not answering; resume the run if this lasts. ({detail})",
+            min(asked, _LONGEST_WAIT_SECONDS) if asked is not None and asked >= 0 else None,
+        )
+    return StepwellError(
+        "model.failed",
+        f"The request to {config.identity} failed. Check [model] in stepwell.toml and the "
+        f"provider's account, then resume the run. ({detail})",
+    )
