@@ -1,1 +1,1 @@
-"""Runs that a model drives. Only `provider`, `history`, `replies` and `faults` need the extra."""
+"""Runs that a model drives. Only `plan` and `turn` can be imported without the extra."""

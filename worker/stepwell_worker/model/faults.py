@@ -21,6 +21,7 @@ _PASSING = (
 def classify(error: Exception, config: ModelConfig) -> StepwellError:
     status = error.status_code if isinstance(error, known.ModelHTTPError) else 0
     detail = config.scrub(f"{error}" or type(error).__name__)[:_DETAIL_CHARACTERS]
+    detail = detail.replace("Use `OpenAIResponsesModel` instead", "Choose another model")
     if isinstance(error, known.ModelContextWindowExceededError):
         return StepwellError(
             "model.context_exceeded",

@@ -17,6 +17,8 @@ from stepwell_worker.steps.execution import Abandoned
 
 TIMEOUT_SECONDS = 600
 _CHECK_SECONDS = 0.1
+# Marks the OpenAI models that take tools over Chat Completions only with reasoning off.
+_TOOLS_OR_REASONING = "openai_chat_function_tools_require_reasoning_off"
 
 
 def request(config: ModelConfig, prompt: Prompt, is_cancelled: Callable[[], bool]) -> Outcome:
@@ -42,6 +44,8 @@ async def _send(
 ) -> ModelResponse | None:
     # Only the step retries: it frees the worker meanwhile, and records each attempt.
     settings = ModelSettings(max_retries=0, request_timeout=TIMEOUT_SECONDS)
+    if parameters.function_tools and model.profile.get(_TOOLS_OR_REASONING):
+        settings["thinking"] = False
     async with model:
         task = asyncio.create_task(
             direct.model_request(
@@ -87,7 +91,8 @@ def _model(config: ModelConfig, key: str) -> Model[Any]:
         from pydantic_ai.providers.google import GoogleProvider
 
         return GoogleModel(name, provider=GoogleProvider(api_key=key, base_url=url))
-    from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    return OpenAIChatModel(name, provider=OpenAIProvider(api_key=key, base_url=url))
+    from stepwell_worker.model.openai_chat import CompatibleChatModel
+
+    return CompatibleChatModel(name, provider=OpenAIProvider(api_key=key, base_url=url))

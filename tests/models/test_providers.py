@@ -1,0 +1,285 @@
+"""Each provider's real SDK, under an embedded Stepwell."""
+
+import json
+import threading
+
+import pytest
+
+import stepwell
+from tests.support.providers import KEY, PROVIDERS, Fault, Provider, Reply
+from tests.support.providers_wire import FORMATS, SIGNATURE
+from tests.support.waiting import wait_for
+
+TOOLS = '''
+import time
+from stepwell import Context, tool
+
+@tool
+def chart() -> dict:
+    """Draw a chart."""
+    return {"png": b"\\xff" * 30_000, "notes": "n" * 500_000}
+
+@tool
+def stall(ctx: Context) -> None:
+    while not ctx.cancelled:
+        time.sleep(0.01)
+'''
+NOW = {"Retry-After": "0"}
+
+
+def write(path, content, *call_id):
+    return ("write_file", {"path": path, "content": content}, *call_id)
+
+
+def edit(old, new):
+    return ("edit_file", {"path": "a.txt", "old": old, "new": new})
+
+
+class Agent:
+    def __init__(self, client, server, provider):
+        self.client, self.server, self.provider = client, server, provider
+        self.thread = client.threads.create().id
+
+    def submit(self, *replies, **fields):
+        self.server.will(*replies)
+        self.run = self.client.runs.create(message="Go on.", thread_id=self.thread, **fields)
+
+    def say(self, *replies, **fields):
+        self.submit(*replies, **fields)
+        return self.client.runs.wait(self.run.id)
+
+    def payloads(self, kind):
+        return [e.payload for e in self.client.runs.events(self.run.id) if e.type == kind]
+
+    def codes(self):
+        return [each.get("error", {}).get("code") for each in self.payloads("tool.result")]
+
+    def files(self):
+        workspace = self.client.threads.workspace(self.thread)
+        return {f.path: (workspace.read(f.path).text, f.version) for f in workspace.list()}
+
+    def sent(self):
+        return json.dumps(self.server.requests[-1])
+
+
+@pytest.fixture(scope="module")
+def clients(tmp_path_factory, server):
+    opened = {}
+
+    def client(provider):
+        if provider not in opened:
+            project = tmp_path_factory.mktemp(provider)
+            more = 'instructions = "Be brief."\nmax_turns_per_run = 3'
+            (project / "stepwell.toml").write_text(server.settings(provider, more))
+            (project / "tools.py").write_text(TOOLS)
+            opened[provider] = stepwell.local(project)
+        return opened[provider]
+
+    yield client
+    for each in opened.values():
+        each.close()
+
+
+@pytest.fixture(params=PROVIDERS)
+def agent(request, clients, server):
+    return Agent(clients(request.param), server, request.param)
+
+
+@pytest.fixture
+def openai(clients, server):
+    return Agent(clients("openai"), server, "openai")
+
+
+def test_the_edits_of_one_turn_build_on_each_other(agent):
+    run = agent.say(
+        Reply("Writing.", [write("a.txt", "p=1 q=1")], thought="Let me think."),
+        Reply(calls=[edit("p=1", "p=2"), edit("q=1", "q=2")]),
+        Reply("Done."),
+        instructions="Use French.",
+    )
+    assert (run.status, run.output) == ("completed", "Done."), run
+    assert agent.files() == {"a.txt": ("p=2 q=2", 3)}
+    usages = [each["usage"] for each in agent.payloads("model.response")]
+    assert [(each["inputTokens"], each["outputTokens"]) for each in usages] == [(11, 7)] * 3
+    assert "Be brief.\\n\\nUse French." in agent.sent()
+    assert KEY in str(agent.server.headers[0])
+
+
+def test_reasoning_goes_back_unchanged_from_the_store(agent):
+    agent.say(Reply(calls=[write("a.txt", "a")], thought="Let me think."), Reply("Done."))
+    agent.say(Reply("Again."))
+    request = agent.server.requests[0]
+    if agent.provider == "anthropic":
+        assert request["messages"][1]["content"][:2] == [
+            {"type": "thinking", "thinking": "Let me think.", "signature": SIGNATURE},
+            {"type": "redacted_thinking", "data": "opaque"},
+        ]
+    elif agent.provider == "google":
+        assert request["contents"][1]["parts"][-1]["thoughtSignature"] == SIGNATURE
+    else:
+        assert request["messages"][2]["reasoning_content"] == "Let me think."
+
+
+def test_errors_go_back_to_the_model(agent):
+    calls = [("no such.tool", {}), ("write_file", {}), edit("a", "b"), ("stall", {})]
+    run = agent.say(Reply(calls=calls), Reply("Sorry."), tools=["write_file", "edit_file"])
+    assert run.output == "Sorry.", run
+    codes = ["tool.not_found", "tool.invalid_arguments", "artifact.not_found", "tool.not_found"]
+    assert agent.codes() == codes
+    assert all(code in agent.sent() for code in codes)
+    assert FORMATS[agent.provider].tools(agent.server.requests[0]) == ["write_file", "edit_file"]
+
+
+def test_a_reply_cut_off_executes_nothing_and_is_no_answer(agent):
+    cut = Reply(calls=[write("a.txt", "hal")], ending="length")
+    run = agent.say(cut, Reply("The first hal", ending="length"))
+    assert (run.error.code, agent.files()) == ("model.failed", {})
+    assert "token limit" in run.error.message and "token limit" in agent.sent()
+    assert agent.payloads("model.response")[-1]["content"] == "The first hal"
+    agent.server.will(Reply("Short."))
+    agent.client.runs.resume(run.id)
+    assert agent.client.runs.wait(run.id).output == "Short."
+
+
+def test_a_refusal_fails_the_run_and_not_the_thread(agent):
+    run = agent.say(Reply("I cannot.", ending="refusal"))
+    assert run.error.code == "model.failed" and "refused to answer" in run.error.message
+    assert agent.say(Reply("Yes.")).output == "Yes."
+
+
+def test_an_empty_reply_is_asked_again_unless_it_follows_a_result(agent):
+    run = agent.say(Reply(), Reply(calls=[write("a.txt", "a")]), Reply())
+    assert (run.status, run.output, len(agent.payloads("step.retried"))) == ("completed", "", 1)
+    assert agent.say(Reply("Yes.")).output == "Yes."
+
+
+def test_passing_faults_are_retried_by_one_layer(agent):
+    run = agent.say(Fault(0), Fault(429, headers=NOW), Fault(503, headers=NOW), Reply("Yes."))
+    assert run.output == "Yes.", run
+    assert (len(agent.payloads("step.retried")), len(agent.server.requests)) == (3, 4)
+
+
+@pytest.mark.parametrize("status", [400, 401])
+def test_a_bad_key_or_request_fails_at_once_without_the_key(agent, status):
+    run = agent.say(Fault(status, f"Not with {KEY}."))
+    assert (run.error.code, len(agent.server.requests)) == ("model.failed", 1)
+    assert KEY not in run.error.message
+    assert ("Not with [hidden]" if status == 400 else "_API_KEY") in run.error.message
+
+
+def test_a_conversation_too_long_has_its_own_code(agent):
+    message = {
+        "openai": "This model's maximum context length is 8192 tokens.",
+        "anthropic": "prompt is too long: 250000 tokens > 200000 maximum",
+        "google": "The input token count (9) exceeds the maximum number of tokens allowed (8).",
+    }[agent.provider]
+    run = agent.say(Fault(400, message, code="context_length_exceeded"))
+    assert run.error.code == "model.context_exceeded"
+
+
+def test_calls_left_by_a_cancelled_run_get_a_result(agent):
+    agent.submit(Reply(calls=[write("a.txt", "a"), ("stall", {}), write("b.txt", "b")]))
+    events = agent.client.runs.events(agent.run.id)
+    next(e for e in events if e.type == "tool.call" and e.payload["toolName"] == "stall")
+    agent.client.runs.cancel(agent.run.id)
+    assert agent.say(Reply("Yes.")).output == "Yes."
+    assert agent.sent().count("tool.interrupted") == 2
+    assert list(agent.files()) == ["a.txt"]
+
+
+def test_what_cannot_be_stored_is_refused_or_mended(agent):
+    deep = json.loads("[" * 150 + "]" * 150)
+    calls = [write("a", "\ud800"), ("list_files", {"limit": 2**70}), ("list_files", {"x": deep})]
+    run = agent.say(Reply(calls=calls), Reply("Half \ud83d."))
+    assert run.output == "Half \ufffd.", run
+    assert agent.codes() == ["tool.invalid_arguments"] * 3
+
+
+def test_malformed_arguments_are_refused_and_empty_ones_are_none(openai):
+    texts = ['{"glob": ', "[1]", '{"limit": NaN}', "[" * 100_000, "", " ", "null"]
+    run = openai.say(Reply(calls=[("list_files", text) for text in texts]), Reply("Done."))
+    assert run.output == "Done.", run
+    assert openai.codes() == ["tool.invalid_arguments"] * 4 + [None] * 3
+
+
+def test_repeated_and_missing_call_ids_are_replaced(openai):
+    calls = [write("a.txt", "a", call_id) for call_id in ("same", "same", "", None)]
+    run = openai.say(Reply(calls=calls), Reply(calls=calls), Reply("Done."))
+    assert run.output == "Done.", run
+    assert openai.files() == {"a.txt": ("a", 8)}
+
+
+def test_bytes_and_huge_results_do_not_flood_the_model(openai):
+    openai.say(Reply(calls=[("chart", {})]), Reply("Done."))
+    shown = openai.server.requests[-1]["messages"][-1]["content"]
+    assert "30000 bytes" in shown and "Cut short" in shown and len(shown) < 101_000
+    assert len(openai.payloads("tool.result")[0]["result"]["notes"]) == 500_000
+
+
+def test_retries_and_turns_are_bounded(openai):
+    run = openai.say(*[Fault(429, headers=NOW)] * 20)
+    assert (run.error.code, len(openai.server.requests)) == ("model.failed", 9)
+    run = openai.say(*[Reply(calls=[("missing", {})])] * 20)
+    assert (run.error.code, len(openai.server.requests)) == ("model.max_turns", 3)
+
+
+def test_a_spent_quota_is_not_retried(openai):
+    run = openai.say(Fault(429, code="insufficient_quota"))
+    assert (run.error.code, len(openai.server.requests)) == ("model.failed", 1)
+
+
+def test_a_misspelt_tool_fails_before_any_request(openai):
+    run = openai.say(tools=["chrat"])
+    assert (run.error.code, openai.server.requests) == ("tool.not_found", [])
+    assert "chart" in run.error.message
+
+
+def test_a_local_server_needs_no_key(openai, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    assert openai.say(Reply("Yes.")).output == "Yes."
+
+
+def test_a_key_is_taken_without_its_line_end(openai, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", f" {KEY}\r\n")
+    openai.say(Reply("Yes."))
+    assert openai.server.headers[0]["Authorization"] == f"Bearer {KEY}"
+
+
+def test_a_turn_cancelled_while_it_waits_records_nothing(openai):
+    hold = threading.Event()
+    openai.submit(Reply("Too late.", hold=hold))
+    wait_for(lambda: openai.server.requests, "the request")
+    openai.client.runs.cancel(openai.run.id)
+    hold.set()
+    assert openai.say(Reply("Yes.")).output == "Yes."
+    assert "Too late" not in openai.sent()
+
+
+def test_a_thread_goes_on_under_another_provider(tmp_path):
+    thread = None
+    with Provider() as server:
+        for number, provider in enumerate([*PROVIDERS, "openai"]):
+            (tmp_path / "stepwell.toml").write_text(server.settings(provider))
+            calls = [write("a.txt", "a", "functions.write:0")] if number == 0 else [edit("a", "aa")]
+            server.will(Reply(calls=calls, thought=f"Thought {provider}."), Reply(f"End {number}."))
+            with stepwell.local(tmp_path) as client:
+                thread = thread or client.threads.create().id
+                run = client.runs.wait(client.runs.create(message="Go.", thread_id=thread).id)
+            assert run.output == f"End {number}.", run
+            sent = json.dumps(server.requests[0])
+            assert all(f"End {earlier}." in sent for earlier in range(number))
+            assert not any(f"Thought {other}" in sent for other in PROVIDERS if other != provider)
+
+
+@pytest.mark.parametrize(
+    ("access", "offered"), [("read-only", ["list_files", "read_file"]), ("off", [])]
+)
+def test_hidden_tools_are_not_offered_and_are_refused(tmp_path, server, access, offered):
+    more = f'[artifacts]\naccess = "{access}"'
+    (tmp_path / "stepwell.toml").write_text(server.settings("openai", more))
+    with stepwell.local(tmp_path) as client:
+        agent = Agent(client, server, "openai")
+        for fields in ({}, {"tools": ["list_files", "read_file", "write_file"]}):
+            agent.say(Reply(calls=[write("a.txt", "a")]), Reply("Oh."), **fields)
+            assert FORMATS["openai"].tools(server.requests[0]) == offered
+            assert (agent.codes(), agent.files()) == (["tool.not_found"], {})
