@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
+from uuid import uuid4
 
-from celery import Celery
+from celery import Celery, _state
 from celery.backends.base import DisabledBackend
+from celery.loaders.base import BaseLoader
 from kombu import Connection, Producer
 from kombu.exceptions import KombuError
 from redis import RedisError
@@ -38,6 +40,12 @@ _SETTINGS = {
 }
 
 
+class _Loader(BaseLoader):
+    def import_default_modules(self) -> list[Any]:
+        """Celery's own sends a signal, on which another app would discover its tasks."""
+        return []
+
+
 class App(Celery):
     """On the Redis at `broker`, or on a broker in memory if that is None."""
 
@@ -46,12 +54,17 @@ class App(Celery):
             "stepwell",
             set_as_current=False,
             fixups=[],
-            loader="celery.loaders.base:BaseLoader",
+            loader=_Loader,
             config_source=dict(_SETTINGS),
         )
+        _state._deregister_app(self)  # type: ignore[attr-defined]  # Or `@shared_task` finds it.
         self._broker_url = broker
         self._namespace = namespace
         self.memory = None if broker else MemoryBroker()
+
+    def finalize(self, auto: bool = False) -> None:
+        """Celery's own adopts every shared task in the process."""
+        self.finalized = True
 
     @property
     def is_embedded(self) -> bool:
@@ -100,6 +113,14 @@ class CeleryQueues:
 
     def publish(self, queue: str) -> None:
         with self._connected() as producer:
+            if self._app.is_embedded:  # `send_task` would call the host program's receivers.
+                producer.publish(
+                    [[queue], {}, {}],
+                    routing_key=celery_queue(queue),
+                    headers={"task": RUN_STEPS, "id": str(uuid4())},
+                    serializer=wire.SERIALIZER,
+                )
+                return
             self._app.send_task(
                 RUN_STEPS,
                 (queue,),

@@ -16,6 +16,7 @@ from celery.worker import WorkController, state
 from stepwell_store.bus import Bus, BusError, Worker
 from stepwell_worker.steps.runner import Runner, Toolkit
 from stepwell_worker.steps.shutdown import Shutdown
+from stepwell_worker.tasks import guest
 from stepwell_worker.tasks.app import RUN_STEPS, App, celery_queue
 from stepwell_worker.tasks.pool import ThreadPool
 from stepwell_worker.threads import Loop
@@ -36,6 +37,10 @@ class _Controller(WorkController):
         """Celery's own changes the default socket timeout of the whole process meanwhile."""
         if self.blueprint:
             self.blueprint.stop(self, terminate=not warm)
+
+
+class _GuestController(guest.WithoutSignals, _Controller):
+    pass
 
 
 @contextmanager
@@ -116,7 +121,9 @@ def _keep_logging(**_: object) -> None:
 
 
 def _declare(app: App, run: Callable[[str], None]) -> None:
-    @app.task(name=RUN_STEPS, shared=False, lazy=False)
+    options: dict[str, Any] = {"Strategy": staticmethod(guest.strategy)} if app.is_embedded else {}
+
+    @app.task(name=RUN_STEPS, shared=False, lazy=False, **options)
     def run_steps(queue: str) -> None:
         run(queue)
 
@@ -125,7 +132,7 @@ def _controller(
     app: App, queues: Sequence[str], slots: int, pool: object, **options: Any
 ) -> _Controller:
     fields = {"queues": ",".join(queues), "concurrency": slots}
-    return _Controller(
+    return (_GuestController if app.is_embedded else _Controller)(
         app=app,
         hostname=f"stepwell-{os.getpid()}@{socket.gethostname()}",
         queues=[celery_queue(queue) for queue in queues],
