@@ -10,8 +10,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
-import httpx
-
 from stepwell.assembly import Assembly
 from stepwell.client.clients import RETRIES, TIMEOUT, Client
 from stepwell.client.server import Server
@@ -46,10 +44,6 @@ class Embedded:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
-
-    def http(self) -> httpx.Client:
-        transport = httpx.HTTPTransport(uds=self.socket_path, verify=False)
-        return httpx.Client(transport=transport, base_url=BASE_URL, timeout=90)
 
 
 class LocalClient(Client):

@@ -9,7 +9,7 @@ import httpx
 from httpx_sse import EventSource, ServerSentEvent
 
 from stepwell.client.plans import Effect, Emit, Items, Pause, Plan, Send
-from stepwell.client.server import Server
+from stepwell.client.server import Server, is_stream
 from stepwell_store.errors import StepwellError
 
 T = TypeVar("T")
@@ -69,7 +69,7 @@ class _BlockingLine:
     def _send(self, send: Send) -> httpx.Response:
         self.close()
         response = self._response = self._http.send(self._server.request(send), stream=True)
-        if send.stream and response.status_code == 200:
+        if send.stream and is_stream(response):
             self._frames = EventSource(response).iter_sse()
         else:
             response.read()
@@ -125,7 +125,7 @@ class _AsyncLine:
     async def _send(self, send: Send) -> httpx.Response:
         await self.close()
         response = self._response = await self._http.send(self._server.request(send), stream=True)
-        if send.stream and response.status_code == 200:
+        if send.stream and is_stream(response):
             self._frames = EventSource(response).aiter_sse()
         else:
             await response.aread()

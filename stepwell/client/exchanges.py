@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 import httpx
 
 from stepwell.client.plans import Effect, Emit, Items, NextFrame, Pause, Plan, Send
-from stepwell.client.server import Server
+from stepwell.client.server import Server, is_stream
 from stepwell.client.values import Event
 from stepwell_store import codec
 from stepwell_store.codec import Json, JsonObject
@@ -77,8 +77,11 @@ def follow(server: Server, path: str, query: Query, after: int) -> Items[Event]:
     while True:
         parameters = _parameters({**query, "after": after})
         send = Send("GET", path, parameters, stream=True, extra_seconds=2 * _HEARTBEAT_SECONDS)
-        if (yield from answer(server, send, tries)).status_code == 204:
+        response = yield from answer(server, send, tries)
+        if response.status_code == 204:
             return
+        if not is_stream(response):
+            raise _foreign(server, response)
         opened = time.monotonic()
         reached, cause = yield from _frames(after)
         if reached != after or time.monotonic() - opened > 1:

@@ -1,6 +1,6 @@
 """The built-in tools as plain functions, for an agent whose loop runs elsewhere.
 
-Names, hints and descriptions come from the tools themselves, so a model is told the same either way.
+Names, hints and descriptions come from the tools themselves, so that they never differ.
 """
 
 import inspect

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 P = ParamSpec("P")
-Driver = TypeVar("Driver", "Blocking", "Asyncio")
+Driver = TypeVar("Driver", bound="Blocking | Asyncio")
 
 
 @dataclass(frozen=True, slots=True)

@@ -51,6 +51,12 @@ class Server:
             raise StepwellError("request.invalid", f"This cannot be sent: {error}.") from None
 
 
+def is_stream(response: httpx.Response) -> bool:
+    return response.status_code == 200 and "text/event-stream" in response.headers.get(
+        "content-type", ""
+    )
+
+
 def segment(text: str) -> str:
     """`text` as one segment of a URL's path. Dots are escaped, or `..` would be resolved."""
     return quote(text, safe="", errors="surrogatepass").replace(".", "%2E")

@@ -148,10 +148,12 @@ class Message(Value):
     """One message of a thread's conversation. What does not apply to its role is None."""
 
     role: str
-    content: Any
+    content: str | None
     tool_calls: list[JsonObject] | None
     tool_call_id: str | None
     tool_name: str | None
+    result: Any
+    error: RunError | None
     run_id: str
     step_id: str | None
     created_at: datetime

@@ -8,6 +8,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from stepwell.client import Event
+from stepwell_store.files import File
+
 _EVENT_STYLES = {"run": "bold", "tool": "cyan", "artifact": "green"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -22,23 +25,23 @@ class Display:
     def note(self, text: str) -> None:
         self._console.print(f"\n{text}", soft_wrap=True)
 
-    def events(self, events: list[dict[str, Any]]) -> None:
+    def events(self, events: list[Event]) -> None:
         table = Table(box=None, show_header=False)
         table.add_column(justify="right", style="dim")
         table.add_column(no_wrap=True)
         table.add_column(overflow="fold")
         for event in events:
-            kind = Text(event["type"], _EVENT_STYLES.get(event["type"].partition(".")[0], ""))
-            table.add_row(str(event["sequence"]), kind, _detail(event["type"], event["payload"]))
+            kind = Text(event.type, _EVENT_STYLES.get(event.type.partition(".")[0], ""))
+            table.add_row(str(event.sequence), kind, _detail(event.type, event.payload))
         self._console.print(table)
 
-    def files(self, files: list[dict[str, Any]]) -> None:
+    def files(self, files: list[File]) -> None:
         table = Table(box=None, header_style="dim")
         for name in ("path", "version", "type", "bytes", "sha-256"):
             table.add_column(name, justify="right" if name in ("version", "bytes") else "left")
         for file in files:
-            cells = (file["path"], file["version"], file["mimeType"], file["sizeBytes"])
-            table.add_row(*map(str, cells), file["contentHash"][:12])
+            cells = (file.path, file.version, file.mime_type, file.size_bytes)
+            table.add_row(*map(str, cells), file.content_hash[:12])
         self._console.print(Padding(table, (0, 1), expand=False))
 
     def diff(self, patch: str) -> None:

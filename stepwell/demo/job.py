@@ -1,17 +1,16 @@
-"""Two runs of one thread, driven through the HTTP API of an embedded Stepwell."""
+"""Two runs of one thread, driven through the client of an embedded Stepwell."""
 
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import httpx
-
+from stepwell.client import Client
 from stepwell.demo.display import Display
-from stepwell.embedded import Embedded
-from stepwell.options import Options
+from stepwell.embedded import local
 from stepwell_store.errors import StepwellError
 
+_THREAD = "sales"
 _SOURCE = "in/sales.csv"
 _REPORT = "reports/summary.md"
 _SUMMARISE = {"type": "tool.call", "toolName": "summarise", "arguments": {"source": _SOURCE}}
@@ -39,48 +38,35 @@ def run(keep: Path | None = None) -> None:
 
 def _run_in(project: Path) -> None:
     (project / "stepwell.toml").write_text('tools = ["stepwell.demo.tools"]\n', encoding="utf-8")
-    with Embedded(Options(project=project)) as stepwell, stepwell.http() as http:
-        workspace = _report_and_revise(http, Display())
-        for file in _answer(http.get(workspace))["files"]:
-            export = http.get(f"{workspace}/exports", params={"path": file["path"]})
-            target = project / file["path"]
+    with local(project) as client:
+        workspace = client.threads.workspace(client.threads.create(_THREAD).id)
+        _report_and_revise(client, Display())
+        for file in workspace.list():
+            target = project / file.path
             target.parent.mkdir(exist_ok=True)
-            target.write_bytes(export.raise_for_status().content)
+            target.write_bytes(workspace.read(file.path).data)
 
 
-def _report_and_revise(http: httpx.Client, display: Display) -> str:
-    thread = _answer(http.post("/v1/threads", json={"id": "sales"}))["id"]
-    workspace = f"/v1/threads/{thread}/workspace"
+def _report_and_revise(client: Client, display: Display) -> None:
     sales = files("stepwell.demo").joinpath("sales.csv").read_text(encoding="utf-8")
     upload = {"type": "artifact.write", "files": [{"path": _SOURCE, "content": sales}]}
 
     display.heading("Run 1: a CSV goes in, and a tool writes a report and a chart")
-    first = _submit(http, display, thread, [upload, _SUMMARISE])
+    first = _submit(client, display, [upload, _SUMMARISE])
     display.heading("Run 2: one figure had a zero too many, so correct it and report again")
-    _submit(http, display, thread, [_CORRECT, _SUMMARISE])
+    _submit(client, display, [_CORRECT, _SUMMARISE])
 
+    now, then = client.threads.workspace(_THREAD), client.runs.workspace(first)
     display.heading("The thread's files now")
-    display.files(_answer(http.get(workspace))["files"])
+    display.files([now.read(file.path) for file in now.list()])
     display.heading("The same files as of run 1")
-    display.files(_answer(http.get(f"/v1/runs/{first}/workspace"))["files"])
+    display.files([then.read(file.path) for file in then.list()])
     display.heading(f"What changed in {_REPORT}")
-    versions = {"path": _REPORT, "fromVersion": "1", "toVersion": "2"}
-    display.diff(_answer(http.get(f"{workspace}/diffs", params=versions))["diff"])
-    return workspace
+    display.diff(now.diff(_REPORT, 1, 2))
 
 
-def _submit(http: httpx.Client, display: Display, thread: str, script: list[Any]) -> str:
-    run = _answer(http.post("/v1/runs", json={"threadId": thread, "script": script}))
-    while run["endedAt"] is None:
-        run = _answer(http.get(f"/v1/runs/{run['runId']}?wait=2"))
-    display.events(_answer(http.get(f"/v1/runs/{run['runId']}/events")))
-    if run["error"]:
-        raise StepwellError(run["error"]["code"], run["error"]["message"])
-    return str(run["runId"])
-
-
-def _answer(response: httpx.Response) -> Any:
-    body = response.json()
-    if response.is_error:
-        raise StepwellError(body["error"]["code"], body["error"]["message"])
-    return body
+def _submit(client: Client, display: Display, script: list[Any]) -> str:
+    run = client.runs.create(script, thread_id=_THREAD)
+    display.events(list(client.runs.events(run.id)))
+    client.runs.get(run.id).result()
+    return run.id
