@@ -13,19 +13,26 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", README, re.DOTALL)
 
 
-def test_the_first_tool_prints_what_the_readme_shows(deploy):
-    tools, submit = blocks("python")
-    server = deploy(files={"tools.py": tools}).start()
+def printed_by(code, folder):
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(
+        command, cwd=folder, env=clean_environment(), capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
 
-    command = [sys.executable, "-c", submit.replace("http://127.0.0.1:8787", server.url)]
-    done = subprocess.run(command, env=clean_environment(), capture_output=True, text=True)
 
-    assert (done.stderr, [done.stdout]) == ("", blocks("text"))
+def test_the_first_tool_prints_what_the_readme_shows(tmp_path):
+    (example,) = blocks("python")
+    assert [printed_by(example, tmp_path)] == blocks("text")
+    assert (tmp_path / ".stepwell/stepwell.db").exists()
 
 
-def test_the_quickstart_holds_the_readmes_files():
-    files = [ROOT / "examples/quickstart" / name for name in ("tools.py", "submit.py")]
-    assert [file.read_text() for file in files] == blocks("python")
+def test_the_quickstart_does_the_same_through_a_server(deploy, tmp_path):
+    quickstart = ROOT / "examples/quickstart"
+    server = deploy(files={"tools.py": (quickstart / "tools.py").read_text()}).start()
+    submit = (quickstart / "submit.py").read_text().replace("http://127.0.0.1:8787", server.url)
+    assert [printed_by(submit, tmp_path)] == blocks("text")
 
 
 def test_the_readmes_links_lead_somewhere():
