@@ -8,6 +8,9 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from celery import Task, states
+from celery.result import EagerResult
+
 log = logging.getLogger("stepwell.worker")
 
 
@@ -30,7 +33,7 @@ class WithoutSignals:
         pass
 
 
-def strategy(task: Any, app: Any, consumer: Any, **_: Any) -> Callable[..., None]:
+def _strategy(task: Any, app: Any, consumer: Any, **_: Any) -> Callable[..., None]:
     """Hands each message straight to the pool, past Celery's tracing, which sends the signals."""
 
     def run(*args: Any) -> None:
@@ -44,3 +47,11 @@ def strategy(task: Any, app: Any, consumer: Any, **_: Any) -> Callable[..., None
         consumer.pool.apply_async(run, message.decode()[0], callback=lambda _: None)
 
     return handle
+
+
+class UntracedTask(Task):  # type: ignore[type-arg]
+    Strategy = staticmethod(_strategy)  # type: ignore[assignment]
+
+    def apply(self, args: Any = None, kwargs: Any = None, *_: Any, **__: Any) -> Any:
+        """Run here and now. An exception is raised, as with `throw=True`."""
+        return EagerResult(self.name, self.run(*args or (), **kwargs or {}), states.SUCCESS)

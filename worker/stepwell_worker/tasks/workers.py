@@ -121,9 +121,7 @@ def _keep_logging(**_: object) -> None:
 
 
 def _declare(app: App, run: Callable[[str], None]) -> None:
-    options: dict[str, Any] = {"Strategy": staticmethod(guest.strategy)} if app.is_embedded else {}
-
-    @app.task(name=RUN_STEPS, shared=False, lazy=False, **options)
+    @app.task(name=RUN_STEPS, shared=False, lazy=False)
     def run_steps(queue: str) -> None:
         run(queue)
 
