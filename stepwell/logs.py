@@ -4,7 +4,7 @@ import json
 import logging
 import sys
 
-_LIBRARIES = ("celery", "kombu", "uvicorn", "httpx", "httpcore")
+_LIBRARIES = ("celery", "kombu", "uvicorn", "httpx", "httpx2", "httpcore")
 _LONGEST_LINE = 8000
 _MOST_LINES = 500
 
