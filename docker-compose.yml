@@ -1,4 +1,4 @@
-# docker compose up --build --scale worker=3
+# STEPWELL_TOKEN=$(openssl rand -hex 32) docker compose up --build --scale worker=3
 #
 # STEPWELL_PROJECT chooses the project's folder and STEPWELL_PORT the published port.
 name: stepwell
@@ -22,7 +22,7 @@ x-role: &role
   restart: unless-stopped
   # Longer than --grace, so that steps in flight can finish.
   stop_grace_period: 40s
-  environment:
+  environment: &broker
     STEPWELL_BROKER: redis://redis:6379/0
   depends_on: [redis]
 
@@ -49,6 +49,10 @@ services:
     <<: *role
     # Every address of the container; the host publishes it on loopback alone.
     command: [stepwell, api, --host, 0.0.0.0]
+    environment:
+      <<: *broker
+      STEPWELL_TOKEN: ${STEPWELL_TOKEN:?set it to a long random value; clients send it as a Bearer token}
+      STEPWELL_READ_TOKEN: ${STEPWELL_READ_TOKEN:-}
     ports: ["127.0.0.1:${STEPWELL_PORT:-8787}:8787"]
     volumes: [*project, "data:/data"]
     healthcheck:

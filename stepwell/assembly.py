@@ -13,6 +13,7 @@ from stepwell_worker.steps.shutdown import Shutdown
 
 if TYPE_CHECKING:
     from stepwell_api.backend import Backend
+    from stepwell_api.tokens import Tokens
     from stepwell_worker.steps.runner import Toolkit
     from stepwell_worker.tasks.app import App
     from stepwell_worker.tools import Tool
@@ -53,12 +54,12 @@ class Assembly:
         return Toolkit(Registry(tools, self.settings.artifacts.access), model)
 
     @contextmanager
-    def everything(self, listener: socket.socket) -> Iterator[None]:
+    def everything(self, listener: socket.socket, tokens: "Tokens | None" = None) -> Iterator[None]:
         """All three roles. They stop in order: submissions, steps, the API's reads, the writer."""
         toolkit, app, bus = self.toolkit(), self.celery(), self.connect()
         with (
             self.writer(bus, app),
-            self.api(bus, listener) as backend,
+            self.api(bus, listener, tokens) as backend,
             self.threads(bus, app, toolkit),
             closing(backend.changes),
         ):
@@ -84,18 +85,26 @@ class Assembly:
         return run_writer(self.options.database, policy, bus, app, stream, self._fatal)
 
     @contextmanager
-    def api(self, bus: Bus, listener: socket.socket) -> Iterator["Backend"]:
+    def api(
+        self, bus: Bus, listener: socket.socket, tokens: "Tokens | None"
+    ) -> Iterator["Backend"]:
         from stepwell import http_server
         from stepwell_api.app import create_app
         from stepwell_api.backend import Backend, Policy
         from stepwell_api.reader import Reader
+        from stepwell_api.tokens import Tokens
         from stepwell_worker.bus.link import Link
 
         with ExitStack() as stack:
             reader = stack.enter_context(closing(Reader(self.options.database)))
             link = stack.enter_context(closing(Link(bus, reader.store_id, self._fatal)))
             settings = self.settings
-            policy = Policy(settings.artifacts.max_write_bytes, settings.model is not None)
+            policy = Policy(
+                max_write_bytes=settings.artifacts.max_write_bytes,
+                has_model=settings.model is not None,
+                tokens=tokens or Tokens(),
+                cors_origins=settings.api.cors_origins,
+            )
             backend = Backend(reader, link, policy)
             stack.enter_context(http_server.serving(create_app(backend), listener))
             stack.callback(backend.changes.close)

@@ -1,5 +1,6 @@
 """Serving the API on a socket, from a background thread."""
 
+import ipaddress
 import socket
 import threading
 import time
@@ -12,10 +13,17 @@ from starlette.types import ASGIApp
 from stepwell_store.errors import StepwellError
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, has_token: bool) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
+        address = str(socket.getaddrinfo(host, port, family, socket.SOCK_STREAM)[0][4][0])
+        if not (has_token or ipaddress.ip_address(address).is_loopback):
+            raise StepwellError(
+                "config.invalid",
+                f"--host {host} is not loopback, and whoever reaches the API can run its tools. "
+                "Set STEPWELL_TOKEN to a long random value, such as `openssl rand -hex 32` gives.",
+            )
+        listener = socket.create_server((address, port), family=family, backlog=2048)
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise StepwellError(

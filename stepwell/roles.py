@@ -39,7 +39,7 @@ class _Process:
 
 
 def serve(options: Options) -> None:
-    from stepwell import http_server
+    from stepwell import credentials, http_server
 
     if options.pool == "prefork":
         raise StepwellError(
@@ -48,16 +48,18 @@ def serve(options: Options) -> None:
             "`stepwell api`, `writer` and `worker` with a --broker.",
         )
     process = _Process(options)
-    with http_server.listen(options.host, options.port) as listener:
-        process.run(process.parts.everything(listener), http_server.url_of(listener))
+    tokens = credentials.from_environment()
+    with http_server.listen(options.host, options.port, tokens.full is not None) as listener:
+        process.run(process.parts.everything(listener, tokens), http_server.url_of(listener))
 
 
 def api(options: Options) -> None:
-    from stepwell import http_server
+    from stepwell import credentials, http_server
 
     process = _Process(_with_broker("api", options))
-    with http_server.listen(options.host, options.port) as listener:
-        role = process.parts.api(process.parts.connect(), listener)
+    tokens = credentials.from_environment()
+    with http_server.listen(options.host, options.port, tokens.full is not None) as listener:
+        role = process.parts.api(process.parts.connect(), listener, tokens)
         process.run(role, http_server.url_of(listener))
 
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from stepwell_api import responses
+from stepwell_api import guards, responses
 from stepwell_api.backend import Backend
 from stepwell_api.routes import events, health, runs, threads, workspaces
 from stepwell_store.errors import StepwellError
@@ -21,6 +23,9 @@ class Endpoint:
     method: str
     path: str
     handler: Callable[[Request], Awaitable[Response]]
+    is_open: bool = False
+    by_thread_filter: bool = False
+    """A thread's token may call it, with that thread as `threadId`."""
 
 
 _WORKSPACE = {
@@ -39,7 +44,7 @@ ENDPOINTS = [
         for owner in ("/v1/threads/{thread}", "/v1/runs/{run}")
     ),
     Endpoint("POST", "/v1/runs", runs.create),
-    Endpoint("GET", "/v1/runs", runs.page),
+    Endpoint("GET", "/v1/runs", runs.page, by_thread_filter=True),
     Endpoint("POST", "/v1/runs/batch", runs.create_batch),
     Endpoint("GET", "/v1/runs/{run}", runs.get),
     Endpoint("GET", "/v1/runs/{run}/request", runs.submitted),
@@ -49,11 +54,12 @@ ENDPOINTS = [
     Endpoint("POST", "/v1/threads", threads.create),
     Endpoint("GET", "/v1/threads", threads.page),
     Endpoint("GET", "/v1/threads/{thread}", threads.get),
+    Endpoint("POST", "/v1/threads/{thread}/tokens", threads.issue_token),
     Endpoint("GET", "/v1/threads/{thread}/messages", threads.messages),
     Endpoint("GET", "/v1/runs/{run}/events/stream", events.run_stream),
-    Endpoint("GET", "/v1/events", events.feed),
-    Endpoint("GET", "/v1/events/stream", events.store_stream),
-    Endpoint("GET", "/health", health.health),
+    Endpoint("GET", "/v1/events", events.feed, by_thread_filter=True),
+    Endpoint("GET", "/v1/events/stream", events.store_stream, by_thread_filter=True),
+    Endpoint("GET", "/health", health.health, is_open=True),
 ]
 
 
@@ -66,6 +72,7 @@ def create_app(backend: Backend) -> Starlette:
         exception_handlers=dict.fromkeys(
             (StepwellError, HTTPException, ClientDisconnect), responses.on_error
         ),
+        middleware=_middleware(backend),
         lifespan=backend.changes.listening,
     )
     app.router.redirect_slashes = False
@@ -73,11 +80,29 @@ def create_app(backend: Backend) -> Starlette:
     return app
 
 
+def _middleware(backend: Backend) -> list[Middleware]:
+    origins, layers = backend.policy.cors_origins, []
+    if backend.authority.is_open:
+        layers.append(Middleware(guards.SiteGuard, origins))
+    if origins:
+        cors = Middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=["GET", "HEAD", "POST", "DELETE"],
+            allow_headers=["*"],
+            expose_headers=["Content-Disposition", "Content-Range", "ETag", "Retry-After"],
+        )
+        layers.append(cors)
+    return layers
+
+
 def _route(path: str, by_method: dict[str, Endpoint]) -> Route:
     """One route a path, so that a 405 names all of its methods."""
 
     async def serve(request: Request) -> Response:
         endpoint = by_method["GET" if request.method == "HEAD" else request.method]
+        if not endpoint.is_open:
+            guards.authorise(request, endpoint.by_thread_filter)
         return await endpoint.handler(request)
 
     return Route(path, serve, methods=list(by_method))

@@ -1,11 +1,14 @@
 """What the routes work with: reads, news of commits, and commands to the writer."""
 
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from starlette.requests import Request
 
 from stepwell_api.changes import Changes
 from stepwell_api.reader import Reader
+from stepwell_api.tokens import Authority, Tokens
 from stepwell_store.bus import WriterLink
 from stepwell_store.codec import Json
 from stepwell_store.errors import StepwellError
@@ -18,6 +21,8 @@ class Policy:
 
     max_write_bytes: int
     has_model: bool
+    tokens: Tokens
+    cors_origins: Sequence[str]
 
 
 class Backend:
@@ -25,6 +30,7 @@ class Backend:
         self.read = read
         self.link = link
         self.policy = policy
+        self.authority = Authority(policy.tokens, functools.cache(read.store_id))
         self.changes = Changes(read, link)
 
     def problem(self) -> str | None:

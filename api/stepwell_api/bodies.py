@@ -10,6 +10,7 @@ import pydantic_core
 from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
 
+from stepwell_api.backend import backend_of
 from stepwell_store import limits
 from stepwell_store.codec import Json
 from stepwell_store.errors import StepwellError, quoted
@@ -31,6 +32,8 @@ async def read(request: Request, interpret: Callable[[Json], Result]) -> Result:
         data += chunk
         if len(data) > limits.REQUEST_BYTES:
             raise _too_long()
+    if data and backend_of(request).authority.is_open:
+        _check_type(request.headers.get("content-type", ""))
     if len(data) <= _SMALL_BYTES:
         return interpret(_parse(data))
     return await asyncio.to_thread(lambda: interpret(_parse(data)))
@@ -56,6 +59,15 @@ def validate(model: type[Model], value: Json) -> Model:
 
 
 _STEP_TYPES = ("tool.call", "artifact.write")
+
+
+def _check_type(declared: str) -> None:
+    """A page on another site can send any other type without asking first."""
+    if declared.partition(";")[0].strip().lower() != "application/json":
+        raise StepwellError(
+            "request.unsupported_media_type",
+            f"Send the body with `Content-Type: application/json`, not {quoted(declared)}.",
+        )
 
 
 def _parse(data: bytearray) -> Json:

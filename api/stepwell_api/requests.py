@@ -105,3 +105,7 @@ class BatchRequest(Body):
 class ThreadRequest(Body):
     id: Annotated[Key, AfterValidator(_addressable)] | None = None
     metadata: Metadata | None = None
+
+
+class TokenRequest(Body):
+    expires_in: float = Field(default=3600, gt=0, le=366 * 86_400)

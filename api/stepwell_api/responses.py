@@ -15,6 +15,11 @@ JSON = "application/json"
 
 _STATUS = {
     "artifact.diff_unsupported_media_type": 415,
+    "auth.forbidden": 403,
+    "auth.required": 401,
+    "request.foreign_host": 421,
+    "request.foreign_origin": 403,
+    "request.unsupported_media_type": 415,
     "events.cursor_ahead": 409,
     "request.idempotency_conflict": 409,
     "request.range_not_satisfiable": 416,
@@ -44,6 +49,8 @@ def error_response(error: StepwellError) -> Response:
     response = json({"error": Failure.of(error).to_json()}, status_of(error.code))
     if response.status_code == 503:
         response.headers["Retry-After"] = "1"
+    if response.status_code == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
     return response
 
 

@@ -21,13 +21,28 @@ IMAGE_VARIABLES = dict(re.findall(r"(STEPWELL_\w+)=(\S+)", DOCKERFILE))
 ROLES = ("writer", "api", "worker")
 
 
-@pytest.fixture(scope="module")
-def services():
+TOKEN = "compose-test-token"
+
+
+def read_file(**variables):
     compose = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
     command = [*compose, "--env-file", os.devnull, "config", "--format", "json"]
-    done = subprocess.run(command, cwd=ROOT, env=clean_environment(), capture_output=True)
+    env = clean_environment() | variables
+    return subprocess.run(command, cwd=ROOT, env=env, capture_output=True)
+
+
+@pytest.fixture(scope="module")
+def services():
+    done = read_file(STEPWELL_TOKEN=TOKEN)
     assert done.returncode == 0, f"`make test` installs Compose's client. {done.stderr.decode()}"
     return json.loads(done.stdout)["services"]
+
+
+def test_it_asks_for_a_token_and_gives_it_to_the_api_alone(services):
+    done = read_file()
+    assert done.returncode != 0
+    assert b"STEPWELL_TOKEN" in done.stderr
+    assert [name for name, service in services.items() if TOKEN in str(service)] == ["api"]
 
 
 def test_only_the_api_is_published_and_only_on_loopback(services):
@@ -120,6 +135,8 @@ def test_its_commands_serve_the_quickstart_and_its_health_checks_tell(services, 
             containers.wait_until_healthy(name)
 
         with closing(Api(f"http://127.0.0.1:{containers.api_port}")) as api:
+            assert api.get("/v1/runs").status_code == 401
+            api.http.headers["Authorization"] = f"Bearer {TOKEN}"
             run = api.run(*script)
             assert api.workspace(run).export("counts.md") == b"- up: 2\n- away: 1\n"
         assert (tmp_path / "data/stepwell.db").exists()

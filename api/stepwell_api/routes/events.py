@@ -8,8 +8,8 @@ from typing import NamedTuple
 from starlette.requests import Request
 from starlette.responses import Response
 
-from stepwell_api import parameters, responses, sse
-from stepwell_api.backend import Backend, backend_of
+from stepwell_api import guards, parameters, responses, sse
+from stepwell_api.backend import backend_of
 from stepwell_api.changes import Topic
 from stepwell_store import limits
 from stepwell_store.database import Connection
@@ -69,7 +69,7 @@ async def run_stream(request: Request) -> Response:
         data = sse.frames([(event.sequence or 0, event.json) for event in page])
         return _Chunk(data, after, after >= now.sequence, bool(now.ended))
 
-    return sse.EventStream(_follow(backend, ("events", head.id), content, read, start))
+    return sse.EventStream(_follow(request, ("events", head.id), content, read, start))
 
 
 async def store_stream(request: Request) -> Response:
@@ -81,15 +81,16 @@ async def store_stream(request: Request) -> Response:
         data = sse.frames([(event.position, event.json) for event in page.events])
         return _Chunk(data, page.next_after, page.is_last, has_ended=False)
 
-    return sse.EventStream(_follow(backend, "store", wanted, read, start))
+    return sse.EventStream(_follow(request, "store", wanted, read, start))
 
 
 async def _follow(
-    backend: Backend, topic: Topic, variant: object, read: Callable[..., _Chunk], after: int
+    request: Request, topic: Topic, variant: object, read: Callable[..., _Chunk], after: int
 ) -> AsyncGenerator[bytes]:
+    backend, rights = backend_of(request), guards.rights_of(request)
     changes, quiet_since = backend.changes, time.monotonic()
     with changes.following(topic) as signal:
-        while not changes.closed:
+        while not (changes.closed or rights.have_expired()):
             # With the position in its key, a read that began before a commit is not joined after.
             key = (topic, variant, after, changes.position)
             data, after, is_last, has_ended = await backend.read.shared(

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from stepwell_api import bodies, parameters, responses
 from stepwell_api.backend import backend_of
-from stepwell_api.requests import ThreadRequest
+from stepwell_api.requests import ThreadRequest, TokenRequest
 from stepwell_store import clock, codec
 from stepwell_store.database import Connection
 from stepwell_store.messages import CreateThread
@@ -29,6 +29,17 @@ async def page(request: Request) -> Response:
     before, limit = parameters.cursor(request, parameters.LARGEST), parameters.limit(request)
     found, last = await backend_of(request).read.aside(threads.page, before, limit)
     return responses.json({"threads": found, "nextCursor": parameters.next_cursor(last)})
+
+
+async def issue_token(request: Request) -> Response:
+    backend, thread_id = backend_of(request), request.path_params["thread"]
+    backend.read.now(threads.workspace_of, thread_id)
+    wanted = await bodies.read(request, partial(bodies.validate, TokenRequest))
+    expires_at = clock.now() + int(wanted.expires_in * clock.SECOND)
+    token = backend.authority.issue(thread_id, expires_at)
+    response = responses.json({"token": token, "expiresAt": clock.iso(expires_at)})
+    response.headers["Cache-Control"] = "no-store"
+    return response
 
 
 async def messages(request: Request) -> Response:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from stepwell_store import clock, codec, documents, limits
+from stepwell_store import clock, codec, documents, limits, restores
 from stepwell_store.codec import JsonObject
 from stepwell_store.database import Connection, last_position, rows, scalar
 from stepwell_store.documents import Owner
@@ -65,6 +65,12 @@ def check_cursor(db: Connection, after: int, wanted: Filter) -> tuple[int, int |
             "events.cursor_ahead",
             f"Position {after} is past this store's last, {end}. The cursor is from another "
             "database, or from before a restore. Start again from a position that it has.",
+        )
+    if (last := restores.last_before_loss(db, after)) is not None:
+        raise StepwellError(
+            "events.cursor_ahead",
+            f"The store was restored from a backup that ends at position {last}. Events that you "
+            f"saw after that are undone: discard them, and go on with after={last}.",
         )
     thread = wanted.thread_id
     return end, None if thread is None else threads.workspace_of(db, thread, or_deleted=True)

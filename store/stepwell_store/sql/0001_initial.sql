@@ -5,9 +5,16 @@
 CREATE TABLE store (
     id       TEXT NOT NULL,     -- random: tells this database from any other
     position INTEGER NOT NULL,  -- the last one given out
-    clock    INTEGER NOT NULL   -- the last time given out, so that times never go back
+    clock    INTEGER NOT NULL,  -- the last time given out, so that times never go back
+    is_copy  INTEGER NOT NULL   -- a backup that no writer has opened yet
 ) STRICT;
-INSERT INTO store VALUES (lower(hex(randomblob(16))), 0, 0);
+INSERT INTO store VALUES (lower(hex(randomblob(16))), 0, 0, 0);
+
+-- Positions skipped after a restore. The original may have given out those between the two.
+CREATE TABLE gaps (
+    last   INTEGER PRIMARY KEY,
+    resume INTEGER NOT NULL
+) STRICT;
 
 CREATE TABLE blobs (
     id   INTEGER PRIMARY KEY,

@@ -6,7 +6,7 @@ from typing import Any
 
 import redis
 
-from stepwell_store import database
+from stepwell_store import database, restores
 from stepwell_store.database import Connection
 from stepwell_store.read import events
 from stepwell_worker.bus.redis import as_bus_error
@@ -41,6 +41,11 @@ class ResultStream:
 
     def end(self) -> int:
         return self.append(-1, 0, 0, [])
+
+    def empty(self) -> None:
+        """Consumer groups stay, and so does the ID that later entries must exceed."""
+        with as_bus_error():
+            self._redis.xtrim(self._key, maxlen=0, approximate=False)
 
     def append(self, end: int, previous: int, keep_from: int, page: list[events.Event]) -> int:
         entries = [part for event in page for part in (event.position, event.json)]
@@ -87,6 +92,10 @@ class Publisher:
         end = self._previous = self._stream.end()
         self._kept.clear()
         self._kept_bytes = 0
+        if (last := restores.last_before_loss(self._db, end)) is not None:
+            self._stream.empty()  # It ends with events that the store no longer has.
+            self._previous = last
+            return end
         with database.transaction(self._db):
             through = end or database.last_position(self._db)
             for position, size in events.sizes_backwards(self._db, through):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from stepwell_store import database
+from stepwell_store import database, restores
 from stepwell_store.apply.applier import Applier
 from stepwell_store.apply.batch import Policy
 from stepwell_store.bus import Bus, BusError
@@ -38,6 +38,7 @@ def run_writer(
     """Serve the database for the length of the block. It waits for the bus in the background."""
     with ExitStack() as stack:
         db = stack.enter_context(database.open_writer(path))
+        _notice_restore(db)
         applier, leases = Applier(db, policy), Leases(policy.lease_seconds)
         if app.is_embedded:  # The workers that held these claims died with the last process.
             applier.apply([], backlog.live_claims(db))
@@ -45,7 +46,9 @@ def run_writer(
         readers = [stack.enter_context(closing(database.open_reader(path))) for _ in range(3)]
         dispatcher = Dispatcher(readers[0], stack.enter_context(closing(CeleryQueues(app))))
         registration = Registration(bus, database.store_id(db), path)
-        gate = _Gate(registration, fatal)
+        gate = _Gate(
+            registration, fatal, lambda: _notice_restore(db, stream.end() if stream else 0)
+        )
         writes, asked, renewals = Inbox(bus, "writes"), Inbox(bus, "queries"), Inbox(bus, "leases")
         publisher = Publisher(readers[2], stream) if stream else None
         published = publisher.wake if publisher else lambda: None
@@ -86,8 +89,14 @@ def run_writer(
 class _Gate:
     """Keeps the writer off the bus unless the namespace is its own."""
 
-    def __init__(self, registration: Registration, fatal: Callable[[StepwellError], None]) -> None:
+    def __init__(
+        self,
+        registration: Registration,
+        fatal: Callable[[StepwellError], None],
+        prepare: Callable[[], None],
+    ) -> None:
         self._registration = registration
+        self._prepare: Callable[[], None] | None = prepare
         self._fatal = fatal
         self._open = threading.Event()
         self.is_open = self._open.is_set
@@ -101,11 +110,19 @@ class _Gate:
         if not is_ours:
             self._open.clear()
         elif not self.is_open():
+            if self._prepare:  # Once, before the first commit.
+                self._prepare()
+                self._prepare = None
             self._open.set()
             log.info("writer.ready")
 
     def guard(self, turn: Callable[[], None]) -> Callable[[], None]:
         return lambda: turn() if self.is_open() or self._open.wait(0.25) else None
+
+
+def _notice_restore(db: Connection, published: int = 0) -> None:
+    if (last := restores.skip_lost_positions(db, published)) is not None:
+        log.warning("store.restored", extra={"fields": {"last_position": last}})
 
 
 def _serve_queries(inbox: Inbox, db: Connection) -> None:

@@ -1,0 +1,86 @@
+"""Who may call what. Every route needs a token unless it is listed as open."""
+
+import re
+from collections.abc import Collection
+
+from starlette.datastructures import Headers
+from starlette.requests import Request
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from stepwell_api import responses
+from stepwell_api.backend import backend_of
+from stepwell_api.tokens import Rights
+from stepwell_store.errors import StepwellError, quoted
+from stepwell_store.read import runs
+
+_LOOPBACK = re.compile(r"(localhost\.?|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
+
+
+class SiteGuard:
+    """For an API with no token: keeps out the pages that a browser on this machine has open."""
+
+    def __init__(self, app: ASGIApp, origins: Collection[str]) -> None:
+        self._app = app
+        self._origins = origins
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = self._refusal(scope) if scope["type"] == "http" else None
+        await (responses.error_response(refusal) if refusal else self._app)(scope, receive, send)
+
+    def _refusal(self, scope: Scope) -> StepwellError | None:
+        headers = Headers(scope=scope)
+        host, origin = headers.get("host", ""), headers.get("origin")
+        if not _LOOPBACK.fullmatch(host):
+            return StepwellError(
+                "request.foreign_host",
+                f"Without a token, the API answers only as localhost, not as {quoted(host)}. "
+                "Set STEPWELL_TOKEN to serve other names.",
+            )
+        if origin not in (None, f"http://{host.lower()}") and origin not in self._origins:
+            return StepwellError(
+                "request.foreign_origin",
+                f"Pages from {quoted(origin or '')} may not call this API. Add that origin to "
+                "api.cors_origins in stepwell.toml.",
+            )
+        return None
+
+
+def authorise(request: Request, by_thread_filter: bool = False) -> None:
+    """`by_thread_filter`: the route shows only the thread that `threadId` names."""
+    backend = backend_of(request)
+    parameter = None
+    if b"access_token" in request.scope["query_string"]:
+        parameter = request.query_params.get("access_token")
+    rights = backend.authority.rights(request.headers.get("authorization"), parameter)
+    request.scope["rights"] = rights
+    if not rights.may_write and request.method not in ("GET", "HEAD"):
+        raise StepwellError("auth.forbidden", "This token can only read. Use the full token.")
+    if rights.thread_id is not None and _thread_of(request, by_thread_filter) != rights.thread_id:
+        raise outside_scope(rights)
+
+
+def rights_of(request: Request) -> Rights:
+    rights: Rights = request.scope["rights"]
+    return rights
+
+
+def outside_scope(rights: Rights) -> StepwellError:
+    return StepwellError(
+        "auth.forbidden",
+        f"This token reads only the thread {quoted(rights.thread_id or '')} and its runs. "
+        "On a list, name that thread with `threadId`.",
+    )
+
+
+def _thread_of(request: Request, by_thread_filter: bool) -> str | None:
+    if "run" in request.path_params:
+        try:
+            return backend_of(request).read.now(runs.head, request.path_params["run"]).thread_id
+        except StepwellError as error:
+            if error.code != "run.not_found":
+                raise
+            return None  # Refused like another thread's run, so as not to reveal which exist.
+    if by_thread_filter:
+        return request.query_params.get("threadId")
+    thread_id: str | None = request.path_params.get("thread")
+    return thread_id
