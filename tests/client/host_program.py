@@ -25,8 +25,8 @@ def double(number):
     return 2 * number
 
 
-def hear(signal, **_):
-    heard.append(signal.name)
+def hear(signal, sender, **_):
+    heard.append((signal.name, getattr(sender, "name", None)))
 
 
 def state():
@@ -56,7 +56,9 @@ with stepwell.local(tools=[whose]) as client:
     assert client.runs.wait(run.id, timeout=30).result() == ["host", "host"]
     assert state() == before
     assert_will_not_block()
-assert heard == [], heard
+assert all("task" in name for name, _ in heard), heard
+traced = {task for name, task in heard if name == "task_prerun"}
+assert traced == {"stepwell.run_steps", "stepwell.apply_writes"}, traced
 assert state() == before
 assert double.delay(2).get() == 4
-assert "task_prerun" in heard
+assert ("task_prerun", double.name) in heard

@@ -1,7 +1,6 @@
 """A worker's hold on one run, and the renewals that keep it."""
 
 import threading
-import time
 from typing import TypeVar
 
 from stepwell_store.bus import Bus, Lane
@@ -52,6 +51,7 @@ class Renewer:
         self._caller = caller
         self._claims: dict[str, HeldClaim] = {}
         self._has_claims = threading.Event()
+        self._closed = threading.Event()
         self._interval = 1.0
         self._was_answered = True
         self._loop = Loop("renewals", self._turn).start()
@@ -66,13 +66,15 @@ class Renewer:
 
     def close(self) -> None:
         self._loop.stop()
+        self._closed.set()
         self._has_claims.set()
 
     def _turn(self) -> None:
         self._has_claims.clear()
-        if not self._claims:
+        if not (self._claims or self._closed.is_set()):
             self._has_claims.wait(5)
-        time.sleep(self._interval)
+        if self._closed.wait(self._interval):
+            return
         # While the writer is away, renewals would only pile up.
         if not self._claims or not (self._was_answered or self._bus.writer()):
             return

@@ -14,7 +14,6 @@ from redis import RedisError
 
 from stepwell_store.bus import BusError
 from stepwell_worker.bus import wire
-from stepwell_worker.tasks.guest import UntracedTask
 from stepwell_worker.tasks.memory import MemoryBroker, MemoryTransport
 
 RUN_STEPS = "stepwell.run_steps"
@@ -56,7 +55,6 @@ class App(Celery):
             set_as_current=False,
             fixups=[],
             loader=_Loader,
-            task_cls=None if broker else UntracedTask,
             config_source=dict(_SETTINGS),
         )
         _state._deregister_app(self)  # type: ignore[attr-defined]  # Or `@shared_task` finds it.

@@ -1,17 +1,10 @@
 """A Celery worker as a guest in another program's process.
 
-Celery's signals and task counters belong to the whole process. A host's `worker_init` or
-`task_prerun` receiver must not be called for a worker that the host never started.
+Celery's signals belong to the whole process. A host's `worker_init` receiver must not be called for
+a worker that the host never started. Signals about tasks are sent as usual: tracing needs them.
 """
 
-import logging
-from collections.abc import Callable
 from typing import Any
-
-from celery import Task, states
-from celery.result import EagerResult
-
-log = logging.getLogger("stepwell.worker")
 
 
 class WithoutSignals:
@@ -31,27 +24,3 @@ class WithoutSignals:
 
     def _send_worker_shutdown(self) -> None:
         pass
-
-
-def _strategy(task: Any, app: Any, consumer: Any, **_: Any) -> Callable[..., None]:
-    """Hands each message straight to the pool, past Celery's tracing, which sends the signals."""
-
-    def run(*args: Any) -> None:
-        try:
-            task.run(*args)
-        except Exception:
-            log.exception("task.failed")
-
-    def handle(message: Any, *_: Any) -> None:
-        message.ack()
-        consumer.pool.apply_async(run, message.decode()[0], callback=lambda _: None)
-
-    return handle
-
-
-class UntracedTask(Task):  # type: ignore[type-arg]
-    Strategy = staticmethod(_strategy)  # type: ignore[assignment]
-
-    def apply(self, args: Any = None, kwargs: Any = None, *_: Any, **__: Any) -> Any:
-        """Run here and now. An exception is raised, as with `throw=True`."""
-        return EagerResult(self.name, self.run(*args or (), **kwargs or {}), states.SUCCESS)

@@ -53,8 +53,7 @@ class ThreadPool(BasePool):
         return jobs
 
     def _work(self, jobs: SimpleQueue[tuple[Any, ...] | None]) -> None:
-        if not self.app.is_embedded:  # Embedded, a tool's current app is the host program's.
-            self.app.set_current()  # For this thread alone: Celery finds the task through it.
+        self.app.set_current()  # For this thread alone: Celery finds the task through it.
         while job := jobs.get():
             try:
                 apply_target(*job)
