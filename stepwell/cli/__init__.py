@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from stepwell import logs
-from stepwell.cli import example, processes
+from stepwell.cli import example, maintenance, processes
 from stepwell_store.errors import StepwellError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 app.add_typer(example.commands)
 app.add_typer(processes.commands)
+app.add_typer(maintenance.commands)
 
 
 def _print_version(wanted: bool) -> None:

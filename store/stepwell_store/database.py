@@ -79,6 +79,15 @@ def open_reader(path: Path) -> Connection:
     return _connect(path, apsw.SQLITE_OPEN_READONLY)
 
 
+def open_existing(path: Path) -> Connection:
+    """A read-only connection for a command, which has no writer to wait for."""
+    if not _format_of(path):
+        raise StepwellError(
+            "store.not_found", f"There is no store at {path}. Name one with --project or --db."
+        )
+    return _connect(path, apsw.SQLITE_OPEN_READONLY)
+
+
 @contextmanager
 def open_writer(path: Path) -> Iterator[Connection]:
     """The one connection that may write, on a file that is created or migrated as needed."""
