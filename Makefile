@@ -6,7 +6,7 @@ BIN := .venv/bin
 PINS := requirements-dev.txt
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench pins
+.PHONY: demo test lint faults bench pins
 
 demo: .venv/.product
 	@$(BIN)/stepwell demo $(ARGS)
@@ -21,6 +21,10 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+faults: .venv/.dev
+	@sh scripts/need-program redis-server
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/python -m tests.faults $(ARGS)
 
 bench: .venv/.product
 	@sh scripts/need-program redis-server

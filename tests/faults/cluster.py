@@ -1,0 +1,92 @@
+"""The processes under test: patched by the launcher, and each with a proxy of its own to Redis."""
+
+import contextlib
+import json
+import sys
+import threading
+from collections import defaultdict
+from pathlib import Path
+
+from tests.faults.proxy import Proxy
+from tests.support.deployment import Deployment
+from tests.support.process import Process
+from tests.support.redis_server import RedisServer
+from tests.support.waiting import wait_for
+
+SLOTS = 3
+_HERE = Path(__file__).parent
+_READY = {"worker": "worker.ready", "writer": "writer.ready"}
+
+
+class Cluster(Deployment):
+    """Distributed, it has a worker of each pool: `worker-prefork` and `worker-threads`."""
+
+    def __init__(self, folder, mode, lease, broken=None):
+        self.lease = lease
+        self.armed = folder / "armed"
+        self.armed.mkdir(parents=True)
+        self._log = folder / "executions.log"
+        self._log.touch()
+        self.redis = RedisServer(folder / "redis").start() if mode == "distributed" else None
+        super().__init__(
+            folder,
+            self.redis and self.redis.url,
+            settings=f"[runs]\nlease_seconds = {lease}\n",
+            files={"tools.py": (_HERE / "tools.py").read_bytes()},
+            concurrency=SLOTS,
+            env={"FAULTS_ARMED": str(self.armed), "FAULTS_LOG": str(self._log)},
+        )
+        self.env["FAULTS_BROKEN"] = broken or ""
+        self.workers = ["worker-prefork", "worker-threads"] if self.redis else ["serve"]
+        self.roles = ["writer", "api", *self.workers] if self.redis else ["serve"]
+        self.proxies = {role: Proxy(self.redis.port) for role in self.roles if self.redis}
+        self._locks = defaultdict(threading.Lock)
+        self._launching = threading.Lock()
+
+    def launch(self, role):
+        command, _, pool = role.partition("-")
+        flags = self._flags(command) + (["--pool", pool] if pool else [])
+        flags += ["--broker", self.proxies[role].url] if self.redis else []
+        with self._launching:
+            process = self.processes[role] = Process(
+                [sys.executable, "-P", _HERE / "launcher.py", command, *flags],
+                self.folder / f"{len(self._launched) + 1}-{role}.log",
+                cwd=self.folder,
+                env=self.env,
+            )
+            self._launched.append(process)
+        return process
+
+    def bring_up(self, *roles):
+        for role in roles:
+            self.launch(role)
+        for role in roles:
+            wait_for(lambda role=role: self._is_ready(role), f"{role} to start")
+
+    @contextlib.contextmanager
+    def alone_with(self, *targets):
+        """Faults overlap, but only one at a time has a given process."""
+        with contextlib.ExitStack() as stack:
+            for target in sorted(targets):
+                stack.enter_context(self._locks[target])
+            self.assert_running(*(target for target in targets if target != "redis"))
+            yield
+
+    def assert_running(self, *roles):
+        for role in roles:
+            assert self.processes[role].running, f"{role} stopped:\n{self.log(role)[-3000:]}"
+
+    def executions(self):
+        """The tools' log, without a line that is still being written."""
+        return [json.loads(line) for line in self._log.read_bytes().split(b"\n")[:-1]]
+
+    def close(self):
+        super().close()
+        for proxy in self.proxies.values():
+            proxy.close()
+        if self.redis:
+            self.redis.kill()
+
+    def _is_ready(self, role):
+        self.assert_running(role)
+        return _READY.get(role.partition("-")[0], "api.listening") in self.log(role)

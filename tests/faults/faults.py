@@ -1,0 +1,153 @@
+"""The faults. Each gives whether it struck, and leaves every process running again."""
+
+import os
+import random
+import signal
+import time
+from functools import partial
+
+import redis
+
+from tests.support.waiting import wait_for
+
+
+class Strike:
+    """One fault, with dice of its own, so that a seed fixes its target and its length."""
+
+    def __init__(self, cluster, workload, seed):
+        self.cluster = cluster
+        self.workload = workload
+        self.chance = random.Random(seed)
+
+    def kill(self, *roles):
+        role = self.chance.choice(roles or self.cluster.workers)
+        with self.cluster.alone_with(role):
+            self.cluster.kill(role)
+            time.sleep(self.chance.uniform(0, 0.5))
+            self.cluster.bring_up(role)
+        return True
+
+    def kill_child(self):
+        with self.cluster.alone_with("worker-prefork"):
+            parent = self.cluster.processes["worker-prefork"].pid
+            recent = [e["pid"] for e in self.cluster.executions()[-5:] if e["group"] == parent]
+            try:
+                if not recent or os.getpgid(recent[-1]) != parent:
+                    return False
+                os.kill(recent[-1], signal.SIGKILL)
+            except ProcessLookupError:
+                return False
+        return True
+
+    def kill_redis(self):
+        with self.cluster.alone_with("redis"):
+            self.cluster.redis.kill()
+            time.sleep(self.chance.uniform(0, 1.5))
+            self.cluster.redis.start()
+        return True
+
+    def kill_all(self):
+        cluster = self.cluster
+        with cluster.alone_with("redis", *cluster.roles):
+            for role in cluster.roles:
+                cluster.processes[role].signal(signal.SIGKILL, group=True)
+            if cluster.redis:
+                cluster.redis.kill()
+                cluster.redis.start()
+            for role in cluster.roles:
+                cluster.kill(role)
+            cluster.bring_up(*cluster.roles)
+        return True
+
+    def freeze(self, *roles):
+        role = self.chance.choice(roles or self.cluster.workers)
+        with self.cluster.alone_with(role):
+            self.cluster.processes[role].signal(signal.SIGSTOP, group=True)
+            time.sleep(self.cluster.lease + self.chance.uniform(0.3, 1))
+            self.cluster.processes[role].signal(signal.SIGCONT, group=True)
+        return True
+
+    def stop_worker(self):
+        role = self.chance.choice(self.cluster.workers)
+        with self.cluster.alone_with(role):
+            status = self.cluster.stop(role)
+            assert status == 0, f"{role} exited with {status}:\n{self.cluster.log(role)[-3000:]}"
+            self.cluster.kill(role)
+            self.cluster.bring_up(role)
+        return True
+
+    def empty_redis(self):
+        with self.cluster.alone_with("redis"), redis.Redis.from_url(self.cluster.broker) as client:
+            return client.flushall()
+
+    def cut_off(self):
+        role = self.chance.choice(self.cluster.roles)
+        proxy = self.cluster.proxies[role]
+        with self.cluster.alone_with(role):
+            self.chance.choice([proxy.refuse, proxy.stall])()
+            time.sleep(self.chance.uniform(0.2, self.cluster.lease + 1))
+            proxy.heal()
+        return True
+
+    def disturb(self, action, message):
+        seconds = self.chance.random() ** 3 * (self.cluster.lease + 1)  # Mostly short.
+        order = self.cluster.armed / f"{message}_{action}_{seconds}"
+        order.touch()
+        wait_for(lambda: not order.exists(), f"any {message} to be sent")
+        return True
+
+    def cancel(self):
+        runs = sorted(self.workload.in_flight.copy() - self.workload.cancelled)
+        return bool(runs) and self.workload.cancel(self.chance.choice(runs))
+
+    def resume(self):
+        try:
+            run_id = self.workload.failed.pop()
+        except IndexError:
+            return False
+        return self.workload.resume(run_id)
+
+
+_LIGHT = {
+    f"{action}-{message}": partial(Strike.disturb, action=action, message=message)
+    for action in ("drop", "repeat", "delay", "reorder")
+    for message in ("event", "receipt")
+} | {"cancel": Strike.cancel, "resume": Strike.resume}
+
+_HEAVY = {
+    "embedded": {
+        "kill-all": Strike.kill_all,
+        "freeze-all": Strike.freeze,
+        "stop-worker": Strike.stop_worker,
+    },
+    "distributed": {
+        "kill-worker": Strike.kill,
+        "kill-child": Strike.kill_child,
+        "kill-writer": lambda strike: strike.kill("writer"),
+        "kill-api": lambda strike: strike.kill("api"),
+        "kill-redis": Strike.kill_redis,
+        "kill-all": Strike.kill_all,
+        "freeze-worker": Strike.freeze,
+        "freeze-writer": lambda strike: strike.freeze("writer"),
+        "stop-worker": Strike.stop_worker,
+        "empty-redis": Strike.empty_redis,
+        "cut-off": Strike.cut_off,
+    },
+}
+
+
+def kinds(mode):
+    return _HEAVY[mode] | _LIGHT
+
+
+def deck(mode):
+    """Every kind: twice, if it takes no process away."""
+    return [*_HEAVY[mode], *_LIGHT, *_LIGHT]
+
+
+def deal(mode, count, seed):
+    """`count` kinds from shuffled decks, so that none is left out by chance."""
+    chance, cards, dealt = random.Random(seed), deck(mode), []
+    while len(dealt) < count:
+        dealt += chance.sample(cards, len(cards))
+    return dealt[:count]

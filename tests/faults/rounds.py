@@ -1,0 +1,100 @@
+"""One round: load, overlapping faults, the timed drills, and the verdict."""
+
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+
+from tests.faults import faults
+from tests.faults.checker import Checker
+from tests.faults.cluster import Cluster
+from tests.faults.readers import Readers
+from tests.faults.recovery import Drills
+from tests.faults.workload import Stopped, Workload
+from tests.support.waiting import PATIENCE, wait_for
+
+_OVERLAP = 3
+
+
+@dataclass
+class Report:
+    struck: list = field(default_factory=list)
+    seen: Counter = field(default_factory=Counter)
+    recovery: dict = field(default_factory=dict)
+    violations: list = field(default_factory=list)
+
+
+def play(folder, mode, seed, count, *, lease=2, broken=None):
+    with Cluster(folder, mode, lease, broken) as cluster:
+        cluster.bring_up(*cluster.roles)
+        cluster.wait_until_healthy()
+        return _Round(cluster, mode, seed).play(count)
+
+
+class _Round:
+    def __init__(self, cluster, mode, seed):
+        self._cluster, self._mode, self._seed = cluster, mode, seed
+        self._workload = Workload(cluster.api, seed)
+        self._readers = Readers(cluster, self._workload)
+        self._checker = Checker(cluster, self._workload, self._readers)
+        self._report = Report(violations=self._checker.violations)
+
+    def play(self, count):
+        try:
+            self._workload.start()
+            self._storm(count)
+            self._workload.stop()
+            if not self._report.violations:
+                with self._checker.noting():
+                    self._conclude()
+        finally:
+            self._workload.is_abandoned = True
+            self._workload.stop()
+            self._readers.stop()
+        return self._report
+
+    def _storm(self, count):
+        pool = ThreadPoolExecutor(_OVERLAP)
+        dealt = enumerate(faults.deal(self._mode, count, self._seed))
+        strikes = [pool.submit(self._strike, number, kind) for number, kind in dealt]
+        try:
+            while not self._report.violations and wait(strikes, timeout=1).not_done:
+                self._checker.check_so_far()
+        finally:
+            self._workload.is_abandoned = not all(strike.done() for strike in strikes)
+            pool.shutdown(cancel_futures=True)
+        for strike in strikes:
+            if not strike.cancelled() and not isinstance(strike.exception(), Stopped):
+                strike.result()
+
+    def _strike(self, number, kind):
+        strike = faults.Strike(self._cluster, self._workload, f"{self._seed}/fault/{number}")
+        fault = faults.kinds(self._mode)[kind]
+        time.sleep(strike.chance.uniform(0, 0.3))
+        with self._checker.noting():
+            wait_for(lambda: self._workload.is_abandoned or fault(strike), f"a chance to {kind}")
+            if not self._workload.is_abandoned:
+                self._report.struck.append(kind)
+
+    def _conclude(self):
+        cluster, workload = self._cluster, self._workload
+        wait_for(lambda: not workload.is_busy(), "every run to end", PATIENCE + cluster.lease)
+        for run_id in workload.keys:
+            cluster.api.wait({"runId": run_id})
+        cluster.assert_running(*cluster.roles)
+        with self._checker.noting():
+            victim = cluster.workers[self._seed % len(cluster.workers)]
+            self._report.recovery = Drills(cluster, workload).run(victim)
+        events = self._checker.check_at_rest()
+        types = Counter(event["type"] for event in events)
+        errors = [e["payload"]["error"]["code"] for e in events if e["type"] == "step.retried"]
+        self._report.seen.update(
+            {
+                "runs": types["run.queued"],
+                "executions": len(cluster.executions()),
+                "attempts lost with their worker": errors.count("step.worker_lost"),
+                "versions": types["artifact.file.written"],
+                "events": len(events),
+                "workspace reads": len(self._readers.workspaces),
+            }
+        )

@@ -1,0 +1,27 @@
+"""A short round in each mode, and proof that the checker can fail."""
+
+import pytest
+
+from tests.faults import faults
+from tests.faults.rounds import play
+
+
+def test_the_promises_hold_under_every_kind_of_fault(tmp_path, mode):
+    report = play(tmp_path, mode, seed=0, count=len(faults.deck(mode)))
+    assert report.violations == []
+    assert set(report.struck) == set(faults.kinds(mode))
+    assert report.recovery
+    assert report.seen["versions"] and report.seen["workspace reads"]
+
+
+@pytest.mark.parametrize(
+    ("guard", "promises"),
+    [
+        ("fencing", ("an end is final", "an attempt ends once", "nothing from a failed attempt")),
+        ("step-id", ("one outcome", "no doubled version")),
+    ],
+)
+def test_a_build_without_a_guard_is_caught(tmp_path, guard, promises):
+    # A round stops at its first violation, so the count is only an upper bound.
+    report = play(tmp_path, "embedded", seed=0, count=300, lease=1, broken=guard)
+    assert any(violation.startswith(promises) for violation in report.violations), report.violations

@@ -1,0 +1,34 @@
+"""The tools of the harness's project. Every execution is logged, and stamps what it writes."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+from stepwell import Context, ToolError, tool
+
+
+@tool(retries=1)
+def stamp(ctx: Context, seconds: float = 0, fail: str = "never", until: str | None = None) -> str:
+    """Write one stamp to two files. It counts the stamps before it, so a stale read shows."""
+    execution = {"step": ctx.step_id, "attempt": ctx.attempt, "id": os.urandom(8).hex()}
+    place = {"pid": os.getpid(), "group": os.getpgrp(), "time": time.time()}
+    with Path(os.environ["FAULTS_LOG"]).open("ab", buffering=0) as log:
+        log.write(json.dumps(execution | place).encode() + b"\n")
+    before = ctx.artifacts.read("left.txt")
+    text = json.dumps(execution | {"count": json.loads(before.text)["count"] + 1 if before else 1})
+    ctx.artifacts.write("left.txt", text)
+    time.sleep(seconds)
+    while until and not Path(until).exists() and not ctx.cancelled:
+        time.sleep(0.02)
+    if fail == "once, with a retry" and ctx.attempt == 1:
+        raise ConnectionError("The first attempt fails.")
+    if fail == "always" or (fail == "once" and ctx.attempt == 1):
+        raise ToolError(text, code="stamp.refused")
+    ctx.artifacts.write("right.bin", text.encode())
+    return text
+
+
+@tool(queue="other")
+def stamp_elsewhere(ctx: Context, seconds: float = 0) -> str:
+    return stamp(ctx, seconds)
