@@ -1,6 +1,7 @@
 """The shapes of request bodies."""
 
 import unicodedata
+from itertools import islice
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import (
@@ -16,15 +17,31 @@ from pydantic.alias_generators import to_camel
 from stepwell_store import codec, limits
 from stepwell_store.errors import StepwellError
 
+_MOST_FIELDS = 32
+
 
 class Body(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", strict=True, frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_few_unknown_fields(cls, value: Any) -> Any:
+        """One is enough for a refusal, and pydantic would describe each of a million."""
+        if not isinstance(value, dict) or len(value) <= _MOST_FIELDS:
+            return value
+        known = {to_camel(name) for name in cls.model_fields} & value.keys()
+        return {key: value[key] for key in (*islice(value, _MOST_FIELDS), *known)}
 
 
 def _bounded(metadata: dict[str, Any]) -> dict[str, Any]:
     if len(codec.dumps(metadata)) > limits.METADATA_BYTES:
         raise StepwellError(
             "request.too_large", "`metadata` may be 64 KiB as JSON. Put larger data in a file."
+        )
+    if len(metadata) > limits.METADATA_KEYS:  # The writer indexes each one.
+        raise StepwellError(
+            "request.too_large",
+            f"`metadata` may have {limits.METADATA_KEYS} keys. Nest the rest under one of them.",
         )
     return metadata
 

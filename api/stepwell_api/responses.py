@@ -41,8 +41,8 @@ def json(value: Json, status: int = 200) -> Response:
     return Response(codec.dumps(value), status, media_type=JSON)
 
 
-def streamed_json(chunks: AsyncIterator[bytes]) -> Response:
-    return StreamingResponse(chunks, media_type=JSON)
+def streamed_json(chunks: AsyncIterator[bytes], status: int = 200) -> Response:
+    return StreamingResponse(chunks, status, media_type=JSON)
 
 
 def error_response(error: StepwellError) -> Response:

@@ -4,13 +4,16 @@ Each such value is replaced by null, and a row in `refs` says which null it was.
 to the JSON itself, so no value of a user's can be mistaken for a reference.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 from itertools import count
 
 from stepwell_store import blobs, codec
 from stepwell_store.codec import Json
 from stepwell_store.database import Connection, rows
+from stepwell_store.errors import StepwellError
+
+_WRAPPERS = 16
 
 LONG = 256
 """Characters from which a string is shared. Below that, the reference would be no smaller."""
@@ -21,6 +24,16 @@ class Owner(IntEnum):
     REQUEST = 2
     SCRIPT = 3
     MESSAGE = 4
+
+
+def readable_json(value: Json) -> bytes:
+    """Refuses what is so deep that the encoder would fail once a response is wrapped around it."""
+    for _ in range(_WRAPPERS):
+        value = [value]
+    try:
+        return codec.dumps(value)[_WRAPPERS:-_WRAPPERS]
+    except TypeError as error:
+        raise StepwellError("request.invalid", f"This JSON cannot be stored: {error}.") from None
 
 
 def pack(db: Connection, kind: Owner, owner: int, value: Json) -> tuple[bool, str]:
@@ -37,7 +50,7 @@ def pack(db: Connection, kind: Owner, owner: int, value: Json) -> tuple[bool, st
             return None
         return leaf
 
-    text = codec.dumps(value)
+    text = readable_json(value)
     if len(text) >= LONG:
         text = codec.dumps(_map_leaves(value, take))
         db.executemany("INSERT INTO refs VALUES (?, ?, ?, ?, ?)", refs)
@@ -67,12 +80,26 @@ def unpack(db: Connection, kind: Owner, owner: int, has_refs: bool, text: str) -
 
 
 def _map_leaves(value: Json, change: Callable[[Json], Json]) -> Json:
-    """Copy `value` with each null, string and tagged value passed through `change`, in order."""
+    """`value` with each null, long string and tagged value passed through `change`, in order.
+
+    Only what holds a change is copied: the writer waits for this, and there may be millions.
+    """
     if isinstance(value, list):
-        return [_map_leaves(item, change) for item in value]
-    if isinstance(value, dict) and not codec.is_tagged(value):
-        return {key: _map_leaves(item, change) for key, item in value.items()}
-    return change(value)
+        items: Iterable[tuple[Json, Json]] = enumerate(value)
+    elif isinstance(value, dict) and not codec.is_tagged(value):
+        items = value.items()
+    else:
+        return change(value)
+    result = value
+    for key, item in items:
+        kind = type(item)
+        if item is not None and (not item or kind is int or (kind is str and len(item) < LONG)):
+            continue
+        if (changed := _map_leaves(item, change)) is not item:
+            if result is value:
+                result = value.copy()
+            result[key] = changed
+    return result
 
 
 def _long_bytes(leaf: Json) -> bytes | None:

@@ -3,6 +3,7 @@
 A thread runs one run at a time, so for as long as a claim lives only its own steps change these.
 """
 
+from bisect import bisect_left, insort
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable
 
@@ -22,14 +23,16 @@ class View:
         self._is_whole = entries is not None
         self._entries: dict[str, Entry | None] = {}
         self._folders: Counter[str] = Counter()
-        self._writable: set[str] = set()
+        # Sorted, to find what lies under a folder: a key for each would cost 300 KB a deep path.
+        self._files: list[str] = []
+        self._writable: list[str] = []
         self._contents: OrderedDict[str, str | bytes] = OrderedDict()
         self._cached = 0
         self.absorb(entries or [], {}, file_count)
 
     def entry(self, path: str, with_content: bool = False) -> Entry | None:
         """The path's last version, which may be a deletion."""
-        if not self._is_whole and path not in self._entries:
+        if not (self._is_whole or path in self._entries or _count_under(self._writable, path)):
             self._learn([path], self._ask(LookUp(self._run_id, [path], with_content)))
         return self._entries.get(path)
 
@@ -40,16 +43,18 @@ class View:
         missing = [
             path
             for path in wanted
-            if path not in self._writable and not is_file(self._entries.get(path))
+            if path not in self._folders and not is_file(self._entries.get(path))
         ]
         if missing:
             found = self._ask(LookUp(self._run_id, missing))
-            self._learn([*missing, *(up for p in missing for up in paths.ancestors(p))], found)
-            self._writable.update(missing)
+            self._learn(missing, found)
             for path in missing:
+                insort(self._writable, path)
                 self._folders[path] = found.folders.get(path, 0)
 
     def count_under(self, path: str) -> int:
+        if self._is_whole:
+            return _count_under(self._files, path)
         self.prepare_writes([path])
         return self._folders[path]
 
@@ -83,12 +88,20 @@ class View:
         """Take in what a step has committed."""
         for entry in entries:
             if change := is_file(entry) - is_file(self._entries.get(entry.path)):
-                for folder in paths.ancestors(entry.path):
-                    self._folders[folder] += change
+                self._count(entry.path, change)
             self._entries[entry.path] = entry
         for key, content in contents.items():
             self._remember(key, content)
         self.file_count = file_count
+
+    def _count(self, path: str, change: int) -> None:
+        if not self._is_whole:
+            for folder in self._folders.keys() & paths.ancestors(path):
+                self._folders[folder] += change
+        elif change > 0:
+            insort(self._files, path)
+        else:
+            del self._files[bisect_left(self._files, path)]
 
     def _learn(self, asked: list[str], found: Files) -> None:
         for entry in found.entries:
@@ -104,6 +117,11 @@ class View:
             self._cached += len(content)
         while self._cached > _CACHE_BYTES and len(self._contents) > 1:
             self._cached -= len(self._contents.popitem(last=False)[1])
+
+
+def _count_under(ordered: list[str], folder: str) -> int:
+    # "0" is the character after "/".
+    return bisect_left(ordered, f"{folder}0") - bisect_left(ordered, f"{folder}/")
 
 
 def is_file(entry: Entry | None) -> bool:

@@ -1,6 +1,7 @@
 """Submitting, reading and steering runs."""
 
 import time
+from collections.abc import AsyncIterator
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -8,8 +9,8 @@ from starlette.responses import Response
 from stepwell_api import bodies, parameters, responses, submissions
 from stepwell_api.backend import Backend, backend_of
 from stepwell_api.requests import BatchRequest, RunRequest
+from stepwell_store import codec, limits
 from stepwell_store.codec import Json, JsonObject
-from stepwell_store.database import Connection
 from stepwell_store.errors import StepwellError
 from stepwell_store.messages import Cancel, Resume, Submission, Submit
 from stepwell_store.read import runs
@@ -22,8 +23,9 @@ async def create(request: Request) -> Response:
         run = bodies.validate(RunRequest, sent)
         return submissions.prepare(run, sent, key, backend.policy)
 
-    (run,) = await _submit(backend, [await bodies.read(request, prepare)])
-    return responses.json(run, 202)
+    wanted = await bodies.read(request, prepare)
+    (outcome,) = await backend.command(Submit([wanted]))
+    return responses.json(await _submitted(backend, wanted, *outcome), 202)
 
 
 async def create_batch(request: Request) -> Response:
@@ -40,9 +42,21 @@ async def create_batch(request: Request) -> Response:
             prepared.append(one)
         return prepared
 
-    return responses.json(
-        {"runs": await _submit(backend, await bodies.read(request, prepare))}, 202
-    )
+    wanted = await bodies.read(request, prepare)
+    outcomes = await backend.command(Submit(wanted))
+
+    async def chunks() -> AsyncIterator[bytes]:
+        """Streamed, since each run that is a repeat may have ended with a large output."""
+        chunk = bytearray(b'{"runs":[')
+        for index, (submission, outcome) in enumerate(zip(wanted, outcomes, strict=True)):
+            chunk += b"," if index else b""
+            chunk += codec.dumps(await _submitted(backend, submission, *outcome))
+            if len(chunk) >= limits.MIB:
+                yield bytes(chunk)
+                chunk.clear()
+        yield bytes(chunk + b"]}")
+
+    return responses.streamed_json(chunks(), 202)
 
 
 async def get(request: Request) -> Response:
@@ -101,17 +115,12 @@ def _header_key(request: Request) -> str | None:
     return key
 
 
-async def _submit(backend: Backend, wanted: list[Submission]) -> list[JsonObject]:
-    outcomes = await backend.command(Submit(wanted))
-
-    def describe(db: Connection | None) -> list[JsonObject]:
-        return [
-            runs.get(db, run_id) if db and not created_at else _queued(submission, created_at)
-            for submission, (run_id, created_at) in zip(wanted, outcomes, strict=True)
-        ]
-
-    all_are_new = all(created_at for _, created_at in outcomes)
-    return describe(None) if all_are_new else await backend.read.aside(describe)
+async def _submitted(
+    backend: Backend, submission: Submission, run_id: str, created_at: str | None
+) -> JsonObject:
+    if created_at is None:  # An earlier request made it.
+        return await backend.read.aside(runs.get, run_id)
+    return _queued(submission, created_at)
 
 
 def _queued(submission: Submission, created_at: str) -> JsonObject:

@@ -32,6 +32,7 @@ def submit(batch: Batch, submission: Submission) -> tuple[str, str | None]:
     batch.tick()
     db, body = batch.db, dict(submission.request)
     script, metadata = body.pop("script", None), body.pop("metadata", None)
+    _check_claimable(script, body.get("message"))
     run = _queue_run(batch, submission, None if script is None else len(script))
     db.execute(
         "INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?)",
@@ -50,6 +51,13 @@ def submit(batch: Batch, submission: Submission) -> tuple[str, str | None]:
             (page, run, first, size, *documents.pack(db, Owner.SCRIPT, page, steps)),
         )
     return submission.run_id, clock.iso(batch.now)
+
+
+def _check_claimable(script: object, message: object) -> None:
+    """A run that no worker could take would hold up its queue for good."""
+    has_steps = isinstance(script, list) and all(isinstance(step, dict) for step in script)
+    if not (has_steps or (script is None and isinstance(message, str))):
+        raise StepwellError("request.invalid", "A run needs a `script` of steps or a `message`.")
 
 
 def _earlier_run(batch: Batch, submission: Submission) -> str | None:
@@ -104,7 +112,7 @@ def _create_workspace(batch: Batch, name: str, is_thread: bool, metadata: JsonOb
 
 
 def _text(metadata: JsonObject | None) -> str | None:
-    return None if metadata is None else codec.dumps(metadata).decode()
+    return None if metadata is None else documents.readable_json(metadata).decode()
 
 
 def _pages(script: list[JsonObject]) -> Iterator[tuple[int, int, list[JsonObject]]]:

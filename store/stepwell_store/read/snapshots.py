@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from stepwell_store import clock, codec, paths
+from stepwell_store import clock, codec
 from stepwell_store.codec import JsonObject
 from stepwell_store.database import Connection, one, rows, scalar
 from stepwell_store.globs import Glob
@@ -137,8 +137,9 @@ class Snapshot:
         return sum(1 for _ in islice((entry for entry in entries if entry.hash), most))
 
     def above(self, db: Connection, path: str) -> Iterator[Version]:
-        """The last versions of the paths that `path` needs as folders."""
-        return filter(None, (self.latest(db, folder) for folder in paths.ancestors(path)))
+        """The last versions of the paths that `path` needs as folders, outermost first."""
+        used = {up for workspace, _ in self.layers for up in _used_above(db, workspace, path)}
+        return filter(None, (self.latest(db, folder) for folder in sorted(used)))
 
     def history(self, db: Connection, path: str | None, after: int, limit: int) -> list[Version]:
         """Versions in the order written, from just past the position `after`."""
@@ -155,6 +156,22 @@ class Snapshot:
 
 def _path(version: Version) -> str:
     return version.path
+
+
+def _used_above(db: Connection, workspace: int, path: str) -> Iterator[str]:
+    """The folders of `path` that were ever a file's name, without a look-up for each of 500.
+
+    Such a name is also a prefix of whatever sorts between it and `path`.
+    """
+    sql = """SELECT path FROM versions INDEXED BY versions_by_path
+        WHERE workspace = ? AND path <= ? ORDER BY path DESC LIMIT 1"""
+    end = path.rfind("/")
+    while end > 0 and (nearest := scalar(db, sql, workspace, path[:end])) is not None:
+        if nearest == path[:end]:
+            yield nearest
+        end = path.rfind("/", 0, end)
+        while end > 0 and not nearest.startswith(path[:end]):
+            end = path.rfind("/", 0, end)
 
 
 def _layer_entries(

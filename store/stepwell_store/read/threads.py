@@ -1,10 +1,11 @@
 """Threads."""
 
-from stepwell_store import clock, codec
+from stepwell_store import clock, codec, limits
 from stepwell_store.codec import JsonObject
-from stepwell_store.database import Connection, one, rows, scalar
+from stepwell_store.database import Connection, one, scalar
 from stepwell_store.errors import StepwellError, quoted
 
+_PAGE_BYTES = 4 * limits.MIB
 _SELECT = """SELECT id, name, created_at, metadata FROM workspaces
     WHERE is_thread AND deleted_at IS NULL"""
 
@@ -25,10 +26,15 @@ def workspace_of(db: Connection, thread_id: str, or_deleted: bool = False) -> in
 
 
 def page(db: Connection, before: int, limit: int) -> tuple[list[JsonObject], int | None]:
-    """Threads, newest first, and where the next page starts."""
-    found = rows(db, f"{_SELECT} AND id < ? ORDER BY id DESC LIMIT ?", before, limit + 1)
-    threads = [_to_json(*row[1:]) for row in found[:limit]]
-    return threads, found[limit - 1][0] if len(found) > limit else None
+    """Threads, newest first, and where the next page starts. Large metadata shortens a page."""
+    threads: list[JsonObject] = []
+    size, last = 0, None
+    for row in db.execute(f"{_SELECT} AND id < ? ORDER BY id DESC", (before,)):
+        if len(threads) == limit or size > _PAGE_BYTES:
+            return threads, last
+        threads.append(_to_json(*row[1:]))
+        size, last = size + len(row[3] or ""), row[0]
+    return threads, None
 
 
 def _to_json(name: str, created_at: int, metadata: str | None) -> JsonObject:

@@ -1,6 +1,7 @@
 """One claim's worth of a run: execute a step, emit its write event, wait for the receipt."""
 
 import copy
+import logging
 from functools import partial
 
 from stepwell_store.messages import (
@@ -16,12 +17,15 @@ from stepwell_store.messages import (
     step_id,
 )
 from stepwell_worker.context import Context
+from stepwell_worker.log_context import step_fields
 from stepwell_worker.staging import Staging
 from stepwell_worker.steps import attempts
 from stepwell_worker.steps.claim import ClaimLost, HeldClaim
 from stepwell_worker.steps.execution import Executor
 from stepwell_worker.steps.plan import Plan, Step
 from stepwell_worker.view import View
+
+log = logging.getLogger("stepwell.worker")
 
 
 class Session:
@@ -35,6 +39,18 @@ class Session:
 
     def run(self) -> None:
         """Returns when the run has ended or been handed back. Raises `ClaimLost`."""
+        try:
+            self._run()
+        except Exception as error:
+            # Left to lapse, the run would meet the same fault under every later claim.
+            log.exception("run.unworkable", extra={"fields": {"run": self._grant.run_id}})
+            message = (
+                f"The worker could not go on with this run ({type(error).__name__}). See its log, "
+                "check that all roles are of one release, then resume the run."
+            )
+            self._emit(None, Fail(Failure("step.worker_lost", message)))
+
+    def _run(self) -> None:
         upcoming = self._plan.current()
         then = self._then(upcoming)
         if refusal := self._emit(None, then):
@@ -75,6 +91,7 @@ class Session:
             *(step_id(grant.run_id, self._number), self._attempt),
             *(copy.deepcopy(grant.metadata) if grant.metadata else {}, is_cancelled),
         )
+        outside = step_fields.set({"run": ctx.run_id, "step": ctx.step_id, "attempt": ctx.attempt})
         try:
             value = self._executor.run(partial(step.call, ctx), step.timeout, is_cancelled)
             return self._plan.succeeded(value, staging.seal())
@@ -84,6 +101,7 @@ class Session:
             return attempts.judge(error, step, ctx, self._failures)
         finally:
             is_over = True
+            step_fields.reset(outside)
             staging.discard()
 
     def _settle(self, outcome: Outcome) -> Step | Failure | None:
