@@ -3,10 +3,16 @@
 import json
 import logging
 import sys
+from datetime import UTC, datetime
+
+from stepwell_worker.log_context import step_fields
+
+LEVELS = ("debug", "info", "warning", "error")
 
 _LIBRARIES = ("celery", "kombu", "uvicorn", "httpx", "httpx2", "httpcore")
 _LONGEST_LINE = 8000
 _MOST_LINES = 500
+_REPEAT_SECONDS = 60
 
 
 def printable(text: str) -> str:
@@ -21,14 +27,63 @@ class LineFormatter(logging.Formatter):
         words = [self.formatTime(record, "%Y-%m-%d %H:%M:%S"), f"{record.levelname.lower():7}"]
         if record.name.partition(".")[0] != "stepwell":
             words.append(f"[{record.name}]")
-        words.append(record.getMessage())
-        fields = getattr(record, "fields", None)
-        if isinstance(fields, dict):
-            words += [f"{key}={_value(value)}" for key, value in fields.items()]
-        lines = [" ".join(words)]
-        if record.exc_info:
-            lines += [f"    {line}" for line in self.formatException(record.exc_info).split("\n")]
-        return "\n".join(printable(_clipped(line)) for line in lines[:_MOST_LINES])
+        words.append(_clipped(record.getMessage()))
+        words += [f"{key}={_value(value)}" for key, value in _fields(record).items()]
+        lines = [" ".join(words), *(f"    {line}" for line in _traceback(self, record))]
+        return "\n".join(map(printable, lines))
+
+
+class JsonFormatter(logging.Formatter):
+    """One object a line, in ASCII. A field cannot replace the keys that every line has."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        entry: dict[str, object] = {
+            "time": time.replace("+00:00", "Z"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": _clipped(record.getMessage()),
+        }
+        for key, value in _fields(record).items():
+            is_plain = value is None or isinstance(value, int)
+            entry.setdefault(str(key), value if is_plain else _clipped(str(value)))
+        if lines := _traceback(self, record):
+            entry["traceback"] = "\n".join(lines)
+        return json.dumps(entry)
+
+
+FORMATS = {"text": LineFormatter, "json": JsonFormatter}
+
+
+class _OutageFilter(logging.Filter):
+    """Celery's consumer complains at every try to reconnect. Each kind passes once a minute."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._passed_at: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not record.name.startswith("celery.worker.consumer"):
+            return True
+        place = record.pathname, record.lineno
+        if 0 <= record.created - self._passed_at.get(place, 0) < _REPEAT_SECONDS:
+            return False
+        self._passed_at[place] = record.created
+        return True
+
+
+def _fields(record: logging.LogRecord) -> dict[str, object]:
+    """The record's own, after those of the step that this thread or task is running."""
+    own = getattr(record, "fields", None)
+    fields = {**(step_fields.get() or {}), **(own if isinstance(own, dict) else {})}
+    if "step" in fields and "run" not in fields and record.name.startswith("stepwell."):
+        return {"run": str(fields["step"]).rpartition(":")[0]} | fields
+    return fields
+
+
+def _traceback(formatter: logging.Formatter, record: logging.LogRecord) -> list[str]:
+    lines = formatter.formatException(record.exc_info).split("\n") if record.exc_info else []
+    return [_clipped(line) for line in lines[:_MOST_LINES]]
 
 
 def _clipped(line: str) -> str:
@@ -36,15 +91,22 @@ def _clipped(line: str) -> str:
 
 
 def _value(value: object) -> str:
-    text = str(value)
+    text = _clipped(str(value))
     is_bare = text and not any(mark in text for mark in ' "=')
     return text if is_bare else json.dumps(text, ensure_ascii=False)
 
 
-def configure(level: int = logging.INFO) -> None:
+def configure(level: int | str = logging.INFO, form: str = "text") -> None:
     """Send Stepwell's and the tools' logs to stderr, and only the libraries' warnings."""
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(LineFormatter())
+    handler.setFormatter(FORMATS[form]())
+    handler.addFilter(_OutageFilter())
+    level = level.upper() if isinstance(level, str) else level
     logging.basicConfig(level=level, handlers=[handler], force=True)
+    logging.captureWarnings(form == "json")
     for name in _LIBRARIES:
-        logging.getLogger(name).setLevel(max(level, logging.WARNING))
+        logging.getLogger(name).setLevel(max(logging.root.level, logging.WARNING))
+
+
+def is_json() -> bool:
+    return any(isinstance(handler.formatter, JsonFormatter) for handler in logging.root.handlers)

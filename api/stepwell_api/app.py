@@ -14,7 +14,7 @@ from starlette.routing import Route
 
 from stepwell_api import guards, responses
 from stepwell_api.backend import Backend
-from stepwell_api.routes import events, health, runs, threads, workspaces
+from stepwell_api.routes import events, health, metrics, runs, threads, workspaces
 from stepwell_store.errors import StepwellError
 
 
@@ -59,6 +59,7 @@ ENDPOINTS = [
     Endpoint("GET", "/v1/runs/{run}/events/stream", events.run_stream),
     Endpoint("GET", "/v1/events", events.feed, by_thread_filter=True),
     Endpoint("GET", "/v1/events/stream", events.store_stream, by_thread_filter=True),
+    Endpoint("GET", "/metrics", metrics.metrics),
     Endpoint("GET", "/health", health.health, is_open=True),
 ]
 

@@ -1,5 +1,6 @@
 """The `stepwell` command. Commands import what they run when they run, so `--help` is quick."""
 
+import logging
 import sys
 from typing import Annotated
 
@@ -46,5 +47,9 @@ def main() -> None:
     try:
         app(prog_name="stepwell")
     except StepwellError as error:
-        typer.echo(logs.printable(f"error: {error.code}: {error.message}"), err=True)
+        if logs.is_json():
+            fields = {"code": error.code, "error": error.message}
+            logging.getLogger("stepwell").error("stepwell.failed", extra={"fields": fields})
+        else:
+            typer.echo(logs.printable(f"error: {error.code}: {error.message}"), err=True)
         sys.exit(1)

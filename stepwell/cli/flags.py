@@ -1,13 +1,16 @@
 """The flags that commands share, each with its `STEPWELL_*` variable."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from stepwell import logs
+
 
 def _flag(name: str, metavar: str, help: str, **more: Any) -> Any:
-    variable = f"STEPWELL_{name.upper()}"
+    variable = f"STEPWELL_{name.upper().replace('-', '_')}"
     return typer.Option(f"--{name}", envvar=variable, metavar=metavar, help=help, **more)
 
 
@@ -17,6 +20,15 @@ def _trimmed(text: str | None) -> str | None:
 
 def _keyword(text: str | None) -> str | None:
     return text and text.strip().lower()
+
+
+def _choice(name: str, choices: Collection[str], help: str) -> Any:
+    def checked(text: str) -> str:
+        if (word := text.strip().lower()) not in choices:
+            raise typer.BadParameter(f"use one of {', '.join(choices)}.")
+        return word
+
+    return _flag(name, "|".join(choices), help, callback=checked)
 
 
 def names(text: str | None) -> tuple[str, ...] | None:
@@ -48,3 +60,5 @@ Queues = Annotated[
 Grace = Annotated[
     float, _flag("grace", "SECONDS", "How long steps in flight may go on after a stop signal.")
 ]
+LogFormat = Annotated[str, _choice("log-format", logs.FORMATS, "How log lines are written.")]
+LogLevel = Annotated[str, _choice("log-level", logs.LEVELS, "The least that is logged.")]

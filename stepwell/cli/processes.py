@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from stepwell import logs
 from stepwell.cli import flags
 from stepwell.options import Options
 
@@ -22,11 +23,14 @@ def serve(
     pool: flags.Pool = None,
     queues: flags.Queues = None,
     grace: flags.Grace = Options.grace,
+    log_format: flags.LogFormat = "text",
+    log_level: flags.LogLevel = "info",
 ) -> None:
     """Run the API, the writer and a worker in one process.
 
     Nothing else is needed. With --broker, workers on other machines can join it.
     """
+    logs.configure(log_level, log_format)
     options = Options(
         project=project,
         db=db,
@@ -52,8 +56,11 @@ def api(
     namespace: flags.Namespace = Options.namespace,
     host: flags.Host = Options.host,
     port: flags.Port = Options.port,
+    log_format: flags.LogFormat = "text",
+    log_level: flags.LogLevel = "info",
 ) -> None:
     """Run the HTTP API, on the database's host. Needs --broker."""
+    logs.configure(log_level, log_format)
     options = Options(project, db, broker, namespace, host, port)
     from stepwell import roles
 
@@ -66,8 +73,11 @@ def writer(
     db: flags.Db = None,
     broker: flags.Broker = None,
     namespace: flags.Namespace = Options.namespace,
+    log_format: flags.LogFormat = "text",
+    log_level: flags.LogLevel = "info",
 ) -> None:
     """Run the database's one writer. Needs --broker."""
+    logs.configure(log_level, log_format)
     options = Options(project, db, broker, namespace)
     from stepwell import roles
 
@@ -83,8 +93,11 @@ def worker(
     pool: flags.Pool = None,
     queues: flags.Queues = None,
     grace: flags.Grace = Options.grace,
+    log_format: flags.LogFormat = "text",
+    log_level: flags.LogLevel = "info",
 ) -> None:
     """Run the project's tools, on any machine. Needs --broker."""
+    logs.configure(log_level, log_format)
     options = Options(
         project=project,
         broker=broker,

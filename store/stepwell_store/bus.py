@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias
 
 from stepwell_store.messages import Answer, Command
+from stepwell_store.tallies import Tallies
 
 Lane: TypeAlias = Literal["writes", "queries", "leases"]
 """The writer's inboxes. They are served apart, so that reads and renewals wait for no commit."""
@@ -31,6 +32,14 @@ class Worker:
     pid: int
     queues: tuple[str, ...]
     slots: int
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What only the bus can tell an operator."""
+
+    workers: list[Worker]
+    tallies: Tallies | None
 
 
 class Bus(Protocol):
@@ -64,6 +73,11 @@ class Bus(Protocol):
     def workers(self) -> list[Worker]:
         """For health checks and operators. Nothing in the protocol depends on it."""
 
+    def report(self, tallies: bytes) -> None:
+        """Leave the writer's tallies for the API. They last about as long as its presence."""
+
+    def reported(self) -> bytes | None: ...
+
     def close(self) -> None: ...
 
 
@@ -75,5 +89,8 @@ class WriterLink(Protocol):
 
     def problem(self) -> str | None:
         """Why no run can be accepted now, if so. Never blocks."""
+
+    async def survey(self) -> Survey | None:
+        """None if the bus does not answer promptly."""
 
     def watch(self, wake: Callable[[], None]) -> Stop: ...

@@ -52,7 +52,7 @@ def test_a_worker_takes_no_database():
 
 @pytest.mark.parametrize("role", ["serve", "api", "writer", "worker"])
 def test_the_manual_lists_exactly_each_roles_flags(role):
-    rows = re.findall(r"^\| `(--\w+)` \| `(\w+)` \|[^|]+\| ([^|]+) \|", MANUAL, re.MULTILINE)
+    rows = re.findall(r"^\| `(--[\w-]+)` \| `(\w+)` \|[^|]+\| ([^|]+) \|", MANUAL, re.MULTILINE)
     listed = {flag: name for flag, name, roles in rows if roles == "all" or role in roles}
     options = get_command(app).commands[role].params
     assert listed == {option.opts[0]: option.envvar for option in options}

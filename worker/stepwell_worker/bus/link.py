@@ -6,15 +6,17 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from stepwell_store import clock
-from stepwell_store.bus import Bus, BusError, Stop
+from stepwell_store.bus import Bus, BusError, Stop, Survey
 from stepwell_store.errors import StepwellError
 from stepwell_store.messages import Answer, Command
+from stepwell_store.tallies import Tallies
 from stepwell_worker.bus.caller import Caller
 from stepwell_worker.threads import Loop
 
 log = logging.getLogger("stepwell.api")
 
 _COMMAND_SECONDS = 15
+_SURVEY_SECONDS = 2
 
 
 class Link:
@@ -41,6 +43,12 @@ class Link:
     def problem(self) -> str | None:
         return self._problem
 
+    async def survey(self) -> Survey | None:
+        try:
+            return await asyncio.wait_for(asyncio.to_thread(self._survey), _SURVEY_SECONDS)
+        except (BusError, TimeoutError):
+            return None
+
     def watch(self, wake: Callable[[], None]) -> Stop:
         return self._bus.watch(wake)
 
@@ -66,6 +74,10 @@ class Link:
                 "key if it submits runs.",
             )
         return answer
+
+    def _survey(self) -> Survey:
+        tallies = self._bus.reported()
+        return Survey(self._bus.workers(), Tallies.decode(tallies) if tallies else None)
 
     def _look(self) -> None:
         before = self._problem

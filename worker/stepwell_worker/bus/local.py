@@ -16,6 +16,7 @@ class LocalBus:
         self._workers: set[Worker] = set()
         self._store_id: str | None = None
         self._writer: Presence | None = None
+        self._tallies: bytes | None = None
 
     def send(self, lane: Lane, request: bytes) -> None:
         self._lanes[lane].put(request)
@@ -67,6 +68,12 @@ class LocalBus:
 
     def workers(self) -> list[Worker]:
         return list(self._workers)
+
+    def report(self, tallies: bytes) -> None:
+        self._tallies = tallies
+
+    def reported(self) -> bytes | None:
+        return self._tallies
 
     def close(self) -> None:
         self._writer = None

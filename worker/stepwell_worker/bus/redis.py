@@ -142,6 +142,10 @@ class RedisBus:
     def writer(self) -> Presence | None:
         with as_bus_error():
             found = self._redis.hmget(f"{self._prefix}writer", ["store", "instance", "problem"])
+            if not found[0]:
+                # A full Redis is also why a writer cannot register. It refuses even this write of
+                # nothing, so the cause is named and not the writer.
+                self._redis.set(f"{self._prefix}absent", b"", xx=True)
         store, instance, problem = (value.decode() if value else "" for value in found)
         return Presence(store, instance, problem or None) if store else None
 
@@ -165,6 +169,15 @@ class RedisBus:
         return [
             Worker(**each | {"queues": tuple(each["queues"])}) for each in map(codec.loads, found)
         ]
+
+    def report(self, tallies: bytes) -> None:
+        with as_bus_error():
+            self._redis.set(f"{self._prefix}tallies", tallies, px=_PRESENCE_MILLISECONDS)
+
+    def reported(self) -> bytes | None:
+        with as_bus_error():
+            found: bytes | None = self._redis.get(f"{self._prefix}tallies")
+        return found
 
     def close(self) -> None:
         self._redis.close()

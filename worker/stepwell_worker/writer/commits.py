@@ -15,6 +15,7 @@ from stepwell_store.messages import Command, Failure, Request
 from stepwell_worker.writer.dispatcher import Dispatcher
 from stepwell_worker.writer.inbox import Inbox
 from stepwell_worker.writer.leases import Leases
+from stepwell_worker.writer.meter import Meter
 from stepwell_worker.writer.registration import Registration
 
 log = logging.getLogger("stepwell.writer")
@@ -42,6 +43,7 @@ class Commits:
         dispatcher: Dispatcher,
         registration: Registration,
         on_events: Callable[[], None],
+        meter: Meter,
     ) -> None:
         self._applier = applier
         self._inbox = inbox
@@ -49,6 +51,7 @@ class Commits:
         self._dispatcher = dispatcher
         self._registration = registration
         self._on_events = on_events
+        self._meter = meter
         self._swept_at = 0.0
 
         @app.task(name=APPLY_WRITES, shared=False, lazy=False, throws=(DatabaseError,))
@@ -69,11 +72,14 @@ class Commits:
         batch = _Batch(requests, self._lapsed(), self._registration.problem is not None)
         if not (requests or batch.lapsed or batch.probe or self._time_to_wake() == 0):
             return
+        started = time.monotonic()
         try:
             commit = cast("Commit", self._task.apply((batch,), throw=True).result)
         except DatabaseError as error:
+            self._meter.tallies.failed_commits += 1
             self._report(requests, error)
             return
+        self._meter.record(requests, batch.lapsed, commit, started)
         if batch.probe:
             self._registration.problem = None
             log.info("store.writable")

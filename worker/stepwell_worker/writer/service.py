@@ -20,8 +20,10 @@ from stepwell_worker.writer.commits import Commits
 from stepwell_worker.writer.dispatcher import Dispatcher
 from stepwell_worker.writer.inbox import Inbox
 from stepwell_worker.writer.leases import Leases
+from stepwell_worker.writer.meter import Meter
 from stepwell_worker.writer.publisher import Publisher, ResultStream
 from stepwell_worker.writer.registration import Registration
+from stepwell_worker.writer.unserved import UnservedQueues
 
 log = logging.getLogger("stepwell.writer")
 
@@ -43,7 +45,7 @@ def run_writer(
         if app.is_embedded:  # The workers that held these claims died with the last process.
             applier.apply([], backlog.live_claims(db))
         leases.update(backlog.live_claims(db))
-        readers = [stack.enter_context(closing(database.open_reader(path))) for _ in range(3)]
+        readers = [stack.enter_context(closing(database.open_reader(path))) for _ in range(4)]
         dispatcher = Dispatcher(readers[0], stack.enter_context(closing(CeleryQueues(app))))
         registration = Registration(bus, database.store_id(db), path)
         gate = _Gate(
@@ -52,7 +54,8 @@ def run_writer(
         writes, asked, renewals = Inbox(bus, "writes"), Inbox(bus, "queries"), Inbox(bus, "leases")
         publisher = Publisher(readers[2], stream) if stream else None
         published = publisher.wake if publisher else lambda: None
-        commits = Commits(app, applier, writes, leases, dispatcher, registration, published)
+        meter = Meter(db)
+        commits = Commits(app, applier, writes, leases, dispatcher, registration, published, meter)
         with suppress(BusError):
             gate.renew()
         loops = [
@@ -61,6 +64,8 @@ def run_writer(
             Loop("dispatch", gate.guard(dispatcher.turn)),
             Loop("queries", gate.guard(lambda: _serve_queries(asked, readers[1]))),
             Loop("leases", gate.guard(lambda: _serve_renewals(renewals, leases))),
+            Loop("tallies", gate.guard(lambda: bus.report(meter.tallies.encode())), pause=0.5),
+            Loop("unserved", gate.guard(UnservedQueues(readers[3], bus).look), pause=1),
         ]
         if publisher:
             loops.append(Loop("publisher", gate.guard(publisher.turn)))

@@ -1,0 +1,97 @@
+"""Metrics for Prometheus. What cannot be learned now is left out, never shown as zero."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import accumulate
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.utils import floatToGoString
+from starlette.requests import Request
+from starlette.responses import Response
+
+from stepwell_api.backend import backend_of
+from stepwell_store import clock
+from stepwell_store.bus import Survey
+from stepwell_store.errors import StepwellError
+from stepwell_store.messages import DEFAULT_QUEUE
+from stepwell_store.read.load import Load, Queue, measure
+from stepwell_store.tallies import Histogram, Tallies
+
+
+async def metrics(request: Request) -> Response:
+    backend, load = backend_of(request), None
+    with suppress(StepwellError):  # The database may not be there yet.
+        load = await backend.read.shared("metrics", measure)
+    scrape = _Scrape(load, await backend.link.survey(), backend.problem() is None)
+    return Response(generate_latest(scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@dataclass(frozen=True)
+class _Scrape:
+    load: Load | None
+    survey: Survey | None
+    is_accepting: bool
+
+    def collect(self) -> Iterator[Metric]:
+        load, survey = self.load, self.survey
+        yield _gauge("accepting", "1 if a run can be accepted.", self.is_accepting)
+        yield _gauge("broker_up", "1 if the broker answered.", survey is not None)
+        served = Counter(q for worker in survey.workers for q in worker.queues) if survey else {}
+        queues = sorted({DEFAULT_QUEUE, *served, *(load.queues if load else ())})
+        if load:
+            yield from _of_store(load, queues)
+        if survey:
+            workers = {queue: served.get(queue, 0) for queue in queues}
+            yield _by_queue("workers", "Live workers that take the queue.", workers)
+            if survey.tallies:
+                yield from _of_writer(survey.tallies)
+
+
+def _of_store(load: Load, queues: list[str]) -> Iterator[Metric]:
+    now = clock.now()
+    backlog = {name: load.queues.get(name, Queue(0, now)) for name in queues}
+    ready = {name: queue.ready for name, queue in backlog.items()}
+    ages = {name: max(now - q.oldest_ready_at, 0) / clock.SECOND for name, q in backlog.items()}
+    yield _by_queue("backlog_runs", "Runs that wait only for a worker.", ready)
+    yield _by_queue("backlog_oldest_seconds", "The longest wait among them.", ages)
+    yield _gauge("claims", "Runs that a worker holds.", load.claims)
+    yield _gauge("sleeping_runs", "Runs that wait to retry.", load.sleeping)
+    yield _gauge("unfinished_runs", "Runs that have not ended.", load.unfinished)
+    yield _gauge("database_bytes", "The size of the database file.", load.database_bytes)
+    yield _gauge("wal_bytes", "The size of its write-ahead log.", load.wal_bytes)
+
+
+def _of_writer(tallies: Tallies) -> Iterator[Metric]:
+    steps = CounterMetricFamily("stepwell_steps", "Attempts at steps.", labels=["outcome"])
+    for outcome, count in tallies.steps.items():
+        steps.add_metric([outcome], count)
+    yield steps
+    yield CounterMetricFamily(
+        "stepwell_lapsed_leases", "Claims taken from a silent worker.", tallies.lapsed_leases
+    )
+    yield CounterMetricFamily(
+        "stepwell_failed_commits", "Batches that could not be written.", tallies.failed_commits
+    )
+    yield _histogram("step_seconds", "An attempt, up to its commit.", tallies.step_seconds)
+    yield _histogram("commit_seconds", "Applying and syncing a batch.", tallies.commit_seconds)
+    yield _histogram("batch_requests", "Requests in one commit.", tallies.batch_size)
+
+
+def _gauge(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"stepwell_{name}", meaning, value)
+
+
+def _by_queue(name: str, meaning: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"stepwell_{name}", meaning, labels=["queue"])
+    for queue, value in values.items():
+        family.add_metric([queue], value)
+    return family
+
+
+def _histogram(name: str, meaning: str, histogram: Histogram) -> Metric:
+    bounds = [*map(floatToGoString, histogram.bounds), "+Inf"]
+    buckets = list(zip(bounds, accumulate(histogram.counts), strict=True))
+    return HistogramMetricFamily(f"stepwell_{name}", meaning, buckets, histogram.total)

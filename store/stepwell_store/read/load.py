@@ -1,0 +1,48 @@
+"""How much work is in hand. The cost follows the unfinished runs, never the history."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from stepwell_store.database import Connection, one, rows
+
+
+class Queue(NamedTuple):
+    ready: int
+    oldest_ready_at: int
+
+
+class Load(NamedTuple):
+    queues: dict[str, Queue]
+    claims: int
+    sleeping: int
+    unfinished: int
+    database_bytes: int
+    wal_bytes: int
+
+
+def measure(db: Connection) -> Load:
+    queues = rows(
+        db,
+        """SELECT queue, count(*), min(ready_at) FROM runs INDEXED BY runs_ready
+        WHERE state = 'ready' GROUP BY queue""",
+    )
+    claims, sleeping, unfinished = one(
+        db,
+        """SELECT (SELECT count(*) FROM runs INDEXED BY runs_by_claim WHERE claim IS NOT NULL),
+            (SELECT count(*) FROM runs INDEXED BY runs_sleeping WHERE state = 'sleeping'),
+            (SELECT count(*) FROM runs INDEXED BY runs_unfinished WHERE ended_at IS NULL)""",
+    )
+    by_name = {name: Queue(ready, oldest) for name, ready, oldest in queues}
+    return Load(by_name, claims, sleeping, unfinished, _size(db.filename), _size(db.filename_wal))
+
+
+def claimed_steps(db: Connection) -> list[tuple[str, str, int]]:
+    """The token, the run's ID and the step's number of every live claim."""
+    return rows(db, "SELECT claim, name, step FROM runs WHERE claim IS NOT NULL")
+
+
+def _size(name: str) -> int:
+    try:
+        return Path(name).stat().st_size
+    except FileNotFoundError:
+        return 0

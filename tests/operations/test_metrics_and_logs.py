@@ -1,0 +1,144 @@
+import json
+import logging
+import time
+
+from stepwell.logs import JsonFormatter
+from stepwell_store.bus import Worker
+from stepwell_store.messages import Claim, Complete
+from stepwell_store.read import load
+from stepwell_worker.bus.local import LocalBus
+from stepwell_worker.writer.meter import Meter
+from stepwell_worker.writer.unserved import UnservedQueues
+from tests.support.deployment import SAMPLE_TOOLS
+from tests.support.metrics import wait_for_metrics
+from tests.support.steps import call, tolerated, write
+from tests.support.store import Held, Store
+
+TALKING_TOOLS = """
+import logging
+
+@tool
+def talk() -> None:
+    logging.getLogger("mine").debug("from a function")
+
+@tool
+async def talk_async() -> None:
+    await asyncio.sleep(0)
+    logging.getLogger("mine").info("from a coroutine")
+"""
+
+
+def test_metrics_and_json_logs_tell_what_happened(deploy, broker, probe):
+    deployment = deploy(
+        broker,
+        files={"tools.py": SAMPLE_TOOLS.read_text() + TALKING_TOOLS},
+        env={"STEPWELL_LOG_FORMAT": " JSON "},
+        worker_flags=["--queues", "default", "--log-level", "debug"],
+    )
+    api = deployment.start().api
+    stranded = api.submit(probe.call("record_heavy", label="heavy"))
+    talked = api.run(call("talk"), call("talk_async"), write("a", "a"), tolerated(call("explode")))
+    api.run(probe.call("come_back", after=0, times=1))
+    failed = api.failure(call("explode"))
+    api.submit(probe.step("held", hold=True))
+    deployment.wait_for_log(deployment.writer_role, "queue.unserved")
+
+    steps = {"steps_total:succeeded": 4, "steps_total:failed": 2, "steps_total:retried": 1}
+    queues = {"backlog_runs:heavy": 1, "workers:heavy": 0}
+    queues |= {"backlog_runs:default": 0, "workers:default": 1}
+    found = wait_for_metrics(api, steps | queues | {"claims": 1, "step_seconds_count": 7})
+    assert found["backlog_oldest_seconds:heavy"] > 4 > found["backlog_oldest_seconds:default"]
+    assert (found["unfinished_runs"], found["accepting"], found["lapsed_leases_total"]) == (2, 1, 0)
+    assert found["batch_requests_sum"] >= found["commit_seconds_count"] > 7
+    assert found["database_bytes"] == deployment.db.stat().st_size
+    assert found["wal_bytes"] == deployment.db.with_suffix(".db-wal").stat().st_size
+    assert api.wait_for_event(stranded, "run.started")
+
+    lines = [json.loads(s) for role in deployment.roles for s in deployment.log(role).splitlines()]
+
+    def logged(message, *keys):
+        return [tuple(line[key] for key in keys) for line in lines if line["message"] == message]
+
+    run = talked["runId"]
+    assert logged("from a function", "run", "step", "level") == [(run, f"{run}:1", "debug")]
+    assert logged("from a coroutine", "run", "step", "attempt") == [(run, f"{run}:2", 1)]
+    run = failed["runId"]
+    assert logged("run.failed", "run", "step", "code") == [(run, f"{run}:1", "tool.failed")]
+    assert "the gasket blew" in logged("step.raised", "traceback")[0][0]
+    assert logged("queue.unserved", "queue") == [("heavy",)]
+
+
+def test_a_failure_to_start_is_json_too_and_a_wrong_format_is_refused(stepwell, tmp_path):
+    done = stepwell("writer", "--project", tmp_path, "--log-format", "json")
+    assert (done.returncode, json.loads(done.stderr)["code"]) == (1, "config.invalid")
+    done = stepwell("writer", "--project", tmp_path, "--log-format", "xml")
+    assert done.returncode == 2
+    assert "text, json" in done.stderr
+
+
+def test_a_users_text_stays_inside_its_json_line():
+    fields = {"level": "forged", "step": "run_1:2", "ratio": float("nan")}
+    record = {"name": "stepwell.x", "levelname": "INFO", "msg": "a\n\u2028\ud83e", "fields": fields}
+    (line,) = JsonFormatter().format(logging.makeLogRecord(record)).splitlines()
+    expected = {"level": "info", "message": record["msg"], "run": "run_1", "ratio": "nan"}
+    assert json.loads(line).items() >= expected.items()
+
+
+def test_copies_count_once_and_a_run_that_loses_its_workers_is_logged(tmp_path, caplog):
+    with Store(tmp_path / "store.db") as store:
+        store.submit()
+        held = store.claim()
+        meter = Meter(store.db)
+
+        def apply(*bodies, lapsed=()):
+            requests = [store.request(body) for body in bodies]
+            commit = store.applier.apply(requests, lapsed)
+            meter.record(requests, lapsed, commit, time.monotonic())
+            return commit.answers
+
+        first = held.writing({"a": "a"})
+        held.advance()
+        last = held.writing({"b": "b"}, Complete(None))
+        apply(first, first)
+        apply(first, last, last)
+        apply(last, lapsed=[held.token])
+        assert (meter.tallies.steps["succeeded"], meter.tallies.lapsed_leases) == (2, 0)
+        assert sum(meter.tallies.step_seconds.counts) == 1  # The first began before the meter.
+
+        run = store.submit()
+        for token in "abcde":
+            (grant,) = apply(Claim(token, "default"))
+            apply(Held(token, grant, grant.step, grant.attempt).event())
+            apply(lapsed=[token])
+    assert (meter.tallies.steps["failed"], meter.tallies.lapsed_leases) == (1, 5)
+    (fields,) = [record.fields for record in caplog.records if record.msg == "run.failed"]
+    assert (fields["run"], fields["code"]) == (run, "step.worker_lost")
+
+
+def test_an_unserved_queue_is_reported_once_a_minute(tmp_path, caplog):
+    with Store(tmp_path / "store.db") as store:
+        store.submit()
+        bus, second, warned = LocalBus(), 0, []
+        watch = UnservedQueues(store.db, bus, lambda: second)
+        for second in range(200):
+            bus.attend(Worker("host", 1, ("default",), 1), is_present=second >= 100)
+            watch.look()
+            warned += [second] * (len(caplog.records) - len(warned))
+    assert warned == [5, 65]
+
+
+def test_gauges_do_not_read_the_history(tmp_path):
+    def work(store):
+        ticks = []
+        store.db.set_progress_handler(lambda: bool(ticks.append(1)), 1)
+        load.measure(store.db)
+        store.db.set_progress_handler(None)
+        return len(ticks)
+
+    with Store(tmp_path / "store.db") as store:
+        store.write(None, {"a": "a"})
+        work(store)
+        short = work(store)
+        for _ in range(20):
+            store.write(None, {"a": "a"})
+        assert work(store) == short
