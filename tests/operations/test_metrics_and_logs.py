@@ -130,6 +130,7 @@ def test_an_unserved_queue_is_reported_once_a_minute(tmp_path, caplog):
 def test_gauges_do_not_read_the_history(tmp_path):
     def work(store):
         ticks = []
+        load.measure(store.db)  # The first use of a statement after a write is counted differently.
         store.db.set_progress_handler(lambda: bool(ticks.append(1)), 1)
         load.measure(store.db)
         store.db.set_progress_handler(None)
@@ -137,7 +138,6 @@ def test_gauges_do_not_read_the_history(tmp_path):
 
     with Store(tmp_path / "store.db") as store:
         store.write(None, {"a": "a"})
-        work(store)
         short = work(store)
         for _ in range(20):
             store.write(None, {"a": "a"})
