@@ -3,8 +3,8 @@
 import logging
 import signal
 import socket
-from contextlib import AbstractContextManager
-from queue import SimpleQueue
+from contextlib import AbstractContextManager, suppress
+from queue import Empty, SimpleQueue
 
 from stepwell.assembly import Assembly
 from stepwell.options import Options
@@ -26,10 +26,16 @@ class _Process:
         with role:
             if url:
                 log.info("api.listening", extra={"fields": {"url": url}})
-            if error := self._endings.get():
+            if error := self._wait_for_ending():
                 self.parts.shutdown.hurry()
                 raise error
             log.info("stepwell.stopping")
+
+    def _wait_for_ending(self) -> StepwellError | None:
+        """A signal may land on any thread, and its handler runs only once this one wakes."""
+        while True:
+            with suppress(Empty):
+                return self._endings.get(timeout=0.2)
 
     def _signalled(self, *_: object) -> None:
         if self._is_stopping:
