@@ -93,7 +93,9 @@ class Strike:
         seconds = self.chance.random() ** 3 * (self.cluster.lease + 1)  # Mostly short.
         order = self.cluster.armed / f"{message}_{action}_{seconds}"
         order.touch()
-        wait_for(lambda: not order.exists(), f"any {message} to be sent")
+        wait_for(
+            lambda: self.workload.is_abandoned or not order.exists(), f"any {message} to be sent"
+        )
         return True
 
     def cancel(self):
@@ -145,9 +147,9 @@ def deck(mode):
     return [*_HEAVY[mode], *_LIGHT, *_LIGHT]
 
 
-def deal(mode, count, seed):
+def deal(cards, count, seed):
     """`count` kinds from shuffled decks, so that none is left out by chance."""
-    chance, cards, dealt = random.Random(seed), deck(mode), []
+    chance, dealt = random.Random(seed), []
     while len(dealt) < count:
         dealt += chance.sample(cards, len(cards))
     return dealt[:count]

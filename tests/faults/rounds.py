@@ -24,11 +24,13 @@ class Report:
     violations: list = field(default_factory=list)
 
 
-def play(folder, mode, seed, count, *, lease=2, broken=None):
+def play(folder, mode, seed, count, *, lease=2, broken=None, cards=None):
     with Cluster(folder, mode, lease, broken) as cluster:
         cluster.bring_up(*cluster.roles)
         cluster.wait_until_healthy()
-        return _Round(cluster, mode, seed).play(count)
+        return _Round(cluster, mode, seed).play(
+            faults.deal(cards or faults.deck(mode), count, seed)
+        )
 
 
 class _Round:
@@ -39,10 +41,10 @@ class _Round:
         self._checker = Checker(cluster, self._workload, self._readers)
         self._report = Report(violations=self._checker.violations)
 
-    def play(self, count):
+    def play(self, dealt):
         try:
             self._workload.start()
-            self._storm(count)
+            self._storm(dealt)
             self._workload.stop()
             if not self._report.violations:
                 with self._checker.noting():
@@ -53,10 +55,9 @@ class _Round:
             self._readers.stop()
         return self._report
 
-    def _storm(self, count):
+    def _storm(self, dealt):
         pool = ThreadPoolExecutor(_OVERLAP)
-        dealt = enumerate(faults.deal(self._mode, count, self._seed))
-        strikes = [pool.submit(self._strike, number, kind) for number, kind in dealt]
+        strikes = [pool.submit(self._strike, number, kind) for number, kind in enumerate(dealt)]
         try:
             while not self._report.violations and wait(strikes, timeout=1).not_done:
                 self._checker.check_so_far()

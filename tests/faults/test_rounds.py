@@ -23,5 +23,6 @@ def test_the_promises_hold_under_every_kind_of_fault(tmp_path, mode):
 )
 def test_a_build_without_a_guard_is_caught(tmp_path, guard, promises):
     # A round stops at its first violation, so the count is only an upper bound.
-    report = play(tmp_path, "embedded", seed=0, count=300, lease=1, broken=guard)
+    cards = ["cancel", "repeat-event", "drop-receipt"]
+    report = play(tmp_path, "embedded", seed=0, count=300, broken=guard, cards=cards)
     assert any(violation.startswith(promises) for violation in report.violations), report.violations
