@@ -107,6 +107,8 @@ def open_writer(path: Path) -> Iterator[Connection]:
 def _connect(path: Path, flags: int) -> Connection:
     db = apsw.Connection(str(path), flags=flags, statementcachesize=200)
     db.set_busy_timeout(5000)
+    # Otherwise SQLite plans a statement again for each new value bound to a range or a LIMIT.
+    db.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
     return db
 
 
