@@ -39,7 +39,8 @@ class Assembly:
             from stepwell_worker.bus.local import LocalBus
 
             return LocalBus()
-        from stepwell_worker.bus.redis import RedisBus, connect
+        from stepwell_worker.bus.redis import RedisBus
+        from stepwell_worker.bus.redis_lines import connect
 
         return RedisBus(connect(self.options.broker), self.options.namespace)
 
@@ -77,7 +78,7 @@ class Assembly:
         policy = Policy(self.settings.runs.lease_seconds, self.settings.artifacts.max_write_bytes)
         stream = None
         if self.options.broker:
-            from stepwell_worker.bus.redis import connect
+            from stepwell_worker.bus.redis_lines import connect
             from stepwell_worker.writer.publisher import ResultStream
 
             budget = self.settings.events.stream_bytes

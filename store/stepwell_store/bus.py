@@ -42,6 +42,13 @@ class Survey:
     tallies: Tallies | None
 
 
+class Mailbox(Protocol):
+    def exchange(self, lane: Lane, request: bytes | None, timeout: float) -> bytes | None:
+        """Send the request, if there is one, and wait for replies: one round trip."""
+
+    def close(self) -> None: ...
+
+
 class Bus(Protocol):
     def send(self, lane: Lane, request: bytes) -> None: ...
 
@@ -51,7 +58,7 @@ class Bus(Protocol):
     def reply(self, replies: dict[str, bytes], committed: bool = False) -> None:
         """Send each address its replies, and wake the watchers if events were `committed`."""
 
-    def listen(self, address: str, deliver: Callable[[bytes], None]) -> Stop: ...
+    def mailbox(self, address: str) -> Mailbox: ...
 
     def watch(self, wake: Callable[[], None]) -> Stop:
         """Call `wake` after commits, and whenever news of one may have been missed."""

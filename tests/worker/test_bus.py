@@ -10,7 +10,8 @@ from stepwell_store.bus import BusError, Presence, Worker
 from stepwell_store.messages import Receipt, Renew
 from stepwell_worker.bus.caller import Caller
 from stepwell_worker.bus.local import LocalBus
-from stepwell_worker.bus.redis import RedisBus, connect
+from stepwell_worker.bus.redis import RedisBus
+from stepwell_worker.bus.redis_lines import connect
 from stepwell_worker.writer.inbox import Inbox
 
 WRITER = Presence("store-1", "here")
@@ -48,12 +49,11 @@ def test_a_receiver_is_woken_by_a_request(bus):
 
 
 def test_a_reply_reaches_only_its_address(bus):
-    got = queue.Queue()
-    stop = bus.listen("me", got.put)
+    mailbox = bus.mailbox("me")
     bus.reply({"other": b"not mine", "me": b"mine"})
-    assert got.get(timeout=5) == b"mine"
-    assert got.empty()
-    stop()
+    assert mailbox.exchange("writes", b"asked", 5) == b"mine"
+    assert mailbox.exchange("writes", None, 0.01) is None
+    assert bus.receive("writes", 10, 100, 0) == [b"asked"]
 
 
 def test_a_commit_wakes_a_watcher(bus):
@@ -87,18 +87,15 @@ def test_a_lost_request_is_sent_again(bus):
     assert copy == lost
     inbox.answer([(copy, Receipt("heard"))])
     assert answers.get(timeout=5) == Receipt("heard")
-    caller.close()
 
 
 def test_an_undecodable_request_is_dropped_and_its_sender_told(bus, caplog):
-    got = queue.Queue()
-    stop = bus.listen("me", got.put)
+    mailbox = bus.mailbox("me")
     bus.send("writes", b"\x80not json")
     bus.send("writes", b'{"id": "1", "reply_to": "me", "body": {"kind": "from_the_future"}}')
     assert Inbox(bus, "writes").take(1) == []
-    assert b"request.invalid" in got.get(timeout=5)
+    assert b"request.invalid" in mailbox.exchange("writes", None, 5)
     assert caplog.messages.count("request.undecodable") == 2
-    stop()
 
 
 def test_redis_keys_are_namespaced_and_replies_expire():

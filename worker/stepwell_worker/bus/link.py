@@ -55,7 +55,6 @@ class Link:
     def close(self) -> None:
         self._closed = True
         self._lookout.stop()
-        self._caller.close()
         self._senders.shutdown(wait=False)
 
     def _command(self, command: Command, deadline: int) -> Answer:

@@ -8,10 +8,28 @@ from typing import get_args
 from stepwell_store.bus import Lane, Presence, Stop, Worker
 
 
+class _Mailbox:
+    def __init__(self, bus: "LocalBus", address: str) -> None:
+        self._bus = bus
+        self._address = address
+        self._replies = bus.mailboxes[address] = SimpleQueue()
+
+    def exchange(self, lane: Lane, request: bytes | None, timeout: float) -> bytes | None:
+        if request is not None:
+            self._bus.send(lane, request)
+        try:
+            return self._replies.get(timeout=timeout)
+        except Empty:
+            return None
+
+    def close(self) -> None:
+        del self._bus.mailboxes[self._address]
+
+
 class LocalBus:
     def __init__(self) -> None:
         self._lanes: dict[Lane, SimpleQueue[bytes]] = {n: SimpleQueue() for n in get_args(Lane)}
-        self._listeners: dict[str, Callable[[bytes], None]] = {}
+        self.mailboxes: dict[str, SimpleQueue[bytes]] = {}
         self._watchers: list[Callable[[], None]] = []
         self._workers: set[Worker] = set()
         self._store_id: str | None = None
@@ -31,15 +49,14 @@ class LocalBus:
 
     def reply(self, replies: dict[str, bytes], committed: bool = False) -> None:
         for address, data in replies.items():
-            if deliver := self._listeners.get(address):
-                deliver(data)
+            if mailbox := self.mailboxes.get(address):
+                mailbox.put(data)
         if committed:
             for wake in tuple(self._watchers):
                 wake()
 
-    def listen(self, address: str, deliver: Callable[[bytes], None]) -> Stop:
-        self._listeners[address] = deliver
-        return lambda: self._listeners.__delitem__(address)
+    def mailbox(self, address: str) -> _Mailbox:
+        return _Mailbox(self, address)
 
     def watch(self, wake: Callable[[], None]) -> Stop:
         self._watchers.append(wake)

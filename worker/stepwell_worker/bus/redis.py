@@ -1,15 +1,12 @@
 """The bus on Redis: a list for each lane and each reply address, and a channel for commits."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
 
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
 from stepwell_store import codec
-from stepwell_store.bus import BusError, Lane, Presence, Stop, Worker
+from stepwell_store.bus import Lane, Presence, Stop, Worker
+from stepwell_worker.bus.redis_lines import Command, Lines, as_bus_error
 from stepwell_worker.threads import Loop
 
 _REPLY_SECONDS = 60
@@ -25,6 +22,13 @@ while #taken < tonumber(ARGV[1]) and size < tonumber(ARGV[2]) do
     size = size + #request
 end
 return taken
+"""
+
+_REPLY = """
+for i, key in ipairs(KEYS) do
+    redis.call('RPUSH', key, ARGV[i])
+    redis.call('EXPIRE', key, ARGV[#ARGV])
+end
 """
 
 _REGISTER = """
@@ -51,67 +55,53 @@ if redis.call('HGET', KEYS[1], 'instance') == ARGV[1] then redis.call('DEL', KEY
 """
 
 
-def connect(url: str) -> redis.Redis:
-    """A client that never retries by itself: the senders do, and the writer must see an outage."""
-    return redis.Redis.from_url(
-        url,
-        protocol=2,
-        retry=Retry(NoBackoff(), 0),
-        socket_connect_timeout=2,
-        socket_timeout=10,
-        socket_keepalive=True,
-        max_connections=2**16,
-    )
+class _Mailbox:
+    def __init__(self, lines: Lines, prefix: str, address: str) -> None:
+        self._lines = lines
+        self._prefix = prefix
+        self._key = f"{prefix}reply:{address}"
 
+    def exchange(self, lane: Lane, request: bytes | None, timeout: float) -> bytes | None:
+        sending = [] if request is None else [("RPUSH", self._prefix + lane, request)]
+        found = self._lines.run(*sending, ("BLPOP", self._key, timeout))[-1]
+        return found[1] if found else None
 
-@contextmanager
-def as_bus_error() -> Iterator[None]:
-    try:
-        yield
-    except redis.OutOfMemoryError:
-        raise BusError("Redis is at its maxmemory limit. Raise it, or free memory") from None
-    except (redis.RedisError, OSError) as error:
-        raise BusError(f"Redis cannot be used: {error}") from None
+    def close(self) -> None:
+        """A reply that comes later expires."""
 
 
 class RedisBus:
     def __init__(self, client: redis.Redis, namespace: str) -> None:
-        self._redis: Any = client
+        self._client = client
+        self._lines = Lines(client)
         self._prefix = f"{namespace}:"
 
     def send(self, lane: Lane, request: bytes) -> None:
-        with as_bus_error():
-            self._redis.rpush(self._prefix + lane, request)
+        self._lines.ask("RPUSH", self._prefix + lane, request)
+
+    def mailbox(self, address: str) -> _Mailbox:
+        return _Mailbox(self._lines, self._prefix, address)
 
     def receive(self, lane: Lane, count: int, size: int, timeout: float) -> list[bytes]:
         key = self._prefix + lane
-        with as_bus_error():
-            pipeline = self._redis.pipeline(transaction=False)
-            pipeline.blpop([key], max(timeout, 0.01))  # To Redis, no time at all means forever.
-            first, rest = pipeline.eval(_TAKE, 1, key, count - 1, size).execute()
+        if timeout < 0.01:  # To BLPOP, no time at all means for ever.
+            return list(self._lines.ask("EVAL", _TAKE, 1, key, count, size))
+        first, rest = self._lines.run(
+            ("BLPOP", key, timeout), ("EVAL", _TAKE, 1, key, count - 1, size)
+        )
         return [first[1], *rest] if first else list(rest)
 
     def reply(self, replies: dict[str, bytes], committed: bool = False) -> None:
-        with as_bus_error():
-            pipeline = self._redis.pipeline(transaction=False)
-            for address, data in replies.items():
-                key = f"{self._prefix}reply:{address}"
-                pipeline.rpush(key, data).expire(key, _REPLY_SECONDS)
-            if committed:
-                pipeline.publish(f"{self._prefix}commits", b"")
-            pipeline.execute()
-
-    def listen(self, address: str, deliver: Callable[[bytes], None]) -> Stop:
-        def turn() -> None:
-            with as_bus_error():
-                found = self._redis.blpop([f"{self._prefix}reply:{address}"], 2)
-            if found:
-                deliver(found[1])
-
-        return Loop("replies", turn).start().stop
+        keys = [f"{self._prefix}reply:{address}" for address in replies]
+        commands: list[Command] = [
+            ("EVAL", _REPLY, len(keys), *keys, *replies.values(), _REPLY_SECONDS)
+        ]
+        if committed:
+            commands.append(("PUBLISH", f"{self._prefix}commits", b""))
+        self._lines.run(*commands)
 
     def watch(self, wake: Callable[[], None]) -> Stop:
-        channel = self._redis.pubsub()
+        channel = self._client.pubsub()
 
         def turn() -> None:
             try:
@@ -126,58 +116,50 @@ class RedisBus:
         return Loop("commits", turn).start().stop
 
     def register(self, presence: Presence) -> Presence:
-        with as_bus_error():
-            store, instance = self._redis.eval(
-                *(_REGISTER, 2, f"{self._prefix}store", f"{self._prefix}writer"),
-                *(presence.store_id, presence.instance, presence.problem or ""),
-                _PRESENCE_MILLISECONDS,
-            )
+        store, instance = self._lines.ask(
+            *("EVAL", _REGISTER, 2, f"{self._prefix}store", f"{self._prefix}writer"),
+            *(presence.store_id, presence.instance, presence.problem or ""),
+            _PRESENCE_MILLISECONDS,
+        )
         holder = Presence(store.decode(), instance.decode(), presence.problem)
         return holder if holder == presence else Presence(holder.store_id, holder.instance)
 
     def withdraw(self, presence: Presence) -> None:
-        with as_bus_error():
-            self._redis.eval(_WITHDRAW, 1, f"{self._prefix}writer", presence.instance)
+        self._lines.ask("EVAL", _WITHDRAW, 1, f"{self._prefix}writer", presence.instance)
 
     def writer(self) -> Presence | None:
-        with as_bus_error():
-            found = self._redis.hmget(f"{self._prefix}writer", ["store", "instance", "problem"])
-            if not found[0]:
-                # A full Redis is also why a writer cannot register. It refuses even this write of
-                # nothing, so the cause is named and not the writer.
-                self._redis.set(f"{self._prefix}absent", b"", xx=True)
+        found = self._lines.ask("HMGET", f"{self._prefix}writer", "store", "instance", "problem")
+        if not found[0]:
+            # A full Redis is also why a writer cannot register. It refuses even this write of
+            # nothing, so the cause is named and not the writer.
+            self._lines.ask("SET", f"{self._prefix}absent", b"", "XX")
         store, instance, problem = (value.decode() if value else "" for value in found)
         return Presence(store, instance, problem or None) if store else None
 
     def store_id(self) -> str | None:
-        with as_bus_error():
-            found = self._redis.get(f"{self._prefix}store")
+        found = self._lines.ask("GET", f"{self._prefix}store")
         return found.decode() if found else None
 
     def attend(self, worker: Worker, is_present: bool) -> None:
         key, member = f"{self._prefix}workers", codec.dumps(worker)
-        with as_bus_error():
-            if is_present:
-                self._redis.eval(_ATTEND, 1, key, member, _ATTENDANCE_SECONDS)
-            else:
-                self._redis.zrem(key, member)
+        if is_present:
+            self._lines.ask("EVAL", _ATTEND, 1, key, member, _ATTENDANCE_SECONDS)
+        else:
+            self._lines.ask("ZREM", key, member)
 
     def workers(self) -> list[Worker]:
-        with as_bus_error():
-            now = self._redis.time()[0]
-            found = self._redis.zrangebyscore(f"{self._prefix}workers", now, "+inf")
-        return [
-            Worker(**each | {"queues": tuple(each["queues"])}) for each in map(codec.loads, found)
-        ]
+        now = self._lines.ask("TIME")[0]
+        found = self._lines.ask("ZRANGEBYSCORE", f"{self._prefix}workers", now, "+inf")
+        listed = map(codec.loads, found)
+        return [Worker(**each | {"queues": tuple(each["queues"])}) for each in listed]
 
     def report(self, tallies: bytes) -> None:
-        with as_bus_error():
-            self._redis.set(f"{self._prefix}tallies", tallies, px=_PRESENCE_MILLISECONDS)
+        self._lines.ask("SET", f"{self._prefix}tallies", tallies, "PX", _PRESENCE_MILLISECONDS)
 
     def reported(self) -> bytes | None:
-        with as_bus_error():
-            found: bytes | None = self._redis.get(f"{self._prefix}tallies")
+        found: bytes | None = self._lines.ask("GET", f"{self._prefix}tallies")
         return found
 
     def close(self) -> None:
-        self._redis.close()
+        self._lines.close()
+        self._client.close()

@@ -41,9 +41,7 @@ def judge(error: BaseException, step: Step, ctx: Context, failures: int) -> Fail
         asked = Failure("tool.retry", f"The tool asked to run again in {error.after:g} s.")
         return TryAgain(asked, error.after, uses_retry=False)
     if isinstance(error, Abandoned) and not error.timed_out:
-        log.warning("step.interrupted", extra={"fields": fields})
-        stopped = Failure("step.interrupted", "The worker shut down before the step finished.")
-        return TryAgain(stopped, 0, uses_retry=False)
+        return interrupted(ctx.step_id)
     if isinstance(error, Abandoned):
         log.warning("step.timed_out", extra={"fields": fields})
         failure = Failure("tool.timeout", f"The tool did not finish within {step.timeout:g} s.")
@@ -53,6 +51,12 @@ def judge(error: BaseException, step: Step, ctx: Context, failures: int) -> Fail
     if failures >= step.retries:
         return failure
     return TryAgain(failure, back_off(failures), uses_retry=True)
+
+
+def interrupted(step_id: str) -> TryAgain:
+    log.warning("step.interrupted", extra={"fields": {"step": step_id}})
+    stopped = Failure("step.interrupted", "The worker shut down before the step finished.")
+    return TryAgain(stopped, 0, uses_retry=False)
 
 
 def back_off(failures: int) -> float:

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import inspect
+import math
 import threading
 import time
 from collections.abc import Awaitable, Callable
@@ -33,19 +34,31 @@ class Executor:
     def run(
         self, call: Callable[[], Any], timeout: float | None, give_up: Callable[[], bool]
     ) -> Any:
-        """What `call` returns, awaited if need be. Raises what it raises, or `Abandoned`."""
-        deadline = time.monotonic() + (timeout or float("inf"))
-        results: SimpleQueue[_Result] = SimpleQueue()
-        context = contextvars.copy_context()
-        self._thread().put((lambda: context.run(call), results))
-        value = _wait(results, deadline, give_up)
+        """What `call` returns, awaited if need be. Raises what it raises, or `Abandoned`.
+
+        With no timeout a function runs on this thread, which must itself be one put `aside`.
+        """
+        deadline = time.monotonic() + (timeout or math.inf)
+        value = (
+            self.aside(call, give_up, deadline) if timeout else contextvars.copy_context().run(call)
+        )
         if not inspect.isawaitable(value):
             return value
+        results: SimpleQueue[_Result] = SimpleQueue()
         task = asyncio.run_coroutine_threadsafe(_report(value, results), self._event_loop())
         try:
             return _wait(results, deadline, give_up)
         finally:
             task.cancel()
+
+    def aside(
+        self, call: Callable[[], Any], give_up: Callable[[], bool], deadline: float = math.inf
+    ) -> Any:
+        """Call on another thread, and wait for it until the deadline or `give_up`."""
+        results: SimpleQueue[_Result] = SimpleQueue()
+        context = contextvars.copy_context()
+        self._thread().put((lambda: context.run(call), results))
+        return _wait(results, deadline, give_up)
 
     def close(self) -> None:
         while self._idle:

@@ -12,7 +12,7 @@ from stepwell_worker.model.plan import ModelPlan, read_conversation
 from stepwell_worker.model.turn import ModelConfig
 from stepwell_worker.registry import Registry
 from stepwell_worker.steps.claim import ClaimLost, HeldClaim, Renewer
-from stepwell_worker.steps.execution import Executor
+from stepwell_worker.steps.execution import Abandoned, Executor
 from stepwell_worker.steps.plan import Plan
 from stepwell_worker.steps.script import ScriptPlan
 from stepwell_worker.steps.session import Session
@@ -64,7 +64,6 @@ class Runner:
                 self._finished.wait(0.1)
         self._renewer.close()
         self._executor.close()
-        self._caller.close()
 
     def _hold(self, claim: HeldClaim) -> None:
         grant = claim.grant
@@ -73,7 +72,14 @@ class Runner:
             view = View(
                 grant.run_id, grant.file_count, grant.entries, lambda q: claim.ask(q, Files)
             )
-            Session(claim, self._plan(claim, view), view, self._executor).run()
+            session = Session(claim, self._plan(claim, view), view, self._executor)
+            try:
+                # One hand-over for the whole claim frees this slot from a tool that never returns.
+                self._executor.aside(
+                    session.run, lambda: claim.is_void or self._shutdown.grace_is_over()
+                )
+            except Abandoned:
+                session.interrupt()
         except ClaimLost:
             log.info("claim.void", extra={"fields": {"run": grant.run_id}})
         finally:

@@ -21,7 +21,7 @@ from stepwell_worker.log_context import step_fields
 from stepwell_worker.staging import Staging
 from stepwell_worker.steps import attempts
 from stepwell_worker.steps.claim import ClaimLost, HeldClaim
-from stepwell_worker.steps.execution import Executor
+from stepwell_worker.steps.execution import Abandoned, Executor
 from stepwell_worker.steps.plan import Plan, Step
 from stepwell_worker.view import View
 
@@ -60,6 +60,14 @@ class Session:
         while isinstance(step, Step):
             step = self._take(step)
 
+    def interrupt(self) -> None:
+        """Hand the run back from another thread, as this session's own is stuck in a tool."""
+        self._emit(None, attempts.interrupted(self._step_id()))
+        self._claim.is_void = True
+
+    def _step_id(self) -> str:
+        return step_id(self._grant.run_id, self._number)
+
     def _take(self, step: Step) -> Step | None:
         """Make one attempt. Gives the next step, if it has begun under this claim."""
         staging = Staging(self._view, self._grant.max_write_bytes)
@@ -88,12 +96,14 @@ class Session:
 
         ctx = Context(
             *(staging.artifacts, grant.run_id, grant.thread_id),
-            *(step_id(grant.run_id, self._number), self._attempt),
+            *(self._step_id(), self._attempt),
             *(copy.deepcopy(grant.metadata) if grant.metadata else {}, is_cancelled),
         )
         outside = step_fields.set({"run": ctx.run_id, "step": ctx.step_id, "attempt": ctx.attempt})
         try:
             value = self._executor.run(partial(step.call, ctx), step.timeout, is_cancelled)
+            if is_cancelled():  # What it returns on being told to stop is no result.
+                raise Abandoned(timed_out=False)
             return self._plan.succeeded(value, staging.seal())
         except BaseException as error:
             if claim.is_void:
@@ -121,7 +131,6 @@ class Session:
         return upcoming.begin()
 
     def _emit(self, outcome: Outcome | None, then: Then) -> Failure | None:
-        name = step_id(self._grant.run_id, self._number)
-        event = WriteEvent(name, self._attempt, self._claim.token, outcome, then)
+        event = WriteEvent(self._step_id(), self._attempt, self._claim.token, outcome, then)
         answer = self._claim.send("writes", event)
         return answer if isinstance(answer, Failure) else None

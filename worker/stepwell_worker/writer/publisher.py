@@ -1,15 +1,18 @@
 """Copying committed events to the Redis Stream, off the commit path."""
 
 import threading
+import time
 from collections import deque
-from typing import Any
 
 import redis
 
 from stepwell_store import database, restores
 from stepwell_store.database import Connection
 from stepwell_store.read import events
-from stepwell_worker.bus.redis import as_bus_error
+from stepwell_worker.bus.redis_lines import Lines
+
+_GATHER_SECONDS = 0.01
+"""Under load, one page for several commits costs far less than one for each."""
 
 # Appends only where the stream ends as expected, so there is neither a hole nor a repeat, whatever
 # crashed or was emptied in between. Gives the position that it ended at before.
@@ -35,7 +38,7 @@ return last
 
 class ResultStream:
     def __init__(self, client: redis.Redis, namespace: str, budget: int) -> None:
-        self._redis: Any = client
+        self._lines = Lines(client)
         self._key = f"{namespace}:events"
         self.budget = budget
 
@@ -44,13 +47,12 @@ class ResultStream:
 
     def empty(self) -> None:
         """Consumer groups stay, and so does the ID that later entries must exceed."""
-        with as_bus_error():
-            self._redis.xtrim(self._key, maxlen=0, approximate=False)
+        self._lines.ask("XTRIM", self._key, "MAXLEN", 0)
 
     def append(self, end: int, previous: int, keep_from: int, page: list[events.Event]) -> int:
         entries = [part for event in page for part in (event.position, event.json)]
-        with as_bus_error():
-            return int(self._redis.eval(_APPEND, 1, self._key, end, previous, keep_from, *entries))
+        script = ("EVAL", _APPEND, 1, self._key, end, previous, keep_from)
+        return int(self._lines.ask(*script, *entries))
 
 
 class Publisher:
@@ -69,7 +71,9 @@ class Publisher:
         """Also once a second with no commit, to notice that Redis has been emptied."""
         self._woken.wait(1)
         self._woken.clear()
-        if not self.publish():
+        if self.publish():
+            time.sleep(_GATHER_SECONDS)
+        else:
             self.wake()
 
     def publish(self) -> bool:
