@@ -1,6 +1,7 @@
 """Serving stored bytes, so that nothing in them or in their name can act on a browser."""
 
 import re
+from functools import lru_cache
 from urllib.parse import quote
 
 from starlette.requests import Request
@@ -23,23 +24,30 @@ def attachment_headers(name: str, mime_type: str) -> dict[str, str]:
     }
 
 
-def download(request: Request, name: str, mime_type: str, tag: str, data: bytes) -> Response:
-    etag = f'"{tag}"'
+@lru_cache(maxsize=1024)
+def _raw_headers(name: str, mime_type: str, etag: str) -> tuple[tuple[bytes, bytes], ...]:
     headers = attachment_headers(name, mime_type)
     headers |= {"etag": etag, "accept-ranges": "bytes", "cache-control": "private, no-cache"}
-    known = request.headers.get("if-none-match", "")
-    if etag in known or known == "*":
-        return Response(status_code=304, headers=headers)
-    wanted = _range(request, etag, len(data))
-    if wanted is None:
-        return Response(data, headers=headers)
-    if not wanted:
+    return tuple((key.encode(), value.encode()) for key, value in headers.items())
+
+
+def download(request: Request, name: str, mime_type: str, tag: str, data: bytes) -> Response:
+    etag, asked = f'"{tag}"', dict(request.scope["headers"])
+    known = asked.get(b"if-none-match")
+    if known and (etag.encode() in known or known == b"*"):
+        response = Response(status_code=304)
+    elif b"range" not in asked or (wanted := _range(request, etag, len(data))) is None:
+        response = Response(data)
+    elif wanted:
+        span = f"bytes {wanted.start}-{wanted.stop - 1}/{len(data)}"
+        response = Response(data[wanted.start : wanted.stop], 206, {"content-range": span})
+    else:
         message = f"The file has {len(data):,} bytes. Ask for a range inside it."
-        refusal = responses.error_response(StepwellError("request.range_not_satisfiable", message))
-        refusal.headers["content-range"] = f"bytes */{len(data)}"
-        return refusal
-    headers["content-range"] = f"bytes {wanted.start}-{wanted.stop - 1}/{len(data)}"
-    return Response(data[wanted.start : wanted.stop], 206, headers)
+        response = responses.error_response(StepwellError("request.range_not_satisfiable", message))
+        response.headers["content-range"] = f"bytes */{len(data)}"
+        return response
+    response.raw_headers += _raw_headers(name, mime_type, etag)
+    return response
 
 
 def _range(request: Request, etag: str, size: int) -> range | None:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection
 
-from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -28,8 +27,9 @@ class SiteGuard:
         await (responses.error_response(refusal) if refusal else self._app)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> StepwellError | None:
-        headers = Headers(scope=scope)
-        host, origin = headers.get("host", ""), headers.get("origin")
+        headers = dict(scope["headers"])
+        host = headers.get(b"host", b"").decode("latin-1")
+        origin = headers[b"origin"].decode("latin-1") if b"origin" in headers else None
         if not _LOOPBACK.fullmatch(host):
             return StepwellError(
                 "request.foreign_host",
