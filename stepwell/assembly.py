@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from stepwell_worker.tasks.app import App
     from stepwell_worker.tools import Tool
 
-DEFAULT_THREADS = 32
+DEFAULT_THREADS = 64
 DEFAULT_PROCESSES = 8
 
 
@@ -117,6 +117,13 @@ class Assembly:
         queues = self.options.queues or toolkit.registry.queues
         slots = self.options.concurrency or DEFAULT_THREADS
         return run_threads(app, bus, toolkit, queues, slots, self.shutdown)
+
+    def run_supervised(self) -> None:
+        from stepwell_worker.tasks import workers  # noqa: F401  # Once, not in each child.
+        from stepwell_worker.tasks.supervisor import supervise
+
+        toolkit, app = self.toolkit(), self.celery()
+        supervise(lambda: self.threads(self.connect(), app, toolkit), self.shutdown)
 
     def run_processes(self) -> None:
         from stepwell_worker.tasks.workers import run_processes

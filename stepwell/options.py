@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from stepwell_store.errors import StepwellError, quoted
 
-POOLS = ("prefork", "threads")
+POOLS = ("supervised", "threads", "prefork")
 
 # Namespaces and queues become parts of Redis keys, so they hold no separator and no wildcard.
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
@@ -62,7 +62,9 @@ class Options:
         if not self.host:
             raise _invalid("host", "it is empty; give an address such as 127.0.0.1")
         if self.pool is not None and self.pool not in POOLS:
-            raise _invalid("pool", f"{quoted(self.pool)} is unknown; use prefork or threads")
+            raise _invalid(
+                "pool", f"{quoted(self.pool)} is unknown; use supervised, prefork or threads"
+            )
         if self.queues is not None and not self.queues:
             raise _invalid("queues", "it names no queue; name some, or leave it out to take all")
         for queue in self.queues or ():

@@ -47,10 +47,10 @@ class _Process:
 def serve(options: Options) -> None:
     from stepwell import credentials, http_server
 
-    if options.pool == "prefork":
+    if options.pool not in (None, "threads"):
         raise StepwellError(
             "config.invalid",
-            "`stepwell serve` is one process, so its pool is threads. For --pool prefork, run "
+            "`stepwell serve` is one process, so its pool is threads. For another --pool, run "
             "`stepwell api`, `writer` and `worker` with a --broker.",
         )
     process = _Process(options)
@@ -79,8 +79,10 @@ def worker(options: Options) -> None:
     parts = process.parts
     if options.pool == "threads":
         process.run(parts.threads(parts.connect(), parts.celery(), parts.toolkit()))
-    else:
+    elif options.pool == "prefork":
         parts.run_processes()
+    else:
+        parts.run_supervised()
 
 
 def check(role: str, options: Options) -> None:

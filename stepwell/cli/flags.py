@@ -52,7 +52,7 @@ Port = Annotated[int, _flag("port", "PORT", "The port to listen on.")]
 Concurrency = Annotated[int | None, _flag("concurrency", "N", "How many runs to work on at once.")]
 Pool = Annotated[
     str | None,
-    _flag("pool", "prefork|threads", "Run tools in processes or in threads.", callback=_keyword),
+    _flag("pool", "KIND", "Where tools run: supervised, threads or prefork.", callback=_keyword),
 ]
 Queues = Annotated[
     str | None, _flag("queues", "A,B", "The queues to work on; by default all of the project's.")

@@ -123,7 +123,7 @@ def test_a_step_that_kills_its_worker_five_times_fails(deploy, broker, probe):
     # The first step keeps `serve` alive until it has answered the submission.
     run = api.submit(probe.step("first", hold=True), probe.call("die"), probe.step("never"))
     probe.release()
-    if broker is None:  # the prefork pool replaces its own children; `serve` needs a supervisor
+    if broker is None:  # a worker replaces its own children; `serve` needs a supervisor
         for _ in range(5):
             assert deployment.processes["serve"].wait() == -signal.SIGKILL
             deployment.launch("serve")
