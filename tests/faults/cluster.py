@@ -19,7 +19,7 @@ _READY = {"worker": "worker.ready", "writer": "writer.ready"}
 
 
 class Cluster(Deployment):
-    """Distributed, it has a worker of each pool: `worker-prefork` and `worker-threads`."""
+    """Distributed, it has two workers: `worker-prefork` and `worker-supervised`."""
 
     def __init__(self, folder, mode, lease, broken=None):
         self.lease = lease
@@ -37,7 +37,7 @@ class Cluster(Deployment):
             env={"FAULTS_ARMED": str(self.armed), "FAULTS_LOG": str(self._log)},
         )
         self.env["FAULTS_BROKEN"] = broken or ""
-        self.workers = ["worker-prefork", "worker-threads"] if self.redis else ["serve"]
+        self.workers = ["worker-prefork", "worker-supervised"] if self.redis else ["serve"]
         self.roles = ["writer", "api", *self.workers] if self.redis else ["serve"]
         self.proxies = {role: Proxy(self.redis.port) for role in self.roles if self.redis}
         self._locks = defaultdict(threading.Lock)

@@ -28,8 +28,9 @@ class Strike:
         return True
 
     def kill_child(self):
-        with self.cluster.alone_with("worker-prefork"):
-            parent = self.cluster.processes["worker-prefork"].pid
+        role = self.chance.choice(self.cluster.workers)
+        with self.cluster.alone_with(role):
+            parent = self.cluster.processes[role].pid
             recent = [e["pid"] for e in self.cluster.executions()[-5:] if e["group"] == parent]
             try:
                 if not recent or os.getpgid(recent[-1]) != parent:

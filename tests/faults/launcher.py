@@ -9,6 +9,7 @@ import os
 import threading
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 from stepwell.cli import main
 from stepwell_store.apply import steps
@@ -71,7 +72,19 @@ def disturb_events(bus_class):
         else:
             original(bus, lane, data)
 
-    bus_class.send = send
+    def mailbox(bus, address):
+        """One that sends through `send`, even where the real one saves that round trip."""
+        real = open_mailbox(bus, address)
+
+        def exchange(lane, data, timeout):
+            if data is not None:
+                bus.send(lane, data)
+            return real.exchange(lane, None, timeout)
+
+        return SimpleNamespace(exchange=exchange, close=real.close)
+
+    open_mailbox = bus_class.mailbox
+    bus_class.send, bus_class.mailbox = send, mailbox
 
 
 def disturb_receipts():
