@@ -6,7 +6,7 @@ BIN := .venv/bin
 PINS := requirements-dev.txt
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint faults bench pins
+.PHONY: demo test lint faults bench bench-programs pins
 
 demo: .venv/.product
 	@$(BIN)/stepwell demo $(ARGS)
@@ -26,14 +26,23 @@ faults: .venv/.dev
 	@sh scripts/need-program redis-server
 	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/python -m tests.faults $(ARGS)
 
-bench: .venv/.product
-	@sh scripts/need-program redis-server
-	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/python benchmarks/throughput.py $(ARGS)
+bench: .venv/.dev .tools/dbos/.installed
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/python -m benchmarks $(ARGS)
 
 # Keeps the pinned versions that still fit; `make pins ARGS=--upgrade` takes the newest.
 pins: .venv/.dev
 	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file $(PINS) $(ARGS)
+
+# The programs come first: conda will not create .tools/ once it holds something else.
+.tools/dbos/.installed: pyproject.toml | .venv/.dev bench-programs
+	$(BIN)/python -m venv .tools/dbos
+	@.tools/dbos/bin/python -m pip install --quiet --upgrade "pip>=25.1"
+	@.tools/dbos/bin/python -m pip install --quiet --group bench
+	@touch $@
+
+bench-programs:
+	@for program in redis-server wrk postgres; do sh scripts/need-program $$program || exit; done
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "Python 3.11 or later is needed. Install it, or pass PYTHON=path." >&2; exit 1; }

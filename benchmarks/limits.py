@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 
-from product import running
+from benchmarks.product import running
 
 MIB = 2**20
 

@@ -2,85 +2,126 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import httpx
+import psutil
 
 MODES = ("embedded", "redis")
-PROJECT = Path(__file__).parent / "project"
+HERE = Path(__file__).parent
+
+
+class Stepwell(httpx.Client):
+    """A client that also knows the server's files and processes."""
+
+    api: psutil.Process
+    redis_port: int
+    ready_seconds: float
+
+    def __init__(self, port: int, folder: Path, stack: ExitStack) -> None:
+        super().__init__(base_url=f"http://127.0.0.1:{port}", timeout=90, trust_env=False)
+        self.folder, self.db, self._stack = folder, folder / "stepwell.db", stack
+
+    def read(self, route: str, /, **query: Any) -> Any:
+        return _accepted(self.get(route, params=query))
+
+    def create(self, route: str, /, **body: Any) -> Any:
+        return _accepted(self.post(route, json=body))
+
+    def start(self, role: str, *flags: object) -> psutil.Process:
+        command = [sys.executable, "-m", "stepwell", role, "--project", HERE / "project", *flags]
+        if role != "serve":
+            command += ["--broker", f"redis://127.0.0.1:{self.redis_port}/0"]
+        return self._stack.enter_context(process(command, self.folder))
 
 
 @contextmanager
-def running(mode: str, parent: Path | None = None) -> Iterator[httpx.Client]:
-    """A client of a healthy Stepwell with a new database in a temporary folder under `parent`."""
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=parent)))
-        log = folder / "output.log"
-        port = _free_port()
-        processes = [
-            stack.enter_context(_process(command, log)) for command in _commands(mode, folder, port)
-        ]
-        http = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=90, trust_env=False)
-        stack.enter_context(http)
-        deadline = time.monotonic() + 60
-        while not _is_healthy(http):
-            if time.monotonic() > deadline or any(p.poll() is not None for p in processes):
-                sys.exit(f"Stepwell did not start:\n{log.read_text()}")
-            time.sleep(0.05)
-        yield http
-
-
-def _commands(mode: str, folder: Path, port: int) -> list[list[object]]:
-    def stepwell(role: str, *flags: object) -> list[object]:
-        return [sys.executable, "-m", "stepwell", role, "--project", PROJECT, *flags]
-
-    db = ("--db", folder / "stepwell.db")
-    if mode == "embedded":
-        return [stepwell("serve", *db, "--port", port)]
-    if not shutil.which("redis-server"):
-        sys.exit("redis-server is not on PATH. Run `make bench`, or pass --mode embedded.")
-    redis_port = _free_port()
-    broker = ("--broker", f"redis://127.0.0.1:{redis_port}/0")
-    return [
-        ["redis-server", "--bind", "127.0.0.1", "--port", redis_port, "--save", ""],
-        stepwell("writer", *db, *broker),
-        stepwell("api", *db, *broker, "--port", port),
-        stepwell("worker", *broker),
-    ]
+def running(mode: str, *flags: object, worker: bool = True) -> Iterator[Stepwell]:
+    """A healthy Stepwell with a new database, which is removed afterwards."""
+    with scratch() as folder, ExitStack() as stack:
+        port, started = free_port(), time.perf_counter()
+        app = stack.enter_context(Stepwell(port, folder, stack))
+        if mode == "embedded":
+            started = time.perf_counter()
+            app.api = app.start("serve", "--db", app.db, "--port", port, *flags)
+        else:
+            app.redis_port = free_port()
+            redis = [program("redis-server"), "--bind", "127.0.0.1", "--save", ""]
+            stack.enter_context(process([*redis, "--port", app.redis_port], folder))
+            app.start("writer", "--db", app.db)
+            app.api = app.start("api", "--db", app.db, "--port", port)
+            if worker:
+                app.start("worker", *flags)
+        await_start(lambda: answers(app, "/health"), folder)
+        app.ready_seconds = time.perf_counter() - started
+        yield app
 
 
 @contextmanager
-def _process(command: list[object], log: Path) -> Iterator[subprocess.Popen[bytes]]:
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("STEPWELL_")}
-    with log.open("ab") as output:
-        process = subprocess.Popen(
-            list(map(str, command)), cwd=log.parent, env=environment, stdout=output, stderr=output
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="stepwell-bench-") as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def process(
+    command: list[object], folder: Path, stop: int = signal.SIGTERM, **more: Any
+) -> Iterator[psutil.Process]:
+    with (folder / "output.log").open("ab") as log:
+        child = subprocess.Popen(
+            list(map(str, command)), cwd=folder, env=environment(), stdout=log, stderr=log, **more
         )
     try:
-        yield process
+        yield psutil.Process(child.pid)
     finally:
-        process.terminate()
+        child.send_signal(stop)
         try:
-            process.wait(40)
+            child.wait(40)
         except subprocess.TimeoutExpired:
-            process.kill()
-            process.wait()
+            child.kill()
+            child.wait()
 
 
-def _is_healthy(http: httpx.Client) -> bool:
+def environment() -> dict[str, str]:
+    """Without the variables that change defaults, or point at somebody's real servers."""
+    foreign = ("STEPWELL_", "CELERY_", "DBOS", "PG")
+    return {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+
+
+def await_start(is_ready: Callable[[], bool], folder: Path) -> None:
+    deadline = time.monotonic() + 60
+    while not is_ready():
+        if time.monotonic() > deadline:
+            sys.exit(f"A server did not start:\n{(folder / 'output.log').read_text()}")
+        time.sleep(0.02)
+
+
+def answers(http: httpx.Client, route: str) -> bool:
     with suppress(httpx.TransportError):
-        return http.get("/health").is_success
+        return http.get(route).is_success
     return False
 
 
-def _free_port() -> int:
+def program(name: str) -> str:
+    return shutil.which(name) or sys.exit(f"{name} is not on PATH. `make bench` installs it.")
+
+
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
+
+
+def _accepted(answer: httpx.Response) -> Any:
+    if not answer.is_success:
+        sys.exit(f"{answer.url} answered {answer.status_code}: {answer.text}")
+    return answer.json()

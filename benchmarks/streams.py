@@ -5,16 +5,17 @@ An event's timestamp is taken inside its transaction, so the delay measured incl
 
 import asyncio
 import json
-import statistics
+import resource
 import time
+from collections.abc import Iterator
 from datetime import datetime
 
-import httpx
-import psutil
-from product import MODES, running
+from benchmarks.figures import Figure
+from benchmarks.load import NAMES
+from benchmarks.product import Stepwell, running
+from benchmarks.sizes import Sizes
 
 RUN = {"script": [{"type": "artifact.write", "files": [{"path": "a.txt", "content": "x" * 4096}]}]}
-STREAMS = 1000
 
 
 async def follow(port: int, after: int, delays: list[float], opened: asyncio.Semaphore) -> None:
@@ -31,11 +32,9 @@ async def follow(port: int, after: int, delays: list[float], opened: asyncio.Sem
         writer.close()
 
 
-async def measure(http: httpx.Client, streams: int, runs: int) -> tuple[list[float], float]:
+async def measure(http: Stepwell, streams: int, runs: int) -> tuple[list[float], float]:
     port = http.base_url.port or 0
-    api = next(
-        child for child in psutil.Process().children() if {"serve", "api"} & set(child.cmdline())
-    )
+    api = http.api
     after = http.get("/v1/events", params={"types": "run.failed"}).json()["nextAfter"]
     before = api.memory_info().rss
     delays: list[float] = []
@@ -54,15 +53,14 @@ async def measure(http: httpx.Client, streams: int, runs: int) -> tuple[list[flo
     return delays, grown
 
 
-def main() -> None:
-    print(f"{'mode':10}{'streams':>8}{'median ms':>11}{'99% ms':>9}{'MB more':>9}")
-    for mode in MODES:
+def streams(sizes: Sizes) -> Iterator[Figure]:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, sizes.streams + 500), hard))
+    for mode, name in NAMES.items():
         with running(mode) as http:
-            for streams, runs in (1, 200), (STREAMS, 10):
-                delays, grown = asyncio.run(measure(http, streams, runs))
-                median, worst = statistics.median(delays), statistics.quantiles(delays, n=100)[98]
-                print(f"{mode:10}{streams:8}{median:11.1f}{worst:9.1f}{grown:9.0f}")
-
-
-if __name__ == "__main__":
-    main()
+            for count, runs in (1, sizes.samples), (sizes.streams, sizes.samples // 20 + 1):
+                delays, grown = asyncio.run(measure(http, count, runs))
+                label = f"commit to consumer, {count:,} open, {name}"
+                yield Figure(label, "ms", delays)
+                yield Figure(label, "ms", delays, statistic="99th percentile")
+        yield Figure(f"the API's growth with {count:,} open, {name}", "MB", [grown])

@@ -1,6 +1,7 @@
-"""The benchmark's one tool."""
+"""The benchmark's tools."""
 
 import hashlib
+import time
 
 from stepwell import Context, tool
 
@@ -10,3 +11,29 @@ def produce(ctx: Context, path: str, seed: str, size: int) -> dict[str, int]:
     """Write `size` bytes that no other seed gives, and that do not compress."""
     receipt = ctx.artifacts.write(path, hashlib.shake_128(seed.encode()).digest(size))
     return {"sizeBytes": receipt.size_bytes}
+
+
+@tool
+def produce_many(ctx: Context, first: int, count: int, seed: str, size: int) -> None:
+    """Write the files numbered from `first`."""
+    for number in range(first, first + count):
+        produce(ctx, f"{number}.bin", f"{seed}/{number}", size)
+
+
+@tool
+def pause_and_produce(ctx: Context, path: str, seed: str, size: int) -> dict[str, int]:
+    """Wait 100 ms, as for a model or a web service, then write."""
+    time.sleep(0.1)
+    return produce(ctx, path, seed, size)
+
+
+@tool
+def consume(ctx: Context, path: str) -> int:
+    """Read one file."""
+    return len(ctx.artifacts.read(path).data)
+
+
+@tool
+def produce_large(ctx: Context, path: str, seed: str) -> None:
+    """Write a new MiB. It repeats one block, so that making it costs next to nothing."""
+    ctx.artifacts.write(path, hashlib.shake_128(seed.encode()).digest(4096) * 256)

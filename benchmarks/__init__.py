@@ -1,0 +1,1 @@
+"""Benchmarks of Stepwell. `python -m benchmarks --help` lists them."""

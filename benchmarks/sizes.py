@@ -1,0 +1,39 @@
+"""How much work each section does. Every field is a flag."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Sizes:
+    rounds: int = 3
+    runs: int = 400
+    seconds: float = 2.0
+    samples: int = 100
+    large_mib: int = 100
+    versions: int = 20_000
+    files: int = 100_000
+    workspace_mib: int = 1024
+    diff_kib: int = 1024
+    streams: int = 1000
+    fork_files: int = 10_000
+    queued: int = 100_000
+    few_queued: int = 1000
+    steps: int = 1_000_000
+
+
+SMOKE = Sizes(
+    rounds=1,
+    runs=3,
+    seconds=0.2,
+    samples=3,
+    large_mib=2,
+    versions=400,
+    files=200,
+    workspace_mib=8,
+    diff_kib=64,
+    streams=3,
+    fork_files=200,
+    queued=600,
+    few_queued=200,
+    steps=800,
+)

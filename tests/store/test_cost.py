@@ -1,0 +1,154 @@
+"""The shape of the cost, without a clock: query plans, statements and round trips."""
+
+from contextlib import contextmanager
+
+import pytest
+
+import stepwell
+from stepwell_store.globs import compile_glob
+from stepwell_store.messages import Complete
+from stepwell_store.read import events, runs, workspaces
+from stepwell_worker.bus import wire
+from stepwell_worker.bus.local import LocalBus
+from tests.support.steps import call
+
+# With the transaction around it. Each one more lowers the writer's ceiling.
+STATEMENTS_A_STEP = 17
+# `store` has one row.
+HARMLESS_SCANS = ("SCAN store", "SCAN CONSTANT ROW")
+
+
+@contextmanager
+def traced(db):
+    statements = []
+
+    def note(_, sql, values):
+        statements.append((sql, values))
+        return True
+
+    db.exec_trace = note
+    try:
+        yield statements
+    finally:
+        db.exec_trace = None
+
+
+def costly(db, statements):
+    assert statements
+    return [
+        (detail, sql)
+        for sql, values in statements
+        for *_, detail in db.execute(f"EXPLAIN QUERY PLAN {sql}", values).fetchall()
+        if (detail.startswith("SCAN") and detail not in HARMLESS_SCANS)
+        or "TEMP B-TREE" in detail
+        or "AUTOMATIC" in detail
+    ]
+
+
+def export(db, workspace):
+    latest = workspaces.latest_of(db, workspace.snapshot, "docs/a.txt")
+    return workspaces.data_of(db, workspaces.version_of(db, workspace.snapshot, latest, 1))
+
+
+def page(db, workspace, glob=None):
+    return workspace.snapshot.page(db, compile_glob(glob), 0, 100)[0]
+
+
+def listed(db, **wanted):
+    return runs.page(db, runs.Filter(**wanted), 2**62, 10)[0]
+
+
+def feed(db, **wanted):
+    return events.feed(db, 0, 100, events.Filter(**wanted)).events
+
+
+READS = {
+    "export": lambda db, thread, _: export(db, workspaces.of_thread(db, thread)),
+    "export as of": lambda db, _, run: export(db, workspaces.of_run(db, run)),
+    "files": lambda db, thread, _: page(db, workspaces.of_thread(db, thread)),
+    "files as of": lambda db, _, run: page(db, workspaces.of_run(db, run)),
+    "files by glob": lambda db, _, run: page(db, workspaces.of_run(db, run), "docs/*"),
+    "run": lambda db, _, run: runs.get(db, run),
+    "events": lambda db, _, run: events.of_run(db, run, 0, 2**62, content=True),
+    "feed": lambda db, *_: feed(db),
+    "feed of a thread": lambda db, thread, _: feed(db, thread_id=thread),
+    "feed by type": lambda db, *_: feed(db, types=frozenset({"run.completed", "run.failed"})),
+    "runs": lambda db, *_: listed(db),
+    "runs by status": lambda db, *_: listed(db, status="completed"),
+    "runs by thread": lambda db, thread, _: listed(db, thread_id=thread),
+    "runs by metadata": lambda db, *_: listed(db, metadata={"user": "u", "team": "t"}),
+}
+
+
+@pytest.mark.parametrize("name", READS)
+def test_a_hot_read_scans_and_sorts_nothing(store, name):
+    thread = store.thread()
+    old = store.write(thread, {"docs/a.txt": "one" * 200})
+    store.write(thread, {"docs/a.txt": "two"})
+    store.submit(metadata={"user": "u", "team": "t"})
+    with traced(store.db) as statements:
+        assert READS[name](store.db, thread, old)
+    assert costly(store.db, statements) == []
+
+
+@pytest.mark.parametrize("in_thread", [False, True])
+def test_submitting_claiming_and_stepping_scan_and_sort_nothing(store, in_thread):
+    thread = store.thread()
+    store.write(thread, {"docs/a.txt": "one"})
+    with traced(store.db) as statements:
+        for _ in range(2):
+            store.submit(thread if in_thread else None, metadata={"user": "u"})
+        held = store.claim()
+        assert store.send(held.writing({"docs/a.txt": "two", "x/b.png": b"b"})).kind == "receipt"
+        held.advance()
+        assert store.send(held.writing({"c.txt": "c"}, Complete("c" * 500))).kind == "receipt"
+    assert costly(store.db, statements) == []
+
+
+@pytest.mark.parametrize("clause", ["WHERE size = 1", "WHERE workspace = 1 ORDER BY size"])
+def test_a_scan_or_a_sort_would_be_noticed(store, clause):
+    assert costly(store.db, [(f"SELECT * FROM versions {clause}", ())])
+
+
+def test_a_step_executes_the_same_few_statements_whatever_the_history(store):
+    thread = store.thread()
+
+    def statements_of_a_step(content):
+        run = store.submit(thread)
+        held = store.claim()
+        with traced(store.db) as statements:
+            assert store.send(held.writing({"0.txt": content})).kind == "receipt"
+        held.advance()
+        store.send(held.writing({}, Complete(None)))
+        assert store.run(run)["status"] == "completed"
+        # Old commands are swept by the clock, in whichever commit comes next.
+        return [sql for sql, _ in statements if not sql.startswith("DELETE FROM commands")]
+
+    store.write(thread, {"0.txt": "first"})
+    early = statements_of_a_step("early")
+    for turn in range(20):
+        store.write(thread, {f"{n}.txt": f"{turn}/{n}" for n in range(100)})
+    assert statements_of_a_step("late") == early
+    assert 0 < len(early) <= STATEMENTS_A_STEP
+
+
+def test_a_step_is_one_round_trip(tmp_path, monkeypatch):
+    sent, send = {}, LocalBus.send
+
+    def counting(bus, lane, data):
+        # Renewals go by the clock, and so does the copy of a request on a slow machine.
+        if data and lane != "leases":
+            request = wire.decode_request(data)
+            sent[request.id] = request.body.kind
+        send(bus, lane, data)
+
+    def produce(ctx: stepwell.Context, number: int) -> None:
+        ctx.artifacts.write(f"out/{number}.txt", str(number))
+
+    monkeypatch.setattr(LocalBus, "send", counting)
+    with stepwell.local(tmp_path, tools=[produce]) as client:
+        run = client.runs.create(script=[call("produce", number=n) for n in range(25)])
+        assert client.runs.wait(run.id).status == "completed"
+    # The one event more announces the first step. A spare task's claim finds nothing.
+    kinds = [kind for kind in sent.values() if kind != "claim"]
+    assert kinds == ["submit"] + ["write_event"] * 26
