@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from stepwell.embedded import local
     from stepwell_store.errors import StepwellError
     from stepwell_store.files import File, FileInfo
+    from stepwell_worker.artifacts import Artifacts
     from stepwell_worker.context import Context
-    from stepwell_worker.staging import Artifacts
     from stepwell_worker.tools import Retry, ToolError, tool
 
 __all__ = [
@@ -49,7 +49,7 @@ __all__ = [
 
 # Imported on first use, so that the command line starts quickly. The rest are the client's.
 _HOMES = {
-    "Artifacts": "stepwell_worker.staging",
+    "Artifacts": "stepwell_worker.artifacts",
     "Context": "stepwell_worker.context",
     "File": "stepwell_store.files",
     "FileInfo": "stepwell_store.files",

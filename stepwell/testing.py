@@ -5,8 +5,9 @@ from typing import Any
 
 from stepwell_store import limits
 from stepwell_store.messages import Files, step_id
+from stepwell_worker.artifacts import Artifacts
 from stepwell_worker.context import Context
-from stepwell_worker.staging import Artifacts
+from stepwell_worker.staging import Staging
 from stepwell_worker.view import View
 
 __all__ = ["context"]
@@ -24,11 +25,11 @@ def context(
 ) -> Context:
     """A `Context` whose workspace holds `files`, under the same rules as in a real run."""
     # A view that starts whole and empty has nothing to ask: every file is among the staged ones.
-    artifacts = Artifacts(View(run_id, 0, [], lambda _: Files([])), max_write_bytes)
+    staging = Staging(View(run_id, 0, [], lambda _: Files([])), max_write_bytes)
+    artifacts = Artifacts(staging)
     for path, content in (files or {}).items():
         artifacts.write(path, content)
-        # The given files are no part of what the step may write.
-        artifacts._writes, artifacts._size = [], 0
+        staging.forgive()
     return Context(
         artifacts,
         run_id,

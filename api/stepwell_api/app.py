@@ -14,7 +14,7 @@ from starlette.routing import Route
 
 from stepwell_api import guards, responses
 from stepwell_api.backend import Backend
-from stepwell_api.routes import events, health, metrics, runs, threads, workspaces
+from stepwell_api.routes import changes, events, health, metrics, removal, runs, threads, workspaces
 from stepwell_store.errors import StepwellError
 
 
@@ -35,6 +35,7 @@ _WORKSPACE = {
     "/files/{path:path}": workspaces.get_file,
     "/versions": workspaces.list_versions,
     "/diffs": workspaces.diff,
+    "/changes": changes.list_changes,
 }
 
 ENDPOINTS = [
@@ -60,6 +61,9 @@ ENDPOINTS = [
     Endpoint("GET", "/v1/events", events.feed, by_thread_filter=True),
     Endpoint("GET", "/v1/events/stream", events.store_stream, by_thread_filter=True),
     Endpoint("GET", "/metrics", metrics.metrics),
+    Endpoint("DELETE", "/v1/runs/{run}", removal.delete_run),
+    Endpoint("DELETE", "/v1/threads/{thread}", removal.delete_thread),
+    Endpoint("POST", "/v1/prune", removal.prune),
     Endpoint("GET", "/health", health.health, is_open=True),
 ]
 

@@ -58,7 +58,7 @@ def validate(model: type[Model], value: Json) -> Model:
     raise StepwellError("request.invalid", f"{subject} {problem[:400]}.")
 
 
-_STEP_TYPES = ("tool.call", "artifact.write")
+_STEP_TYPES = ("tool.call", "artifact.write", "artifact.delete", "artifact.restore")
 
 
 def _check_type(declared: str) -> None:

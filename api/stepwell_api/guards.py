@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from stepwell_api import responses
 from stepwell_api.backend import backend_of
 from stepwell_api.tokens import Rights
+from stepwell_store.database import Connection
 from stepwell_store.errors import StepwellError, quoted
 from stepwell_store.read import runs
 
@@ -56,7 +57,7 @@ def authorise(request: Request, by_thread_filter: bool = False) -> None:
     if not rights.may_write and request.method not in ("GET", "HEAD"):
         raise StepwellError("auth.forbidden", "This token can only read. Use the full token.")
     if rights.thread_id is not None and _thread_of(request, by_thread_filter) != rights.thread_id:
-        raise outside_scope(rights)
+        raise _outside_scope(rights)
 
 
 def rights_of(request: Request) -> Rights:
@@ -64,7 +65,14 @@ def rights_of(request: Request) -> Rights:
     return rights
 
 
-def outside_scope(rights: Rights) -> StepwellError:
+def check_run(request: Request, db: Connection, run_id: str) -> None:
+    """For a run that a parameter names."""
+    rights = rights_of(request)
+    if rights.thread_id is not None and _thread_of_run(db, run_id) != rights.thread_id:
+        raise _outside_scope(rights)
+
+
+def _outside_scope(rights: Rights) -> StepwellError:
     return StepwellError(
         "auth.forbidden",
         f"This token reads only the thread {quoted(rights.thread_id or '')} and its runs. "
@@ -74,13 +82,15 @@ def outside_scope(rights: Rights) -> StepwellError:
 
 def _thread_of(request: Request, by_thread_filter: bool) -> str | None:
     if "run" in request.path_params:
-        try:
-            return backend_of(request).read.now(runs.head, request.path_params["run"]).thread_id
-        except StepwellError as error:
-            if error.code != "run.not_found":
-                raise
-            return None  # Refused like another thread's run, so as not to reveal which exist.
+        return backend_of(request).read.now(_thread_of_run, request.path_params["run"])
     if by_thread_filter:
         return request.query_params.get("threadId")
     thread_id: str | None = request.path_params.get("thread")
     return thread_id
+
+
+def _thread_of_run(db: Connection, run_id: str) -> str | None:
+    try:
+        return runs.head(db, run_id).thread_id
+    except StepwellError:
+        return None  # Refused like another thread's run, so as not to reveal which exist.

@@ -73,6 +73,7 @@ class FileToWrite(Body):
     path: str
     content: Content
     mime_type: str | None = None
+    if_version: int | None = Field(default=None, ge=0)
 
 
 class _Step(Body):
@@ -84,13 +85,36 @@ class WriteStep(_Step):
     files: list[FileToWrite] = Field(max_length=limits.STEP_WRITES, fail_fast=True)
 
 
+Paths: TypeAlias = Annotated[list[str], Field(max_length=limits.STEP_WRITES, fail_fast=True)]
+
+
+class DeleteStep(_Step):
+    type: Literal["artifact.delete"]
+    paths: Paths
+
+
+class RestoreStep(_Step):
+    type: Literal["artifact.restore"]
+    run_id: Key | None = None
+    before_run_id: Key | None = None
+    paths: Paths | None = None
+
+    @model_validator(mode="after")
+    def _has_target(self) -> "RestoreStep":
+        if (self.run_id is None) == (self.before_run_id is None):
+            raise ValueError("a restore needs either `runId` or `beforeRunId`")
+        return self
+
+
 class ToolStep(_Step):
     type: Literal["tool.call"]
     tool_name: str = Field(min_length=1, max_length=255)
     arguments: dict[str, Any] | None = None
 
 
-Step: TypeAlias = Annotated[WriteStep | ToolStep, Field(discriminator="type")]
+Step: TypeAlias = Annotated[
+    WriteStep | DeleteStep | RestoreStep | ToolStep, Field(discriminator="type")
+]
 Script: TypeAlias = Annotated[
     list[Step], Field(min_length=1, max_length=limits.SCRIPT_STEPS, fail_fast=True)
 ]
@@ -122,6 +146,12 @@ class BatchRequest(Body):
 class ThreadRequest(Body):
     id: Annotated[Key, AfterValidator(_addressable)] | None = None
     metadata: Metadata | None = None
+    fork_from: Key | None = None
+
+
+class PruneRequest(Body):
+    older_than: float = Field(ge=0)
+    dry_run: bool | None = None
 
 
 class TokenRequest(Body):

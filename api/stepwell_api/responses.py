@@ -24,6 +24,8 @@ _STATUS = {
     "request.idempotency_conflict": 409,
     "request.range_not_satisfiable": 416,
     "route.method_not_allowed": 405,
+    "run.in_thread": 409,
+    "run.unfinished": 409,
     "run.not_resumable": 409,
     "thread.exists": 409,
 }

@@ -3,7 +3,7 @@
 import orjson
 
 from stepwell_api.backend import Policy
-from stepwell_api.requests import RunRequest, WriteStep
+from stepwell_api.requests import DeleteStep, RestoreStep, RunRequest, WriteStep
 from stepwell_store import clock, content, paths, rules
 from stepwell_store.codec import JsonObject
 from stepwell_store.errors import StepwellError
@@ -21,11 +21,14 @@ def prepare(
             "a `script`.",
         )
     for index, step in enumerate(request.script or ()):
-        if isinstance(step, WriteStep):
-            try:
+        try:
+            if isinstance(step, WriteStep):
                 _check_writes(step, policy.max_write_bytes)
-            except StepwellError as error:
-                raise StepwellError(error.code, f"script[{index}]: {error.message}") from None
+            elif isinstance(step, DeleteStep | RestoreStep):
+                for path in step.paths or ():
+                    paths.normalize(path)
+        except StepwellError as error:
+            raise StepwellError(error.code, f"script[{index}]: {error.message}") from None
     if header_key and request.idempotency_key not in (None, header_key):
         raise StepwellError(
             "request.invalid", "`idempotencyKey` and the Idempotency-Key header differ. Send one."

@@ -15,6 +15,7 @@ from stepwell_store.errors import StepwellError
 Connection: TypeAlias = apsw.Connection
 DatabaseError = apsw.Error
 
+BUSY_MILLISECONDS = 5000
 APPLICATION_ID = int.from_bytes(b"StpW")
 MIGRATIONS = [
     script.read_text("utf-8")
@@ -106,7 +107,7 @@ def open_writer(path: Path) -> Iterator[Connection]:
 
 def _connect(path: Path, flags: int) -> Connection:
     db = apsw.Connection(str(path), flags=flags, statementcachesize=200)
-    db.set_busy_timeout(5000)
+    db.set_busy_timeout(BUSY_MILLISECONDS)
     # Otherwise SQLite plans a statement again for each new value bound to a range or a LIMIT.
     db.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
     return db

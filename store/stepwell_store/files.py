@@ -23,6 +23,15 @@ class FileInfo:
 
 
 @dataclass(frozen=True, slots=True)
+class Deletion:
+    """The version at which a file was deleted."""
+
+    path: str
+    version: int
+    deleted: bool = True
+
+
+@dataclass(frozen=True, slots=True)
 class File(FileInfo):
     """One version of a file. `content` is `str` for text and `bytes` for anything else."""
 

@@ -67,6 +67,7 @@ class Submit:
 class CreateThread:
     thread_id: str
     metadata: JsonObject | None = None
+    fork_from: str | None = None
     kind: Literal["create_thread"] = "create_thread"
 
 
@@ -82,7 +83,26 @@ class Resume:
     kind: Literal["resume"] = "resume"
 
 
-Command: TypeAlias = Submit | CreateThread | Cancel | Resume
+@dataclass(frozen=True)
+class DeleteThread:
+    thread_id: str
+    kind: Literal["delete_thread"] = "delete_thread"
+
+
+@dataclass(frozen=True)
+class DeleteRun:
+    run_id: str
+    kind: Literal["delete_run"] = "delete_run"
+
+
+@dataclass(frozen=True)
+class Prune:
+    workspaces: list[Number]
+    idle_since: Number
+    kind: Literal["prune"] = "prune"
+
+
+Command: TypeAlias = Submit | CreateThread | Cancel | Resume | DeleteThread | DeleteRun | Prune
 
 
 # What a run does after a write event. All but `Begin` end the claim.
@@ -143,6 +163,26 @@ class Write:
     path: str
     content: Content
     mime_type: str
+    kind: Literal["write"] = "write"
+
+
+@dataclass(frozen=True)
+class Copy:
+    """A write whose content is that of a version in the workspace's history."""
+
+    path: str
+    source: str
+    version: Number
+    kind: Literal["copy"] = "copy"
+
+
+@dataclass(frozen=True)
+class Delete:
+    path: str
+    kind: Literal["delete"] = "delete"
+
+
+FileChange: TypeAlias = Annotated[Write | Copy | Delete, Field(discriminator="kind")]
 
 
 @dataclass(frozen=True)
@@ -152,7 +192,7 @@ class Outcome:
     tool_name: str | None = None
     result: Json = None
     error: Failure | None = None
-    writes: list[Write] = field(default_factory=list)
+    writes: list[FileChange] = field(default_factory=list)
     response: JsonObject | None = None
     """The payload of a `model.response` event."""
     message: JsonObject | None = None
@@ -219,7 +259,27 @@ class ReadConversation:
     kind: Literal["read_conversation"] = "read_conversation"
 
 
-Query: TypeAlias = ReadScript | LookUp | ListFiles | ReadContent | ReadConversation
+@dataclass(frozen=True)
+class FindVersion:
+    run_id: str
+    path: str
+    version: Number
+    kind: Literal["find_version"] = "find_version"
+
+
+@dataclass(frozen=True)
+class PlanRestore:
+    """Answered with the entries, as of the run `target`, of the paths that differ now."""
+
+    run_id: str
+    target: str
+    before: bool
+    paths: list[str] | None
+    kind: Literal["plan_restore"] = "plan_restore"
+
+
+FileQuery: TypeAlias = LookUp | ListFiles | ReadContent | FindVersion | PlanRestore
+Query: TypeAlias = FileQuery | ReadScript | ReadConversation
 Body: TypeAlias = Command | Claim | WriteEvent | Renew | Query
 
 

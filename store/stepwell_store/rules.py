@@ -1,4 +1,4 @@
-"""Limits on a step's writes. The API, the worker and the writer all refuse in these words."""
+"""The rules of a workspace. The API, the worker and the writer all refuse in these words."""
 
 from stepwell_store import limits
 from stepwell_store.errors import StepwellError, quoted
@@ -32,4 +32,27 @@ def is_under_a_file(path: str, file: str) -> StepwellError:
     return StepwellError(
         "artifact.path_conflict",
         f"{quoted(path)} needs {quoted(file)} as a folder, but that is a file. Use another path.",
+    )
+
+
+def no_such_file(path: str) -> StepwellError:
+    return StepwellError(
+        "artifact.not_found",
+        f"There is no file {quoted(path)} in this workspace. List the files to see its paths.",
+    )
+
+
+def no_such_version(path: str, version: int, last: int) -> StepwellError:
+    return StepwellError(
+        "artifact.version_not_found",
+        f"{quoted(path)} has no version {version} here. Its last is {last}.",
+    )
+
+
+def version_conflict(path: str, expected: int, present: int) -> StepwellError:
+    state = f"is at version {present}" if present else "does not exist"
+    return StepwellError(
+        "artifact.version_conflict",
+        f"{quoted(path)} {state}, but the write expected {expected or 'no file'}. Read it again, "
+        "and redo the change on what is there.",
     )

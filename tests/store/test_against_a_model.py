@@ -11,6 +11,7 @@ from stepwell_store import codec, documents
 from stepwell_store.globs import compile_glob
 from stepwell_store.messages import Begin, Complete, Files, ListFiles, LookUp, ReadContent
 from stepwell_store.read import queries, runs, workspaces
+from stepwell_worker.artifacts import Artifacts
 from stepwell_worker.staging import Staging
 from stepwell_worker.view import View
 from tests.support.store import CALL, Store
@@ -31,7 +32,7 @@ def after(history, writes):
 def stage(view, writes):
     staging = Staging(view, 2**20)
     try:
-        return staging, [staging.artifacts.write(path, content) for path, content in writes]
+        return staging, [Artifacts(staging).write(path, content) for path, content in writes]
     except StepwellError as error:
         assert error.code == "artifact.path_conflict"
         return None, None
@@ -77,7 +78,7 @@ def test_every_run_sees_what_the_model_saw(history_of_runs, knows_all):
                     models[which] = expected
                     staging.committed()
                     held.advance()
-                    seen = Staging(view, 2**20).artifacts
+                    seen = Artifacts(Staging(view, 2**20))
                     assert {f.path: seen.read(f.path).content for f in seen.list()} == dict(
                         expected
                     )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from stepwell_worker.staging import Artifacts
+from stepwell_worker.artifacts import Artifacts
 
 
 @dataclass(frozen=True)

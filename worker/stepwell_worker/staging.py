@@ -1,139 +1,157 @@
-"""`ctx.artifacts`: one attempt's writes, laid over the committed files."""
+"""One attempt's changes, laid over the committed files."""
 
-import builtins
 import threading
-from collections import Counter
+from bisect import insort
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
-from stepwell_store import content as contents
 from stepwell_store import paths, rules
-from stepwell_store.errors import StepwellError
-from stepwell_store.files import File, FileInfo, digest
+from stepwell_store.content import Content
+from stepwell_store.errors import StepwellError, quoted
+from stepwell_store.files import digest
 from stepwell_store.globs import compile_glob
-from stepwell_store.messages import Entry, Write
-from stepwell_worker.view import View, is_file
-
-
-class Artifacts:
-    """The run's workspace. A step sees its own writes at once; others see them when it commits."""
-
-    def __init__(self, view: View, max_write_bytes: int) -> None:
-        self._view = view
-        self._max_write_bytes = max_write_bytes
-        self._lock = threading.RLock()
-        self._closed = False
-        self._writes: list[Write] = []
-        self._size = 0
-        self._file_count = view.file_count
-        self._entries: dict[str, Entry] = {}
-        self._contents: dict[str, str | bytes] = {}
-        self._folders: Counter[str] = Counter()
-
-    def write(
-        self, path: str, content: str | bytes | bytearray | memoryview, mime_type: str | None = None
-    ) -> FileInfo:
-        """Stage a new version of `path`."""
-        path = paths.normalize(path)
-        file = contents.prepare(path, content, mime_type, self._max_write_bytes)
-        key = digest(file.data).hex()
-        with self._lock:
-            self._check_open()
-            rules.check_step_size(len(self._writes) + 1, self._size + len(file.data))
-            self._view.prepare_writes([path])
-            latest = self._latest(path)
-            if not is_file(latest):
-                self._make_room(path)
-            version = latest.version + 1 if latest else 1
-            entry = Entry(path, version, file.mime_type, len(file.data), key, file.is_text)
-            value = content if isinstance(content, str) else file.data
-            if file.is_text and isinstance(value, bytes):
-                value = value.decode()
-            self._writes.append(Write(path, value, file.mime_type))
-            self._entries[path], self._contents[path] = entry, value
-            self._size += len(file.data)
-        return _info(entry)
-
-    def read(self, path: str) -> File | None:
-        """The file at `path`, or None if there is none."""
-        path = paths.normalize(path)
-        with self._lock:
-            self._check_open()
-            entry = self._entries.get(path) or self._view.entry(path, with_content=True)
-            if entry is None or not is_file(entry):
-                return None
-            content = self._contents[path] if path in self._contents else self._view.content(entry)
-        return File(*_fields(entry), content)
-
-    def list(self, glob: str | None = None) -> builtins.list[FileInfo]:
-        """The files that match `glob`, sorted by path."""
-        return self.page(glob, 0, None)[0]
-
-    def page(
-        self, glob: str | None, offset: int, limit: int | None
-    ) -> tuple[builtins.list[FileInfo], int]:
-        """Part of `list(glob)`, and the length of the whole."""
-        with self._lock:
-            self._check_open()
-            if not self._entries:
-                found, total = self._view.page(glob, offset, limit)
-                return [_info(entry) for entry in found], total
-            matcher = compile_glob(glob)
-            merged = {entry.path: entry for entry in self._view.page(glob, 0, None)[0]}
-            merged |= {path: e for path, e in self._entries.items() if matcher.matches(path)}
-        files = [entry for _, entry in sorted(merged.items()) if is_file(entry)]
-        return [_info(entry) for entry in files[offset:][:limit]], len(files)
-
-    def _latest(self, path: str) -> Entry | None:
-        return self._entries.get(path) or self._view.entry(path)
-
-    def _make_room(self, path: str) -> None:
-        folders = paths.ancestors(path)
-        for folder in folders:
-            if is_file(self._latest(folder)):
-                raise rules.is_under_a_file(path, folder)
-        if self._folders[path] + self._view.count_under(path) > 0:
-            raise rules.is_a_folder(path)
-        rules.check_file_count(self._file_count + 1)
-        self._file_count += 1
-        for folder in folders:
-            self._folders[folder] += 1
-
-    def _check_open(self) -> None:
-        if self._closed:
-            raise StepwellError(
-                "step.ended", "This attempt is over, so it can no longer read or write files."
-            )
+from stepwell_store.messages import Copy, Delete, Entry, FileChange, Write
+from stepwell_worker.view import View, as_kind, count_under, is_file
 
 
 class Staging:
-    """The runner's side of an `Artifacts`, which is kept out of a tool's way."""
+    """Paths are normalised already. Whatever a method refuses, it has not done in part."""
 
     def __init__(self, view: View, max_write_bytes: int) -> None:
-        self.artifacts = Artifacts(view, max_write_bytes)
+        self.view = view
+        self.max_write_bytes = max_write_bytes
+        self._lock = threading.RLock()
+        self._closed = False
+        self._changes: list[FileChange] = []
+        self._size = 0
+        self._file_count = view.file_count
+        self._entries: dict[str, Entry] = {}
+        self._versions: dict[tuple[str, int], Entry] = {}
+        self._contents: dict[str, str | bytes] = {}
+        # Sorted paths, one for each time that a file came to be, or ceased to.
+        self._added: list[str] = []
+        self._removed: list[str] = []
+
+    def __enter__(self) -> "Staging":
+        """A tool may use its workspace from several threads, or after its attempt is over."""
+        self._lock.acquire()
+        if self._closed:
+            self._lock.release()
+            raise StepwellError(
+                "step.ended", "This attempt is over, so it can no longer read or write files."
+            )
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    def latest(self, path: str, with_content: bool = False) -> Entry | None:
+        return self._entries.get(path) or self.view.entry(path, with_content)
+
+    def numbered(self, path: str, version: int) -> Entry:
+        return self._versions.get((path, version)) or self.view.numbered(path, version)
+
+    def content(self, entry: Entry) -> str | bytes:
+        staged = self._contents.get(entry.content_hash or "")
+        return self.view.content(entry) if staged is None else as_kind(staged, entry)
+
+    def page(self, glob: str | None, offset: int, limit: int | None) -> tuple[list[Entry], int]:
+        if not self._entries:
+            return self.view.page(glob, offset, limit)
+        matcher = compile_glob(glob)
+        merged = {entry.path: entry for entry in self.view.page(glob, 0, None)[0]}
+        merged |= {path: entry for path, entry in self._entries.items() if matcher.matches(path)}
+        files = [entry for _, entry in sorted(merged.items()) if is_file(entry)]
+        return files[offset:][:limit], len(files)
+
+    def write(self, path: str, file: Content) -> Entry:
+        rules.check_step_size(len(self._changes) + 1, self._size + len(file.data))
+        key, value = digest(file.data).hex(), file.data.decode() if file.is_text else file.data
+        entry = Entry(
+            path, self._make_room(path), file.mime_type, len(file.data), key, file.is_text
+        )
+        self._contents[key] = value
+        self._size += len(file.data)
+        return self._stage(Write(path, value, file.mime_type), entry)
+
+    def copy(self, source: Entry, path: str) -> Entry:
+        """A new version with the content of an earlier one. No bytes travel."""
+        rules.check_step_size(len(self._changes) + 1, self._size)
+        entry = replace(source, path=path, version=self._make_room(path))
+        return self._stage(Copy(path, source.path, source.version), entry)
+
+    def delete(self, path: str) -> Entry:
+        rules.check_step_size(len(self._changes) + 1, self._size)
+        version = self._existing(path).version + 1
+        self._count(path, -1)
+        return self._stage(Delete(path), Entry(path, version, None, None, None, False))
+
+    def move(self, source: str, target: str) -> Entry:
+        moved = self._existing(source)
+        if is_file(self.latest(target)):
+            raise StepwellError(
+                "artifact.exists",
+                f"There is already a file {quoted(target)}. Delete it first, or use another path.",
+            )
+        with self.all_or_none():
+            self.delete(source)
+            return self.copy(moved, target)
+
+    @contextmanager
+    def all_or_none(self) -> Iterator[None]:
+        """Undo what the block staged if it raises."""
+        kept = self._entries.copy(), self._versions.copy(), self._added[:], self._removed[:]
+        length, size, file_count = len(self._changes), self._size, self._file_count
+        try:
+            yield
+        except BaseException:
+            self._entries, self._versions, self._added, self._removed = kept
+            self._size, self._file_count = size, file_count
+            del self._changes[length:]
+            raise
+
+    def forgive(self) -> None:
+        """Keep what is staged, but count none of it against the step's limits."""
+        self._changes, self._size = [], 0
 
     def discard(self) -> None:
-        # Without the lock, which a tool that is being abandoned may hold.
-        self.artifacts._closed = True
+        self._closed = True  # Without the lock, which a tool that is being abandoned may hold.
 
-    def seal(self) -> list[Write]:
-        with self.artifacts._lock:
+    def seal(self) -> list[FileChange]:
+        with self._lock:
             self.discard()
-            return self.artifacts._writes
+            return self._changes
 
     def committed(self) -> None:
-        own = self.artifacts
-        by_hash = {own._entries[p].content_hash or "": c for p, c in own._contents.items()}
-        own._view.absorb(own._entries.values(), by_hash, own._file_count)
+        self.view.absorb(self._entries.values(), self._contents, self._file_count)
 
+    def _existing(self, path: str) -> Entry:
+        entry = self.latest(path)
+        if entry is None or not is_file(entry):
+            raise rules.no_such_file(path)
+        return entry
 
-def _fields(entry: Entry) -> tuple[str, int, str, int, str]:
-    return (
-        entry.path,
-        entry.version,
-        entry.mime_type or "",
-        entry.size or 0,
-        entry.content_hash or "",
-    )
+    def _make_room(self, path: str) -> int:
+        """Check that `path` can be a file, count it, and give its next version."""
+        self.view.prepare_writes([path])
+        latest = self.latest(path)
+        if not is_file(latest):
+            for folder in paths.ancestors(path):
+                if is_file(self.latest(folder)):
+                    raise rules.is_under_a_file(path, folder)
+            staged = count_under(self._added, path) - count_under(self._removed, path)
+            if staged + self.view.count_under(path) > 0:
+                raise rules.is_a_folder(path)
+            rules.check_file_count(self._file_count + 1)
+            self._count(path, 1)
+        return latest.version + 1 if latest else 1
 
+    def _count(self, path: str, change: int) -> None:
+        self._file_count += change
+        insort(self._added if change > 0 else self._removed, path)
 
-def _info(entry: Entry) -> FileInfo:
-    return FileInfo(*_fields(entry))
+    def _stage(self, change: FileChange, entry: Entry) -> Entry:
+        self._changes.append(change)
+        self._entries[entry.path] = self._versions[entry.path, entry.version] = entry
+        return entry

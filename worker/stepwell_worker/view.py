@@ -9,17 +9,25 @@ from collections.abc import Callable, Iterable
 
 from stepwell_store import limits, paths
 from stepwell_store.globs import compile_glob
-from stepwell_store.messages import Entry, Files, ListFiles, LookUp, ReadContent
+from stepwell_store.messages import (
+    Entry,
+    FileQuery,
+    Files,
+    FindVersion,
+    ListFiles,
+    LookUp,
+    ReadContent,
+)
 
 _CACHE_BYTES = 8 * limits.MIB
 
-Ask = Callable[[LookUp | ListFiles | ReadContent], Files]
+Ask = Callable[[FileQuery], Files]
 
 
 class View:
     def __init__(self, run_id: str, file_count: int, entries: list[Entry] | None, ask: Ask) -> None:
         self._run_id = run_id
-        self._ask = ask
+        self.ask = ask
         self._is_whole = entries is not None
         self._entries: dict[str, Entry | None] = {}
         self._folders: Counter[str] = Counter()
@@ -32,8 +40,8 @@ class View:
 
     def entry(self, path: str, with_content: bool = False) -> Entry | None:
         """The path's last version, which may be a deletion."""
-        if not (self._is_whole or path in self._entries or _count_under(self._writable, path)):
-            self._learn([path], self._ask(LookUp(self._run_id, [path], with_content)))
+        if not (self._is_whole or path in self._entries or count_under(self._writable, path)):
+            self._learn([path], self.ask(LookUp(self._run_id, [path], with_content)))
         return self._entries.get(path)
 
     def prepare_writes(self, wanted: Iterable[str]) -> None:
@@ -46,15 +54,16 @@ class View:
             if path not in self._folders and not is_file(self._entries.get(path))
         ]
         if missing:
-            found = self._ask(LookUp(self._run_id, missing))
+            found = self.ask(LookUp(self._run_id, missing))
             self._learn(missing, found)
             for path in missing:
-                insort(self._writable, path)
+                if not is_file(self._entries[path]):  # Nothing is said of what is above a file.
+                    insort(self._writable, path)
                 self._folders[path] = found.folders.get(path, 0)
 
     def count_under(self, path: str) -> int:
         if self._is_whole:
-            return _count_under(self._files, path)
+            return count_under(self._files, path)
         self.prepare_writes([path])
         return self._folders[path]
 
@@ -62,17 +71,17 @@ class View:
         key = entry.content_hash or ""
         content = self._contents.get(key)
         if content is None:
-            content = self._ask(ReadContent(key, entry.is_text)).contents[key]
+            content = self.ask(ReadContent(key, entry.is_text)).contents[key]
             self._remember(key, content)
-        # The same bytes can be text under one path and binary under another.
-        if isinstance(content, str):
-            return content if entry.is_text else content.encode()
-        return content.decode() if entry.is_text else content
+        return as_kind(content, entry)
+
+    def numbered(self, path: str, version: int) -> Entry:
+        return self.ask(FindVersion(self._run_id, path, version)).entries[0]
 
     def page(self, glob: str | None, offset: int, limit: int | None) -> tuple[list[Entry], int]:
         matcher = compile_glob(glob)
         if not self._is_whole:
-            found = self._ask(ListFiles(self._run_id, glob, min(offset, 2**40), limit))
+            found = self.ask(ListFiles(self._run_id, glob, min(offset, 2**40), limit))
             self._learn([], found)
             return found.entries, found.total
         files = [
@@ -119,10 +128,17 @@ class View:
             self._cached -= len(self._contents.popitem(last=False)[1])
 
 
-def _count_under(ordered: list[str], folder: str) -> int:
+def count_under(ordered: list[str], folder: str) -> int:
     # "0" is the character after "/".
     return bisect_left(ordered, f"{folder}0") - bisect_left(ordered, f"{folder}/")
 
 
 def is_file(entry: Entry | None) -> bool:
     return entry is not None and entry.content_hash is not None
+
+
+def as_kind(content: str | bytes, entry: Entry) -> str | bytes:
+    """The same bytes can be text under one path and binary under another."""
+    if isinstance(content, str):
+        return content if entry.is_text else content.encode()
+    return content.decode() if entry.is_text else content

@@ -17,7 +17,7 @@ from stepwell_store.read import conversation, threads, workspaces
 
 async def create(request: Request) -> Response:
     wanted = await bodies.read(request, partial(bodies.validate, ThreadRequest))
-    command = CreateThread(wanted.id or clock.new_id("thread"), wanted.metadata)
+    command = CreateThread(wanted.id or clock.new_id("thread"), wanted.metadata, wanted.fork_from)
     return responses.json(await backend_of(request).command(command), 201)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import apsw
 
 from stepwell_store import clock, codec
-from stepwell_store.apply import claims, control, steps, submissions
+from stepwell_store.apply import claims, control, removal, steps, submissions, sweeping
 from stepwell_store.apply.batch import Batch, Effects, Policy
 from stepwell_store.codec import Json
 from stepwell_store.database import Connection, one, savepoint, scalar, transaction
@@ -19,7 +19,10 @@ from stepwell_store.messages import (
     Claim,
     Command,
     CreateThread,
+    DeleteRun,
+    DeleteThread,
     Failure,
+    Prune,
     Receipt,
     Request,
     Resume,
@@ -49,6 +52,7 @@ class Applier:
         self._tokens: OrderedDict[str, None] = OrderedDict()
         self._swept_at = 0
         self.next_wake = backlog.next_wake(db)
+        self.needs_sweep = sweeping.is_due(db)
 
     def apply(
         self, requests: Sequence[Request], lapsed: Sequence[str] = (), *, probe: bool = False
@@ -67,7 +71,12 @@ class Applier:
                 db.execute("UPDATE store SET position = ?, clock = ?", (batch.position, batch.now))
             next_wake = backlog.next_wake(db) if effects.backlog_changed else self.next_wake
         self.next_wake = next_wake
+        self.needs_sweep |= effects.needs_sweep
         return Commit(answers, batch.position != start, effects)
+
+    def sweep(self) -> None:
+        """Free a slice of what has been deleted."""
+        self.needs_sweep = sweeping.sweep(self._db)
 
     def _keep_house(self, batch: Batch, lapsed: Sequence[str]) -> None:
         batch.tick()
@@ -136,9 +145,17 @@ def _command(batch: Batch, command: Command) -> Json:
             return submissions.create_thread(batch, command)
         case Cancel():
             control.cancel(batch, command.run_id)
+            return runs.get(batch.db, command.run_id)
         case Resume():
             control.resume(batch, command.run_id)
-    return runs.get(batch.db, command.run_id)
+            return runs.get(batch.db, command.run_id)
+        case Prune():
+            return removal.prune(batch, command.workspaces, command.idle_since)
+        case DeleteThread():
+            removal.delete_thread(batch, command.thread_id)
+        case DeleteRun():
+            removal.delete_run(batch, command.run_id)
+    return None
 
 
 def _refusal(error: Exception) -> Failure:

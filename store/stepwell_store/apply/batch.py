@@ -24,12 +24,14 @@ class Effects:
     voided: list[str] = field(default_factory=list)
     claimed_queues: list[str] = field(default_factory=list)
     backlog_changed: bool = False
+    needs_sweep: bool = False
 
     def add(self, other: "Effects") -> None:
         self.granted += other.granted
         self.voided += other.voided
         self.claimed_queues += other.claimed_queues
         self.backlog_changed |= other.backlog_changed
+        self.needs_sweep |= other.needs_sweep
 
 
 @dataclass

@@ -9,7 +9,7 @@ from stepwell_store.database import one, scalar
 from stepwell_store.documents import Owner
 from stepwell_store.errors import StepwellError, quoted
 from stepwell_store.messages import DEFAULT_QUEUE, PRIORITIES, CreateThread, Submission
-from stepwell_store.read import runs, threads
+from stepwell_store.read import changes, runs, threads, workspaces
 
 SCRIPT_PAGE_BYTES = 256 * limits.KIB
 _SCRIPT_PAGE_STEPS = 64
@@ -21,8 +21,25 @@ def create_thread(batch: Batch, command: CreateThread) -> JsonObject:
         raise StepwellError(
             "thread.exists", f"The thread ID {quoted(name)} has been used. Choose another."
         )
-    _create_workspace(batch, name, True, command.metadata)
+    workspace = _create_workspace(batch, name, True, command.metadata)
+    if command.fork_from is not None:
+        _inherit(batch, workspace, command.fork_from)
     return threads.get(batch.db, name)
+
+
+def _inherit(batch: Batch, fork: int, run_id: str) -> None:
+    """A fork copies nothing: it reads its ancestors' versions up to a fixed position."""
+    db = batch.db
+    if not runs.head(db, run_id).ended:
+        raise StepwellError(
+            "run.unfinished", "A fork starts from a run that has ended. Wait for it, or cancel it."
+        )
+    layers = workspaces.of_run(db, run_id).snapshot.layers
+    db.execute(
+        "UPDATE workspaces SET inherits = ? WHERE id = ?", (codec.dumps(layers).decode(), fork)
+    )
+    db.executemany("INSERT INTO inheritances VALUES (?, ?, ?)", [(fork, *each) for each in layers])
+    batch.append_event(fork, None, None, "workspace.forked", {"forkFrom": run_id})
 
 
 def submit(batch: Batch, submission: Submission) -> tuple[str, str | None]:
@@ -34,6 +51,7 @@ def submit(batch: Batch, submission: Submission) -> tuple[str, str | None]:
     script, metadata = body.pop("script", None), body.pop("metadata", None)
     _check_claimable(script, body.get("message"))
     run = _queue_run(batch, submission, None if script is None else len(script))
+    _check_restores(batch, submission.run_id, script or [])
     db.execute(
         "INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?)",
         (
@@ -60,15 +78,26 @@ def _check_claimable(script: object, message: object) -> None:
         raise StepwellError("request.invalid", "A run needs a `script` of steps or a `message`.")
 
 
+def _check_restores(batch: Batch, run_id: str, script: list[JsonObject]) -> None:
+    for step in script:
+        if step.get("type") == "artifact.restore":
+            snapshot = workspaces.of_run(batch.db, run_id).snapshot
+            changes.span_of(batch.db, snapshot, step.get("runId") or step["beforeRunId"])
+
+
 def _earlier_run(batch: Batch, submission: Submission) -> str | None:
     if submission.idempotency_key is None:
         return None
     row = one(
         batch.db,
-        """SELECT name, fingerprint FROM requests JOIN runs ON runs.id = requests.run
+        """SELECT r.name, fingerprint, r.id, deleted_at FROM requests
+        JOIN runs r ON r.id = requests.run JOIN workspaces w ON w.id = r.workspace
         WHERE idempotency_key = ?""",
         submission.idempotency_key,
     )
+    if row and row[3]:  # Deleted, though not yet swept: its key is free.
+        batch.db.execute("UPDATE requests SET idempotency_key = NULL WHERE run = ?", (row[2],))
+        return None
     if row and row[1] != submission.fingerprint:
         raise StepwellError(
             "request.idempotency_conflict",

@@ -149,7 +149,10 @@ def _render(db: Connection, found: Iterable[Any], content: bool, size: int) -> l
 
 
 def _file_payload(db: Connection, version: snapshots.Version, content: bool) -> JsonObject:
-    payload = {"stepId": step_id(version.run_name, version.step)} | version.file_json()
+    payload: JsonObject = {"stepId": step_id(version.run_name, version.step)}
+    if version.deleted:
+        return payload | {"path": version.path, "version": version.version}
+    payload |= version.file_json()
     if content:
         payload["content"] = workspaces.content_of(db, version)
     return payload

@@ -1,21 +1,24 @@
 """Answers to what workers ask, since they never open the database."""
 
-from stepwell_store import blobs, limits
+from stepwell_store import blobs, limits, rules
 from stepwell_store.database import Connection
 from stepwell_store.errors import StepwellError
 from stepwell_store.globs import compile_glob
 from stepwell_store.messages import (
     Answer,
     Conversation,
+    Entry,
     Files,
+    FindVersion,
     ListFiles,
     LookUp,
+    PlanRestore,
     Query,
     ReadContent,
     ReadConversation,
     ReadScript,
 )
-from stepwell_store.read import conversation, runs, workspaces
+from stepwell_store.read import changes, conversation, runs, workspaces
 
 
 def answer(db: Connection, query: Query) -> Answer:
@@ -29,6 +32,12 @@ def answer(db: Connection, query: Query) -> Answer:
             snapshot = workspaces.of_run(db, query.run_id).snapshot
             request = None if query.after else runs.request(db, query.run_id)
             return Conversation(*conversation.page(db, snapshot, query.after), request)
+        case FindVersion():
+            snapshot = workspaces.of_run(db, query.run_id).snapshot
+            latest = workspaces.latest_of(db, snapshot, query.path)
+            return Files([workspaces.version_of(db, snapshot, latest, query.version).entry()])
+        case PlanRestore():
+            return _plan_restore(db, query)
         case LookUp():
             return _look_up(db, query)
         case ListFiles():
@@ -56,3 +65,17 @@ def _look_up(db: Connection, query: LookUp) -> Files:
             if count := snapshot.count_under(db, path, limits.STEP_WRITES + 1):
                 found.folders[path] = count
     return found
+
+
+def _plan_restore(db: Connection, query: PlanRestore) -> Files:
+    snapshot = workspaces.of_run(db, query.run_id).snapshot
+    span = changes.span_of(db, snapshot, query.target)
+    since = span.before if query.before else span.after
+    for path in query.paths or ():
+        workspaces.latest_of(db, snapshot, path)
+    paths = changes.touched(db, snapshot, since) if query.paths is None else sorted({*query.paths})
+    entries = []
+    for old, new in changes.between(db, snapshot, since, paths):
+        entries.append(old.entry() if old else Entry(new.path, 0, None, None, None, False))
+        rules.check_step_size(len(entries), 0)
+    return Files(entries)

@@ -56,11 +56,15 @@ class Version(NamedTuple):
         }
 
     def receipt_json(self) -> JsonObject:
-        return self.file_json() | {
-            "runId": self.run_name,
-            "stepId": step_id(self.run_name, self.step),
-            "createdAt": clock.iso(self.created_at),
-        }
+        return (
+            self.file_json()
+            | ({"deleted": True} if self.deleted else {})
+            | {
+                "runId": self.run_name,
+                "stepId": step_id(self.run_name, self.step),
+                "createdAt": clock.iso(self.created_at),
+            }
+        )
 
 
 COLUMNS = ", ".join(f"v.{name}" for name in Version._fields)
@@ -80,6 +84,9 @@ class Snapshot:
     def of(cls, workspace: int, inherits: str | None, position: int = LATEST) -> "Snapshot":
         inherited = map(tuple, codec.loads(inherits)) if inherits else ()
         return cls(((workspace, position), *inherited))
+
+    def until(self, position: int) -> "Snapshot":
+        return Snapshot(tuple((workspace, min(last, position)) for workspace, last in self.layers))
 
     def latest(self, db: Connection, path: str) -> Version | None:
         """The path's last version, which may be a deletion."""

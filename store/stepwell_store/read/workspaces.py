@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from stepwell_store import blobs, limits, media_types, paths
+from stepwell_store import blobs, limits, media_types, paths, rules
 from stepwell_store.database import Connection, one
 from stepwell_store.errors import StepwellError, quoted
 from stepwell_store.read.runs import run_not_found
@@ -54,23 +54,20 @@ def latest_of(db: Connection, snapshot: Snapshot, path: str | None) -> Version:
         raise StepwellError("artifact.path_required", "Name the file with the `path` parameter.")
     found = snapshot.latest(db, paths.normalize(path))
     if found is None:
-        raise file_not_found(path)
+        raise rules.no_such_file(path)
     return found
 
 
 def version_of(db: Connection, snapshot: Snapshot, latest: Version, number: int) -> Version:
     found = snapshot.numbered(db, latest.path, number) if number <= latest.version else None
     if found is None:
-        raise StepwellError(
-            "artifact.version_not_found",
-            f"{quoted(latest.path)} has no version {number} here. Its last is {latest.version}.",
-        )
+        raise rules.no_such_version(latest.path, number, latest.version)
     return found
 
 
 def data_of(db: Connection, version: Version) -> bytes:
     if version.hash is None:
-        raise file_not_found(version.path)
+        raise rules.no_such_file(version.path)
     return blobs.get(db, version.hash.hex())
 
 
@@ -97,10 +94,3 @@ def texts_to_diff(db: Connection, *sides: Version | None) -> list[str | None]:
                 "Export both versions and compare them yourself.",
             )
     return [data_of(db, side).decode() if side and side in present else None for side in sides]
-
-
-def file_not_found(path: str) -> StepwellError:
-    return StepwellError(
-        "artifact.not_found",
-        f"There is no file {quoted(path)} in this workspace. List the files to see its paths.",
-    )

@@ -46,6 +46,18 @@ CREATE TABLE workspaces (
 CREATE UNIQUE INDEX threads_by_name ON workspaces (name) WHERE is_thread;
 CREATE INDEX threads_by_age ON workspaces (id) WHERE is_thread AND deleted_at IS NULL;
 
+-- The same layers, by ancestor: a deleted workspace keeps what its forks inherit.
+CREATE TABLE inheritances (
+    fork     INTEGER NOT NULL,
+    ancestor INTEGER NOT NULL,
+    through  INTEGER NOT NULL,
+    PRIMARY KEY (fork, ancestor)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX inheritances_by_ancestor ON inheritances (ancestor, through);
+
+-- Deleted workspaces that may still have rows to free.
+CREATE TABLE sweeps (workspace INTEGER PRIMARY KEY) STRICT;
+
 CREATE TABLE runs (
     id         INTEGER PRIMARY KEY,
     name       TEXT NOT NULL UNIQUE,

@@ -10,9 +10,9 @@ from stepwell_store.messages import (
     Conversation,
     Fail,
     Failure,
+    FileChange,
     Outcome,
     ReadConversation,
-    Write,
 )
 from stepwell_worker import results
 from stepwell_worker.context import Context
@@ -58,7 +58,7 @@ class ModelPlan:
     def current(self) -> Step | Complete:
         return self._next(self._own)
 
-    def succeeded(self, value: Any, writes: list[Write]) -> Outcome:
+    def succeeded(self, value: Any, writes: list[FileChange]) -> Outcome:
         call = _unanswered(self._own)
         if call is None:
             assert isinstance(value, Outcome)

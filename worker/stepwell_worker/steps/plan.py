@@ -6,7 +6,15 @@ from typing import Any, Protocol
 
 from stepwell_store.codec import Json
 from stepwell_store.errors import StepwellError
-from stepwell_store.messages import DEFAULT_QUEUE, Begin, Complete, Fail, Failure, Outcome, Write
+from stepwell_store.messages import (
+    DEFAULT_QUEUE,
+    Begin,
+    Complete,
+    Fail,
+    Failure,
+    FileChange,
+    Outcome,
+)
 from stepwell_worker import results
 from stepwell_worker.context import Context
 from stepwell_worker.registry import Registry
@@ -30,7 +38,7 @@ class Plan(Protocol):
     def current(self) -> Step | Complete | Fail:
         """The first step that is not settled."""
 
-    def succeeded(self, value: Any, writes: list[Write]) -> Outcome:
+    def succeeded(self, value: Any, writes: list[FileChange]) -> Outcome:
         """The outcome of the current step, given what it returned."""
 
     def failed(self, error: Failure) -> Outcome | None: ...
@@ -60,5 +68,5 @@ def refused_step(name: str, arguments: Json, error: StepwellError) -> Step:
     return Step(refuse, name, arguments)
 
 
-def tool_outcome(name: str | None, value: Any, writes: list[Write]) -> Outcome:
+def tool_outcome(name: str | None, value: Any, writes: list[FileChange]) -> Outcome:
     return Outcome(name, results.to_json(value), writes=writes)

@@ -72,7 +72,7 @@ class Runner:
             view = View(
                 grant.run_id, grant.file_count, grant.entries, lambda q: claim.ask(q, Files)
             )
-            session = Session(claim, self._plan(claim, view), view, self._executor)
+            session = Session(claim, self._plan(claim), view, self._executor)
             try:
                 # One hand-over for the whole claim frees this slot from a tool that never returns.
                 self._executor.aside(
@@ -85,8 +85,8 @@ class Runner:
         finally:
             self._renewer.remove(claim)
 
-    def _plan(self, claim: HeldClaim, view: View) -> Plan:
+    def _plan(self, claim: HeldClaim) -> Plan:
         toolkit = self._toolkit
         if claim.grant.length is None:
             return ModelPlan(toolkit.model, toolkit.registry, *read_conversation(claim))
-        return ScriptPlan(claim, toolkit.registry, view)
+        return ScriptPlan(claim, toolkit.registry)

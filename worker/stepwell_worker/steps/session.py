@@ -16,6 +16,7 @@ from stepwell_store.messages import (
     WriteEvent,
     step_id,
 )
+from stepwell_worker.artifacts import Artifacts
 from stepwell_worker.context import Context
 from stepwell_worker.log_context import step_fields
 from stepwell_worker.staging import Staging
@@ -95,7 +96,7 @@ class Session:
             return is_over or claim.is_void or claim.shutdown.grace_is_over()
 
         ctx = Context(
-            *(staging.artifacts, grant.run_id, grant.thread_id),
+            *(Artifacts(staging), grant.run_id, grant.thread_id),
             *(self._step_id(), self._attempt),
             *(copy.deepcopy(grant.metadata) if grant.metadata else {}, is_cancelled),
         )

@@ -61,7 +61,13 @@ class Commits:
         self._task = apply_writes
 
     def turn(self) -> None:
-        self.commit(self._inbox.take(self._time_to_wake()))
+        sweeping = self._applier.needs_sweep
+        self.commit(self._inbox.take(0 if sweeping else self._time_to_wake()))
+        if sweeping:
+            try:
+                self._applier.sweep()
+            except DatabaseError as error:
+                self._report([], error)
 
     def drain(self, seconds: float) -> None:
         end = time.monotonic() + seconds

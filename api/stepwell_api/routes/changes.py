@@ -1,0 +1,84 @@
+"""What changed in a workspace, as a list or as a patch."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
+from stepwell_api import guards, parameters, responses
+from stepwell_api.backend import backend_of
+from stepwell_api.routes.workspaces import locate
+from stepwell_store import codec, diffs
+from stepwell_store.database import Connection
+from stepwell_store.errors import StepwellError
+from stepwell_store.read import changes, workspaces
+from stepwell_store.read.changes import Change
+from stepwell_store.read.snapshots import Snapshot
+
+_CHUNK_PATHS = 500
+_PATCH_HEADERS = {"x-content-type-options": "nosniff", "content-security-policy": "sandbox"}
+_LEFT_OUT = {
+    "artifact.diff_unsupported_media_type": "Binary file",
+    "artifact.diff_too_large": "File too large to diff",
+}
+
+
+async def list_changes(request: Request) -> Response:
+    read = backend_of(request).read
+    snapshot, since = read.now(_range, request)
+    as_patch = parameters.choice(request, "format", ("json", "patch")) == "patch"
+    paths = await read.aside(changes.touched, snapshot, since)
+
+    def compare(db: Connection, some: list[str]) -> list[Change]:
+        locate(db, request)  # If it has been deleted since, the response must break off.
+        return list(changes.between(db, snapshot, since, some))
+
+    async def found() -> AsyncIterator[list[Change]]:
+        for start in range(0, len(paths), _CHUNK_PATHS):
+            if chunk := await read.aside(compare, paths[start : start + _CHUNK_PATHS]):
+                yield chunk
+
+    async def listing() -> AsyncIterator[bytes]:
+        yield b'{"changes":['
+        comma = b""
+        async for chunk in found():
+            yield comma + codec.dumps([change.to_json() for change in chunk])[1:-1]
+            comma = b","
+        yield b"]}"
+
+    def patch_of(change: Change) -> bytes:
+        try:
+            texts = read.now(workspaces.texts_to_diff, change.old, change.new)
+        except StepwellError as error:
+            if error.code not in _LEFT_OUT:
+                raise
+            # `git apply` passes over such a line. It would refuse git's own "Binary files differ".
+            note = f"# {_LEFT_OUT[error.code]}, {change.status}, not in this patch"
+            return f"{note}: {change.new.path}\n".encode()
+        return diffs.unified_diff(change.new.path, *texts).encode()
+
+    async def patch() -> AsyncIterator[bytes]:
+        async for chunk in found():
+            for change in chunk:
+                yield await asyncio.to_thread(patch_of, change)
+
+    if as_patch:
+        return StreamingResponse(patch(), headers=_PATCH_HEADERS, media_type="text/x-diff")
+    return responses.streamed_json(listing())
+
+
+def _range(db: Connection, request: Request) -> tuple[Snapshot, int]:
+    """Without `since`: from the run's start, or for a thread from nothing."""
+    workspace, since = locate(db, request), request.query_params.get("since")
+    snapshot = workspace.snapshot
+    if since is None:
+        run_id = workspace.run_id
+        return snapshot, changes.span_of(db, snapshot, run_id).before if run_id else 0
+    guards.check_run(request, db, since)
+    position = changes.span_of(db, snapshot, since).after
+    if position > snapshot.layers[0][1]:
+        raise StepwellError(
+            "request.invalid", "`since` names a later run than this one. Swap the two."
+        )
+    return snapshot, position

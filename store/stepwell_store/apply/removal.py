@@ -1,0 +1,56 @@
+"""Deleting a workspace. It is hidden at once; `sweeping` then frees its rows in slices."""
+
+from stepwell_store.apply.batch import Batch
+from stepwell_store.database import one, scalar
+from stepwell_store.errors import StepwellError, quoted
+from stepwell_store.read import idle, runs, threads
+
+
+def delete_thread(batch: Batch, thread_id: str) -> None:
+    _delete(batch, threads.workspace_of(batch.db, thread_id))
+
+
+def delete_run(batch: Batch, run_id: str) -> None:
+    head = runs.head(batch.db, run_id)
+    if head.thread_id is not None:
+        raise StepwellError(
+            "run.in_thread",
+            f"The run is part of the history of the thread {quoted(head.thread_id)}. Delete the "
+            "thread, or undo the run with an `artifact.restore` step.",
+        )
+    _delete(batch, scalar(batch.db, "SELECT workspace FROM runs WHERE id = ?", head.id))
+
+
+def prune(batch: Batch, workspaces: list[int], idle_since: int) -> list[int]:
+    """Delete those that are still idle, and say which."""
+    chosen = [each for each in workspaces if idle.is_idle(batch.db, each, idle_since)]
+    for workspace in chosen:
+        _delete(batch, workspace)
+    return chosen
+
+
+def _delete(batch: Batch, workspace: int) -> None:
+    db = batch.db
+    unfinished = one(
+        db,
+        "SELECT name FROM runs INDEXED BY runs_unfinished "
+        "WHERE workspace = ? AND ended_at IS NULL LIMIT 1",
+        workspace,
+    )
+    if unfinished:
+        raise StepwellError(
+            "run.unfinished", f"The run {unfinished[0]} has not ended. Wait for it, or cancel it."
+        )
+    # A deleted ancestor may have been keeping versions for this fork alone.
+    db.execute(
+        """UPDATE workspaces SET deleted_at = ?2, metadata = NULL WHERE id = ?1""",
+        (workspace, batch.now),
+    )
+    db.execute(
+        """INSERT OR IGNORE INTO sweeps SELECT ?1 UNION SELECT ancestor FROM inheritances
+        JOIN workspaces w ON w.id = ancestor WHERE fork = ?1 AND w.deleted_at IS NOT NULL""",
+        (workspace,),
+    )
+    db.execute("DELETE FROM inheritances WHERE fork = ?", (workspace,))
+    batch.append_event(workspace, None, None, "workspace.deleted", {})
+    batch.effects.needs_sweep = True

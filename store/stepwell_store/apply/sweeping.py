@@ -1,0 +1,122 @@
+"""Freeing what deleted workspaces leave, a slice at a time between commits.
+
+A blob goes in the transaction that removes its last reference, and a write event brings its bytes
+with it, so a step in flight that writes the same content simply stores it again.
+"""
+
+import time
+from contextlib import suppress
+
+import apsw
+
+from stepwell_store import codec
+from stepwell_store.database import BUSY_MILLISECONDS, Connection, one, rows, scalar, transaction
+from stepwell_store.documents import Owner
+from stepwell_store.read import runs
+
+_SLICE_SECONDS = 0.02
+_ROWS = 4
+_PAGES = 64
+
+
+def sweep(db: Connection) -> bool:
+    """Work for one slice. Gives whether anything is left to do."""
+    end = time.monotonic() + _SLICE_SECONDS
+    with transaction(db, write=True):
+        while (has_more := _sweep_some(db) or _shrink(db)) and time.monotonic() < end:
+            pass
+    if not has_more:
+        _empty_log(db)
+    return has_more
+
+
+def is_due(db: Connection) -> bool:
+    return bool(one(db, "SELECT 1 FROM sweeps LIMIT 1") or db.pragma("freelist_count"))
+
+
+def _sweep_some(db: Connection) -> bool:
+    workspace = scalar(db, "SELECT min(workspace) FROM sweeps")
+    if workspace is None:
+        return False
+    if not (_events(db, workspace) or _run(db, workspace) or _history(db, workspace)):
+        db.execute("DELETE FROM sweeps WHERE workspace = ?", (workspace,))
+    return True
+
+
+def _events(db: Connection, workspace: int) -> bool:
+    sql = """SELECT position, refs FROM events
+        WHERE workspace = ? AND type != 'workspace.deleted' LIMIT ?"""
+    return _documents(db, "events", Owner.EVENT, rows(db, sql, workspace, _ROWS))
+
+
+def _run(db: Connection, workspace: int) -> bool:
+    run = scalar(db, "SELECT id FROM runs WHERE workspace = ? LIMIT 1", workspace)
+    if run is None:
+        return False
+    pages = rows(db, "SELECT id, refs FROM scripts WHERE run = ? LIMIT ?", run, _ROWS)
+    if _documents(db, "scripts", Owner.SCRIPT, pages) or _refs(db, Owner.REQUEST, run):
+        return True
+    metadata = scalar(db, "DELETE FROM requests WHERE run = ? RETURNING metadata", run)
+    terms = [(runs.term(*entry), run) for entry in codec.loads(metadata or "{}").items()]
+    db.executemany("DELETE FROM run_terms WHERE term = ? AND run = ?", terms)
+    db.execute("DELETE FROM steps WHERE run = ?", (run,))
+    db.execute("DELETE FROM runs WHERE id = ?", (run,))
+    return True
+
+
+def _history(db: Connection, workspace: int) -> bool:
+    """Versions and messages, but for those that a fork still inherits."""
+    kept = scalar(db, "SELECT max(through) FROM inheritances WHERE ancestor = ?", workspace) or 0
+    later = "WHERE workspace = ? AND position > ? LIMIT ?"
+    messages = rows(db, f"SELECT position, refs FROM messages {later}", workspace, kept, _ROWS)
+    if _documents(db, "messages", Owner.MESSAGE, messages):
+        return True
+    freed = rows(
+        db,
+        f"""DELETE FROM versions WHERE position IN (
+            SELECT position FROM versions INDEXED BY versions_in_order {later}) RETURNING blob""",
+        *(workspace, kept, _ROWS),
+    )
+    return _free(db, freed)
+
+
+def _documents(db: Connection, table: str, kind: Owner, found: list[tuple[int, bool]]) -> bool:
+    for owner, has_refs in found:
+        if not (has_refs and _refs(db, kind, owner)):
+            db.execute(f"DELETE FROM {table} WHERE rowid = ?", (owner,))
+    return bool(found)
+
+
+def _refs(db: Connection, kind: Owner, owner: int) -> bool:
+    freed = rows(
+        db,
+        """DELETE FROM refs WHERE kind = ?1 AND owner = ?2 AND place IN (
+            SELECT place FROM refs WHERE kind = ?1 AND owner = ?2 LIMIT ?3) RETURNING blob""",
+        *(kind, owner, _ROWS),
+    )
+    return _free(db, freed)
+
+
+def _free(db: Connection, blobs: list[tuple[int | None]]) -> bool:
+    db.executemany(
+        """DELETE FROM blobs WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM versions WHERE blob = ?1)
+            AND NOT EXISTS (SELECT 1 FROM refs WHERE blob = ?1)""",
+        blobs,
+    )
+    return bool(blobs)
+
+
+def _shrink(db: Connection) -> bool:
+    free = db.pragma("freelist_count")
+    db.execute(f"PRAGMA incremental_vacuum({_PAGES})").fetchall()
+    return bool(db.pragma("freelist_count") < free)
+
+
+def _empty_log(db: Connection) -> None:
+    """The file shrinks at a checkpoint. If a reader is in the way, the next one will do it."""
+    db.set_busy_timeout(20)
+    try:
+        with suppress(apsw.BusyError):
+            db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+    finally:
+        db.set_busy_timeout(BUSY_MILLISECONDS)

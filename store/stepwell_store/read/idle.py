@@ -1,0 +1,37 @@
+"""Workspaces in which nothing has happened for a while."""
+
+from typing import NamedTuple
+
+from stepwell_store.database import Connection, one, rows
+
+_SCAN_ROWS = 200
+
+_IS_IDLE = """deleted_at IS NULL
+    AND coalesce((SELECT created_at FROM events WHERE workspace = w.id
+        ORDER BY position DESC LIMIT 1), w.created_at) <= ?2
+    AND NOT EXISTS (SELECT 1 FROM runs INDEXED BY runs_unfinished
+        WHERE workspace = w.id AND ended_at IS NULL)"""
+
+
+class Idle(NamedTuple):
+    id: int
+    name: str
+    is_thread: bool
+
+
+def is_idle(db: Connection, workspace: int, since: int) -> bool:
+    return bool(
+        one(db, f"SELECT 1 FROM workspaces w WHERE id = ?1 AND {_IS_IDLE}", workspace, since)
+    )
+
+
+def page(db: Connection, after: int, since: int) -> tuple[list[Idle], int | None]:
+    """The idle ones among the next few workspaces, and where to go on."""
+    found = rows(
+        db,
+        f"""SELECT id, name, is_thread, created_at, {_IS_IDLE} FROM workspaces w
+        WHERE id > ?1 ORDER BY id LIMIT {_SCAN_ROWS}""",
+        *(after, since),
+    )
+    has_more = len(found) == _SCAN_ROWS and found[-1][3] <= since
+    return [Idle(*row[:3]) for row in found if row[4]], found[-1][0] if has_more else None

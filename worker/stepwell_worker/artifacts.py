@@ -1,0 +1,84 @@
+"""`ctx.artifacts`: the workspace, as a tool sees it."""
+
+import builtins
+
+from stepwell_store import content as contents
+from stepwell_store import paths, rules
+from stepwell_store.errors import StepwellError
+from stepwell_store.files import Deletion, File, FileInfo
+from stepwell_store.messages import Entry
+from stepwell_worker.staging import Staging
+from stepwell_worker.view import is_file
+
+
+class Artifacts:
+    """A step sees its own changes at once. Others see them when it commits."""
+
+    def __init__(self, staging: Staging) -> None:
+        self._staging = staging
+
+    def write(
+        self,
+        path: str,
+        content: str | bytes | bytearray | memoryview,
+        mime_type: str | None = None,
+        *,
+        if_version: int | None = None,
+    ) -> FileInfo:
+        """Stage a new version of `path`; with `if_version`, only over that one (0: over none)."""
+        path = paths.normalize(path)
+        file = contents.prepare(path, content, mime_type, self._staging.max_write_bytes)
+        with self._staging as staging:
+            if if_version is not None:
+                latest = staging.latest(path)
+                present = latest.version if latest and is_file(latest) else 0
+                if present != if_version:
+                    raise rules.version_conflict(path, if_version, present)
+            return info_of(staging.write(path, file))
+
+    def read(self, path: str, version: int | None = None) -> File | None:
+        """The file at `path`, now or at an earlier `version`. None if there is no such file."""
+        path = paths.normalize(path)
+        if version is not None and (type(version) is not int or version < 1):
+            raise StepwellError("artifact.invalid_version", "A version is a whole number from 1.")
+        with self._staging as staging:
+            entry = staging.latest(path, with_content=version is None)
+            if entry and version is not None and version != entry.version:
+                if version > entry.version:
+                    raise rules.no_such_version(path, version, entry.version)
+                entry = staging.numbered(path, version)
+            if entry is None or not is_file(entry):
+                return None
+            return File(*_fields(entry), staging.content(entry))
+
+    def list(self, glob: str | None = None) -> builtins.list[FileInfo]:
+        """The files that match `glob`, sorted by path."""
+        return self.page(glob, 0, None)[0]
+
+    def page(
+        self, glob: str | None, offset: int, limit: int | None
+    ) -> tuple[builtins.list[FileInfo], int]:
+        """Part of `list(glob)`, and the length of the whole."""
+        with self._staging as staging:
+            found, total = staging.page(glob, offset, limit)
+        return [info_of(entry) for entry in found], total
+
+    def delete(self, path: str) -> Deletion:
+        """Stage a file's deletion. Its earlier versions stay readable."""
+        with self._staging as staging:
+            entry = staging.delete(paths.normalize(path))
+        return Deletion(entry.path, entry.version)
+
+    def move(self, source: str, target: str) -> FileInfo:
+        """Stage the deletion of `source`, and its content and media type at the free `target`."""
+        with self._staging as staging:
+            return info_of(staging.move(paths.normalize(source), paths.normalize(target)))
+
+
+def _fields(entry: Entry) -> tuple[str, int, str, int, str]:
+    mime_type, content_hash = entry.mime_type or "", entry.content_hash or ""
+    return entry.path, entry.version, mime_type, entry.size or 0, content_hash
+
+
+def info_of(entry: Entry) -> FileInfo:
+    return FileInfo(*_fields(entry))
