@@ -52,7 +52,8 @@ class Assembly:
         tools = load_tools(self.options.project, self.settings.tools)
         tools += [tool for tool in self._inline_tools if tool not in tools]
         model = ModelConfig(**self.settings.model.model_dump()) if self.settings.model else None
-        return Toolkit(Registry(tools, self.settings.artifacts.access), model)
+        artifacts = self.settings.artifacts
+        return Toolkit(Registry(tools, artifacts.access, artifacts.extra_tools), model)
 
     @contextmanager
     def everything(self, listener: socket.socket, tokens: "Tokens | None" = None) -> Iterator[None]:

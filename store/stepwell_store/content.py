@@ -27,7 +27,7 @@ def prepare(path: str, content: object, mime_type: str | None, max_bytes: int) -
 
 def _encoded(path: str, text: str, max_bytes: int) -> bytes:
     if len(text) > max_bytes:
-        raise _too_large(path, f"{'' if text.isascii() else 'at least '}{len(text):,}", max_bytes)
+        raise too_large(path, f"{'' if text.isascii() else 'at least '}{len(text):,}", max_bytes)
     try:
         data = text.encode()
     except UnicodeEncodeError as error:
@@ -37,7 +37,7 @@ def _encoded(path: str, text: str, max_bytes: int) -> bytes:
             f"character {error.start + 1:,}, which UTF-8 cannot hold. Remove it, or write bytes.",
         ) from None
     if len(data) > max_bytes:
-        raise _too_large(path, f"{len(data):,}", max_bytes)
+        raise too_large(path, f"{len(data):,}", max_bytes)
     return data
 
 
@@ -52,7 +52,7 @@ def _copied(path: str, content: object, max_bytes: int) -> bytes:
         ) from None
     with view:
         if view.nbytes > max_bytes:
-            raise _too_large(path, f"{view.nbytes:,}", max_bytes)
+            raise too_large(path, f"{view.nbytes:,}", max_bytes)
         return content if type(content) is bytes else view.tobytes()
 
 
@@ -64,7 +64,7 @@ def _is_utf8(data: bytes) -> bool:
     return True
 
 
-def _too_large(path: str, size: str, max_bytes: int) -> StepwellError:
+def too_large(path: str, size: str, max_bytes: int) -> StepwellError:
     return StepwellError(
         "artifact.too_large",
         f"{quoted(path)} would be {size} bytes, and one write may be {max_bytes:,}. Split it into "

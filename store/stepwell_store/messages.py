@@ -253,6 +253,14 @@ class ReadContent:
 
 
 @dataclass(frozen=True)
+class ReadContents:
+    """Answered with `Files`, whose contents are all bytes."""
+
+    content_hashes: list[str]
+    kind: Literal["read_contents"] = "read_contents"
+
+
+@dataclass(frozen=True)
 class ReadConversation:
     run_id: str
     after: Number = 0
@@ -278,7 +286,7 @@ class PlanRestore:
     kind: Literal["plan_restore"] = "plan_restore"
 
 
-FileQuery: TypeAlias = LookUp | ListFiles | ReadContent | FindVersion | PlanRestore
+FileQuery: TypeAlias = LookUp | ListFiles | ReadContent | ReadContents | FindVersion | PlanRestore
 Query: TypeAlias = FileQuery | ReadScript | ReadConversation
 Body: TypeAlias = Command | Claim | WriteEvent | Renew | Query
 

@@ -1,12 +1,15 @@
 """`ctx.artifacts`: the workspace, as a tool sees it."""
 
 import builtins
+from contextlib import AbstractContextManager
+from pathlib import Path
 
 from stepwell_store import content as contents
 from stepwell_store import paths, rules
 from stepwell_store.errors import StepwellError
 from stepwell_store.files import Deletion, File, FileInfo
 from stepwell_store.messages import Entry
+from stepwell_worker.checkout import checkout
 from stepwell_worker.staging import Staging
 from stepwell_worker.view import is_file
 
@@ -73,6 +76,16 @@ class Artifacts:
         """Stage the deletion of `source`, and its content and media type at the free `target`."""
         with self._staging as staging:
             return info_of(staging.move(paths.normalize(source), paths.normalize(target)))
+
+    def checkout(
+        self, glob: str | None = None, write_back: str | None = None
+    ) -> AbstractContextManager[Path]:
+        """Lay the files that match `glob` in a temporary folder. It is not a sandbox.
+
+        A clean exit stages all that was added, changed or removed under `write_back`, or raises
+        and stages none of it.
+        """
+        return checkout(self._staging, glob, write_back)
 
 
 def _fields(entry: Entry) -> tuple[str, int, str, int, str]:

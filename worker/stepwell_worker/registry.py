@@ -11,23 +11,29 @@ from pathlib import Path
 from types import ModuleType
 
 from stepwell_store.errors import StepwellError, quoted
+from stepwell_worker.extra_tools import EXTRA_READING_TOOLS, EXTRA_WRITING_TOOLS
 from stepwell_worker.file_tools import READING_TOOLS, WRITING_TOOLS
 from stepwell_worker.parameters import bad_definition
 from stepwell_worker.project_imports import ProjectImports
 from stepwell_worker.tools import DEFAULT_QUEUE, Tool, is_tool, tool_of
 
 _BUILT_IN = {"read-write": READING_TOOLS + WRITING_TOOLS, "read-only": READING_TOOLS, "off": ()}
-_FILE_TOOL_NAMES = frozenset(tool.name for tool in _BUILT_IN["read-write"])
-RESERVED_NAMES = _FILE_TOOL_NAMES | {"delete_file", "move_file", "search_files"}
+_EXTRA = {
+    "read-write": EXTRA_READING_TOOLS + EXTRA_WRITING_TOOLS,
+    "read-only": EXTRA_READING_TOOLS,
+    "off": (),
+}
+RESERVED_NAMES = frozenset(tool.name for tool in _BUILT_IN["read-write"] + _EXTRA["read-write"])
 _NAMES_SHOWN = 20
 
 
 class Registry:
     """The tools that a worker can run: the built-in ones that `access` allows, then `tools`."""
 
-    def __init__(self, tools: Iterable[Tool], access: str) -> None:
+    def __init__(self, tools: Iterable[Tool], access: str, extra: Sequence[str] = ()) -> None:
         self._access = access
         self._by_name = {tool.name: tool for tool in _BUILT_IN[access]}
+        self._by_name |= {tool.name: tool for tool in _EXTRA[access] if tool.name in extra}
         for tool in tools:
             if tool.name in RESERVED_NAMES:
                 raise bad_definition(
@@ -51,7 +57,9 @@ class Registry:
         )
 
     def _hint(self, name: str) -> str:
-        if name in _FILE_TOOL_NAMES:
+        if any(tool.name == name for tool in _EXTRA[self._access]):
+            return "Add it to artifacts.extra_tools in stepwell.toml."
+        if name in RESERVED_NAMES:
             return f"This project sets artifacts.access to {self._access!r}."
         if not self._by_name:
             return "This project has none: declare one with @tool in tools.py."

@@ -2,17 +2,20 @@
 
 import threading
 from bisect import insort
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from stepwell_store import paths, rules
+from stepwell_store import limits, paths, rules
 from stepwell_store.content import Content
 from stepwell_store.errors import StepwellError, quoted
 from stepwell_store.files import digest
 from stepwell_store.globs import compile_glob
 from stepwell_store.messages import Copy, Delete, Entry, FileChange, Write
 from stepwell_worker.view import View, as_kind, count_under, is_file
+
+_BATCH_FILES = 500
+_BATCH_BYTES = 2 * limits.MIB
 
 
 class Staging:
@@ -23,6 +26,7 @@ class Staging:
         self.max_write_bytes = max_write_bytes
         self._lock = threading.RLock()
         self._closed = False
+        self._at_end: list[Callable[[], None]] = []
         self._changes: list[FileChange] = []
         self._size = 0
         self._file_count = view.file_count
@@ -55,6 +59,17 @@ class Staging:
     def content(self, entry: Entry) -> str | bytes:
         staged = self._contents.get(entry.content_hash or "")
         return self.view.content(entry) if staged is None else as_kind(staged, entry)
+
+    def with_data(self, entries: list[Entry]) -> Iterator[tuple[Entry, bytes]]:
+        """Each file with its bytes, fetched a bounded batch at a time."""
+        for batch in _batches(entries):
+            keys = [entry.content_hash or "" for entry in batch]
+            with self:
+                found = {key: self._contents[key] for key in keys if key in self._contents}
+                found |= self.view.contents([key for key in keys if key not in found])
+            for entry, key in zip(batch, keys, strict=True):
+                content = found[key]
+                yield entry, content.encode() if isinstance(content, str) else content
 
     def page(self, glob: str | None, offset: int, limit: int | None) -> tuple[list[Entry], int]:
         if not self._entries:
@@ -115,8 +130,15 @@ class Staging:
         """Keep what is staged, but count none of it against the step's limits."""
         self._changes, self._size = [], 0
 
+    def at_end(self, clean_up: Callable[[], None]) -> None:
+        """Call this when the attempt is over, on whichever thread ends it."""
+        self._at_end.append(clean_up)
+
     def discard(self) -> None:
         self._closed = True  # Without the lock, which a tool that is being abandoned may hold.
+        while self._at_end:
+            with suppress(IndexError):  # Two threads may end it at once.
+                self._at_end.pop()()
 
     def seal(self) -> list[FileChange]:
         with self._lock:
@@ -155,3 +177,16 @@ class Staging:
         self._changes.append(change)
         self._entries[entry.path] = self._versions[entry.path, entry.version] = entry
         return entry
+
+
+def _batches(entries: list[Entry]) -> Iterator[list[Entry]]:
+    batch: list[Entry] = []
+    size = 0
+    for entry in entries:
+        batch.append(entry)
+        size += entry.size or 0
+        if len(batch) == _BATCH_FILES or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -17,6 +17,7 @@ from stepwell_store.messages import (
     ListFiles,
     LookUp,
     ReadContent,
+    ReadContents,
 )
 
 _CACHE_BYTES = 8 * limits.MIB
@@ -74,6 +75,13 @@ class View:
             content = self.ask(ReadContent(key, entry.is_text)).contents[key]
             self._remember(key, content)
         return as_kind(content, entry)
+
+    def contents(self, keys: list[str]) -> dict[str, str | bytes]:
+        """By hash, in one round trip at most. A pass over many files would only churn the cache."""
+        found = {key: content for key in keys if (content := self._contents.get(key)) is not None}
+        if missing := [key for key in dict.fromkeys(keys) if key not in found]:
+            found |= self.ask(ReadContents(missing)).contents
+        return found
 
     def numbered(self, path: str, version: int) -> Entry:
         return self.ask(FindVersion(self._run_id, path, version)).entries[0]

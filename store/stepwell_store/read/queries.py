@@ -15,6 +15,7 @@ from stepwell_store.messages import (
     PlanRestore,
     Query,
     ReadContent,
+    ReadContents,
     ReadConversation,
     ReadScript,
 )
@@ -44,6 +45,8 @@ def answer(db: Connection, query: Query) -> Answer:
             snapshot = workspaces.of_run(db, query.run_id).snapshot
             files, total = snapshot.page(db, compile_glob(query.glob), query.offset, query.limit)
             return Files([version.entry() for version in files], total)
+        case ReadContents():
+            return Files([], contents={key: blobs.get(db, key) for key in query.content_hashes})
         case ReadContent():
             data = blobs.get(db, query.content_hash)
             content = data.decode() if query.is_text else data

@@ -35,6 +35,7 @@ class Session:
         self._plan = plan
         self._view = view
         self._executor = executor
+        self._staging: Staging | None = None
         grant = self._grant = claim.grant
         self._number, self._attempt, self._failures = grant.step, grant.attempt, grant.failures
 
@@ -63,15 +64,19 @@ class Session:
 
     def interrupt(self) -> None:
         """Hand the run back from another thread, as this session's own is stuck in a tool."""
-        self._emit(None, attempts.interrupted(self._step_id()))
-        self._claim.is_void = True
+        try:
+            self._emit(None, attempts.interrupted(self._step_id()))
+        finally:
+            self._claim.is_void = True
+            if self._staging:  # Only now, or the tool's `step.ended` could be taken for a failure.
+                self._staging.discard()
 
     def _step_id(self) -> str:
         return step_id(self._grant.run_id, self._number)
 
     def _take(self, step: Step) -> Step | None:
         """Make one attempt. Gives the next step, if it has begun under this claim."""
-        staging = Staging(self._view, self._grant.max_write_bytes)
+        staging = self._staging = Staging(self._view, self._grant.max_write_bytes)
         ending = self._execute(step, staging)
         if isinstance(ending, TryAgain):
             self._emit(None, ending)
