@@ -14,7 +14,18 @@ from starlette.routing import Route
 
 from stepwell_api import guards, responses
 from stepwell_api.backend import Backend
-from stepwell_api.routes import changes, events, health, metrics, removal, runs, threads, workspaces
+from stepwell_api.routes import (
+    archives,
+    changes,
+    events,
+    health,
+    metrics,
+    removal,
+    runs,
+    search,
+    threads,
+    workspaces,
+)
 from stepwell_store.errors import StepwellError
 
 
@@ -36,6 +47,8 @@ _WORKSPACE = {
     "/versions": workspaces.list_versions,
     "/diffs": workspaces.diff,
     "/changes": changes.list_changes,
+    "/search": search.find,
+    "/archive": archives.download,
 }
 
 ENDPOINTS = [

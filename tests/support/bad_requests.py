@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from stepwell_api.app import ENDPOINTS
 from tests.support import mutations
-from tests.support.steps import call, tolerated, write
+from tests.support.steps import call, file, tolerated, write, write_all
 
 QUERY = {
     "path": "d/a.txt",
@@ -105,10 +105,18 @@ def _body(rng, route, names, fault):
         call("list_files", glob="**/*.png", offset=0, limit=5),
     ]
     run = {"script": script, "metadata": {"a": "b"}, "priority": "low"}
+    history = [
+        write_all([file("d/c.txt", "c") | {"ifVersion": 0}]),
+        {"type": "artifact.delete", "paths": ["d/c.txt"]},
+        {"type": "artifact.restore", "runId": names["run"], "paths": ["d/a.txt"]},
+        tolerated({"type": "artifact.restore", "beforeRunId": names["run"], "paths": ["d/c.txt"]}),
+    ]
+    fork = rng.choice([{}, {"forkFrom": names["run"]}])
     usual = {
-        "/v1/runs": run,
+        "/v1/runs": rng.choice([run, {"script": history, "threadId": names["thread"]}]),
         "/v1/runs/batch": {"runs": [run, {"script": script[:1], "threadId": names["thread"]}]},
-        "/v1/threads": {"id": f"t{rng.random()}", "metadata": {"a": "b"}},
+        "/v1/threads": {"id": f"t{rng.random()}", "metadata": {"a": "b"}} | fork,
+        "/v1/prune": {"olderThan": 3600, "dryRun": True},
         "/v1/threads/{thread}/tokens": {"expiresIn": 60},
     }.get(route, {"any": 1})
     if fault != "body":

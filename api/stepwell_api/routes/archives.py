@@ -1,0 +1,78 @@
+"""A workspace as a zip."""
+
+import asyncio
+import io
+import stat
+import time
+import zipfile
+from collections.abc import AsyncIterator
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
+from stepwell_api import downloads, walks
+from stepwell_api.backend import backend_of
+from stepwell_api.routes.workspaces import locate
+from stepwell_store import clock
+from stepwell_store.globs import compile_glob
+
+_UNIX = 3
+_ZIP_EPOCH = 315_532_800  # A zip has no date before 1980.
+
+
+async def download(request: Request) -> Response:
+    workspace = backend_of(request).read.now(locate, request)
+    glob = compile_glob(request.query_params.get("glob"))
+
+    async def chunks() -> AsyncIterator[bytes]:
+        if request.method == "HEAD":
+            return
+        archive = _Archive()
+        async for files in walks.contents(request, workspace.snapshot, glob):
+            if files:
+                yield await asyncio.to_thread(archive.add, files)
+        yield await asyncio.to_thread(archive.finish)
+
+    name = f"{workspace.run_id or workspace.thread_id}.zip"
+    headers = downloads.attachment_headers(name, "application/zip")
+    return StreamingResponse(chunks(), headers=headers | {"cache-control": "private, no-cache"})
+
+
+class _Outlet(io.RawIOBase):
+    """A file that forgets what has been taken from it, and so cannot seek."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+
+    def write(self, data: Any) -> int:
+        self._parts.append(bytes(data))
+        return len(data)
+
+    def flush(self) -> None:
+        """Never fails: an abandoned ZipFile flushes when it is collected, perhaps after this."""
+
+    def take(self) -> bytes:
+        parts, self._parts = self._parts, []
+        return b"".join(parts)
+
+
+class _Archive:
+    """It keeps only the directory that ends a zip. `zipfile` turns to zip64 where it must."""
+
+    def __init__(self) -> None:
+        self._outlet = _Outlet()
+        self._zip = zipfile.ZipFile(self._outlet, "w")
+
+    def add(self, files: walks.Files) -> bytes:
+        for version, data in files:
+            written = time.gmtime(max(version.created_at // clock.SECOND, _ZIP_EPOCH))
+            entry = zipfile.ZipInfo(version.path, written[:6])
+            entry.create_system, entry.external_attr = _UNIX, (stat.S_IFREG | 0o644) << 16
+            # Always deflated: a reader that streams cannot find the end of a stored entry.
+            self._zip.writestr(entry, data, zipfile.ZIP_DEFLATED, compresslevel=1)
+        return self._outlet.take()
+
+    def finish(self) -> bytes:
+        self._zip.close()
+        return self._outlet.take()
