@@ -7,11 +7,14 @@ if TYPE_CHECKING:
     from stepwell import testing
     from stepwell.client import (
         AsyncClient,
+        Change,
         Client,
         Edit,
         Event,
         FileEntry,
+        Match,
         Message,
+        Pruned,
         Run,
         RunError,
         Thread,
@@ -19,7 +22,7 @@ if TYPE_CHECKING:
     )
     from stepwell.embedded import local
     from stepwell_store.errors import StepwellError
-    from stepwell_store.files import File, FileInfo
+    from stepwell_store.files import Deletion, File, FileInfo
     from stepwell_worker.artifacts import Artifacts
     from stepwell_worker.context import Context
     from stepwell_worker.tools import Retry, ToolError, tool
@@ -27,14 +30,18 @@ if TYPE_CHECKING:
 __all__ = [
     "Artifacts",
     "AsyncClient",
+    "Change",
     "Client",
     "Context",
+    "Deletion",
     "Edit",
     "Event",
     "File",
     "FileEntry",
     "FileInfo",
+    "Match",
     "Message",
+    "Pruned",
     "Retry",
     "Run",
     "RunError",
@@ -51,6 +58,7 @@ __all__ = [
 _HOMES = {
     "Artifacts": "stepwell_worker.artifacts",
     "Context": "stepwell_worker.context",
+    "Deletion": "stepwell_store.files",
     "File": "stepwell_store.files",
     "FileInfo": "stepwell_store.files",
     "Retry": "stepwell_worker.tools",

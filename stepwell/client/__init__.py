@@ -1,15 +1,30 @@
 """The Python clients of the HTTP API. To add a request, see `plans`."""
 
 from stepwell.client.clients import AsyncClient, Client
-from stepwell.client.values import Edit, Event, FileEntry, Message, Run, RunError, Thread, Version
+from stepwell.client.values import (
+    Change,
+    Edit,
+    Event,
+    FileEntry,
+    Match,
+    Message,
+    Pruned,
+    Run,
+    RunError,
+    Thread,
+    Version,
+)
 
 __all__ = [
     "AsyncClient",
+    "Change",
     "Client",
     "Edit",
     "Event",
     "FileEntry",
+    "Match",
     "Message",
+    "Pruned",
     "Run",
     "RunError",
     "Thread",

@@ -1,14 +1,18 @@
 """The two clients."""
 
 import os
+from dataclasses import replace
+from datetime import timedelta
 from typing import Self
 
+from stepwell.client import exchanges
 from stepwell.client.drivers import Asyncio, Blocking
 from stepwell.client.events import Events
-from stepwell.client.plans import Driver, Resource
+from stepwell.client.plans import Driver, Plan, Resource, call
 from stepwell.client.runs import Runs
 from stepwell.client.server import Server
 from stepwell.client.threads import Threads
+from stepwell.client.values import Pruned
 
 DEFAULT_URL = "http://127.0.0.1:8787"
 TIMEOUT = 30
@@ -21,6 +25,15 @@ class _Root(Resource[Driver]):
         self.runs: Runs[Driver] = Runs(driver)
         self.threads: Threads[Driver] = Threads(driver)
         self.events: Events[Driver] = Events(driver)
+
+    @call
+    def prune(self, older_than: float | timedelta, *, dry_run: bool = False) -> Plan[Pruned]:
+        """Delete the threads, and the runs without one, that have been idle so many seconds."""
+        seconds = older_than.total_seconds() if isinstance(older_than, timedelta) else older_than
+        body = {"olderThan": seconds, "dryRun": dry_run}
+        # Once only, unless it is dry: a repeat would count from a later moment, and so delete more.
+        server = self._server if dry_run else replace(self._server, retries=0)
+        return Pruned.from_json((yield from exchanges.change(server, "POST", "/v1/prune", body)))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._server.label!r})"

@@ -2,14 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Generator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
 from typing import Any, TypeVar
 
 import httpx
 from httpx_sse import EventSource, ServerSentEvent
 
 from stepwell.client.plans import Effect, Emit, Items, Pause, Plan, Send
-from stepwell.client.server import Server, is_stream
+from stepwell.client.server import Server, carries, is_stream
 from stepwell_store.errors import StepwellError
 
 T = TypeVar("T")
@@ -40,6 +40,7 @@ class Blocking:
                 else:
                     outcome = line.perform(effect)
         finally:
+            plan.close()
             line.close()
 
 
@@ -49,7 +50,7 @@ class _BlockingLine:
     def __init__(self, driver: Blocking) -> None:
         self._http, self._server = driver.http, driver.server
         self._response: httpx.Response | None = None
-        self._frames: Iterator[ServerSentEvent] = iter(())
+        self._frames: Iterator[ServerSentEvent | bytes] = iter(())
 
     def perform(self, effect: Effect) -> Any:
         _check_open(self._http)
@@ -71,6 +72,8 @@ class _BlockingLine:
         response = self._response = self._http.send(self._server.request(send), stream=True)
         if send.stream and is_stream(response):
             self._frames = EventSource(response).iter_sse()
+        elif send.download and carries(response, send.download):
+            self._frames = response.iter_bytes()
         else:
             response.read()
         return response
@@ -98,6 +101,7 @@ class Asyncio:
                 else:
                     outcome = await line.perform(effect)
         finally:
+            plan.close()
             await line.close()
 
 
@@ -105,7 +109,7 @@ class _AsyncLine:
     def __init__(self, driver: Asyncio) -> None:
         self._http, self._server = driver.http, driver.server
         self._response: httpx.Response | None = None
-        self._frames: AsyncGenerator[ServerSentEvent] | None = None
+        self._frames: AsyncIterator[ServerSentEvent | bytes] | None = None
 
     async def perform(self, effect: Effect) -> Any:
         _check_open(self._http)
@@ -127,6 +131,8 @@ class _AsyncLine:
         response = self._response = await self._http.send(self._server.request(send), stream=True)
         if send.stream and is_stream(response):
             self._frames = EventSource(response).aiter_sse()
+        elif send.download and carries(response, send.download):
+            self._frames = response.aiter_bytes()
         else:
             await response.aread()
         return response

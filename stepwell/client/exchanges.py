@@ -1,14 +1,14 @@
-"""The plans that requests are made of: one answer, a paged list, a stream. All retry."""
+"""The plans that requests are made of: an answer, a paged list, a download, a stream."""
 
 import random
 import time
 from collections.abc import Callable, Generator, Mapping
-from typing import Any, TypeAlias, TypeVar
+from typing import IO, Any, TypeAlias, TypeVar
 
 import httpx
 
-from stepwell.client.plans import Effect, Emit, Items, NextFrame, Pause, Plan, Send
-from stepwell.client.server import Server, is_stream
+from stepwell.client.plans import Effect, Emit, Items, NextChunk, NextFrame, Pause, Plan, Send
+from stepwell.client.server import Server, carries, is_stream
 from stepwell.client.values import Event
 from stepwell_store import codec
 from stepwell_store.codec import Json, JsonObject
@@ -47,6 +47,46 @@ def change(
             return (yield from if_repeated[error.code](error))
         raise
     return _json(server, response) if response.content else None
+
+
+def delete(server: Server, path: str, if_missing: str) -> Plan[None]:
+    """A repeat that is refused with the code `if_missing` has what it wanted."""
+
+    def gone(_: StepwellError) -> Plan[Json]:
+        yield from ()
+
+    yield from change(server, "DELETE", path, None, {if_missing: gone})
+
+
+def download(
+    server: Server, path: str, query: Query, media_type: str, file: IO[bytes]
+) -> Plan[None]:
+    """Write an answer to `file` as it arrives. If it breaks off, start again where that is safe."""
+    send, tries = Send("GET", path, _parameters(query), download=media_type), _Tries(server)
+    start = file.tell() if file.seekable() else None
+    while True:
+        response = yield from answer(server, send, tries)
+        if not carries(response, media_type):
+            raise _foreign(server, response)
+        try:
+            while (chunk := (yield NextChunk())) is not None:
+                file.write(chunk)
+            return
+        except httpx.RequestError as error:
+            failure = _unreachable(server, _cause(error))
+        # The files may have changed meanwhile, so the rest of a second answer would not fit.
+        if start is None or not _rewound(file, start):
+            raise failure
+        yield tries.pause_or_raise(failure)
+
+
+def _rewound(file: IO[bytes], start: int) -> bool:
+    try:
+        file.seek(start)
+        file.truncate()
+    except OSError:  # A compressing file says that it can seek, but only goes forward.
+        return False
+    return True
 
 
 def pages(server: Server, path: str, query: Query, key: str, parse: Callable[..., T]) -> Items[T]:

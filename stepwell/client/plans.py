@@ -21,7 +21,10 @@ Driver = TypeVar("Driver", bound="Blocking | Asyncio")
 
 @dataclass(frozen=True, slots=True)
 class Send:
-    """Gives the response. With `stream`, a 200 is left open for `NextFrame`."""
+    """Gives the response. With `stream`, a 200 is left open for `NextFrame`.
+
+    With `download`, a media type, a 200 of that type is left open for `NextChunk`.
+    """
 
     method: str
     path: str
@@ -29,10 +32,15 @@ class Send:
     body: bytes | None = None
     stream: bool = False
     extra_seconds: float = 0
+    download: str | None = None
 
 
 class NextFrame:
     """Gives the open stream's next frame, or None at its end."""
+
+
+class NextChunk:
+    """Gives the open download's next bytes, or None at its end."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +55,7 @@ class Emit(Generic[T]):
     item: T
 
 
-Effect: TypeAlias = Send | NextFrame | Pause
+Effect: TypeAlias = Send | NextFrame | NextChunk | Pause
 Plan: TypeAlias = Generator[Effect, Any, T]
 Items: TypeAlias = Generator[Effect | Emit[T], Any, None]
 

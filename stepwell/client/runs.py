@@ -88,6 +88,11 @@ class Runs(Resource[Driver]):
         sent = yield from exchanges.change(server, "POST", f"{path}/resume", None, repeat)
         return Run.from_json(sent)
 
+    @call
+    def delete(self, run_id: str) -> Plan[None]:
+        """Remove an ended run that has no thread, with its events and files, for good."""
+        return exchanges.delete(self._server, route("run", run_id), "run.not_found")
+
     @iterate
     def events(self, run_id: str, *, after: int = 0, content: bool = True) -> Items[Event]:
         """The run's events past the sequence number `after`, as they happen, until it ends."""

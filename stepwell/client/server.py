@@ -52,9 +52,11 @@ class Server:
 
 
 def is_stream(response: httpx.Response) -> bool:
-    return response.status_code == 200 and "text/event-stream" in response.headers.get(
-        "content-type", ""
-    )
+    return carries(response, "text/event-stream")
+
+
+def carries(response: httpx.Response, media_type: str) -> bool:
+    return response.status_code == 200 and media_type in response.headers.get("content-type", "")
 
 
 def segment(text: str) -> str:

@@ -23,6 +23,19 @@ class Threads(Resource[Driver]):
         return self._create(id, {"metadata": metadata})
 
     @call
+    def fork(
+        self, run_id: str, id: str | None = None, *, metadata: Mapping[str, Any] | None = None
+    ) -> Plan[Thread]:
+        """Start a thread from the files, history and conversation as of an ended run."""
+        route("run", run_id)  # Without a run, this would quietly make an empty thread.
+        return self._create(id, {"metadata": metadata, "forkFrom": run_id})
+
+    @call
+    def delete(self, thread_id: str) -> Plan[None]:
+        """Remove a thread with its runs, events and files, for good. Its forks stay whole."""
+        return exchanges.delete(self._server, route("thread", thread_id), "thread.not_found")
+
+    @call
     def get(self, thread_id: str) -> Plan[Thread]:
         """One thread."""
         sent = yield from exchanges.get(self._server, route("thread", thread_id))
@@ -50,6 +63,11 @@ class Threads(Resource[Driver]):
         def created(refusal: StepwellError) -> Plan[Json]:
             thread = yield from exchanges.get(server, route("thread", name))
             if (thread["metadata"] or {}) != codec.loads(codec.dumps(request["metadata"] or {})):
+                raise refusal
+            query = {"threadId": name, "limit": 1, "content": False}
+            first = (yield from exchanges.get(server, "/v1/events", query))["events"]
+            origin = first[0]["payload"].get("forkFrom") if first else None
+            if origin != request.get("forkFrom"):
                 raise refusal
             return thread
 

@@ -48,6 +48,8 @@ class Value:
 def _converted(name: str, value: Json) -> Any:
     if name == "metadata":
         return {key: decoded(item) for key, item in (value or {}).items()}
+    if name == "deleted":
+        return bool(value)
     if value is None:
         return None
     if name == "timestamp" or name.endswith("_at"):
@@ -127,13 +129,46 @@ class FileEntry(Value):
 
 
 @dataclass(frozen=True)
-class Version(FileEntry):
-    """One write in a workspace's history."""
+class Version(Value):
+    """One write or deletion in a workspace's history. A deletion has no type, size or hash."""
 
-    content_hash: str
+    path: str
+    version: int
+    mime_type: str | None
+    size_bytes: int | None
+    content_hash: str | None
     run_id: str
     step_id: str
     created_at: datetime
+    deleted: bool = False
+
+
+@dataclass(frozen=True)
+class Change(Value):
+    """How one file differs. `from_version` is 0 for an added file."""
+
+    path: str
+    status: Literal["added", "modified", "deleted"]
+    from_version: int
+    to_version: int
+
+
+@dataclass(frozen=True)
+class Match(Value):
+    """A line that a search found. Lines count from 1, and a long one is clipped."""
+
+    path: str
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Pruned(Value):
+    """The IDs of what was deleted, or with `dry_run` would be."""
+
+    dry_run: bool
+    threads: list[str]
+    runs: list[str]
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,22 @@
 """The files of a run or of a thread."""
 
 import builtins
-from collections.abc import Callable
-from typing import Any
+import io
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import IO, Any
 
-from stepwell.client import exchanges, submissions
+from stepwell.client import downloads, exchanges, submissions
 from stepwell.client.plans import Driver, Plan, Resource, call
 from stepwell.client.server import route, segment
-from stepwell.client.values import Edit, FileEntry, Version
+from stepwell.client.values import Change, Edit, FileEntry, Match, Version
 from stepwell_store import codec
 from stepwell_store.codec import Json, JsonObject
-from stepwell_store.files import File, FileInfo
+from stepwell_store.files import Deletion, File, FileInfo
 
 _PAGE = 1000
+_ZIP = "application/zip"
 
 
 class Workspace(Resource[Driver]):
@@ -52,6 +56,49 @@ class Workspace(Resource[Driver]):
         versions = {"fromVersion": from_version, "toVersion": to_version}
         return str((yield from self._get("/diffs", path=path, **versions))["diff"])
 
+    @call
+    def changes(self, since: str | None = None) -> Plan[builtins.list[Change]]:
+        """What differs from the end of the run `since`; by default, what this run changed."""
+        sent = yield from self._get("/changes", since=since)
+        return [Change.from_json(change) for change in sent["changes"]]
+
+    @call
+    def patch(self, since: str | None = None) -> Plan[str]:
+        """The same changes as one patch for `git apply`."""
+        query, file = {"since": since, "format": "patch"}, io.BytesIO()
+        url = f"{self._path}/changes"
+        yield from exchanges.download(self._server, url, query, "text/x-diff", file)
+        return file.getvalue().decode()
+
+    @call
+    def search(
+        self, pattern: str, glob: str | None = None, *, limit: int | None = None
+    ) -> Plan[builtins.list[Match]]:
+        """The lines that match an RE2 pattern, by path and line: all, or the first `limit`."""
+        found: dict[tuple[str, int], Match] = {}  # A write meanwhile can repeat a line.
+        offset = 0
+        while offset is not None and (limit is None or len(found) < limit):
+            most = _PAGE if limit is None else min(limit - len(found), _PAGE)
+            page = yield from self._get(
+                "/search", pattern=pattern, glob=glob, offset=offset, limit=most
+            )
+            found |= {(m["path"], m["line"]): Match.from_json(m) for m in page["matches"]}
+            offset = page.get("nextOffset")
+        return [found[place] for place in sorted(found)]
+
+    @call
+    def archive(
+        self, glob: str | None = None, *, to: str | os.PathLike[str] | IO[bytes] | None = None
+    ) -> Plan[bytes]:
+        """The files as a zip. With `to`, a path or a binary file, it goes there and gives b""."""
+        url, query, memory = f"{self._path}/archive", {"glob": glob}, io.BytesIO()
+        if isinstance(to, str | os.PathLike):
+            yield from downloads.to_path(self._server, url, query, _ZIP, Path(to))
+        else:
+            file = memory if to is None else to
+            yield from exchanges.download(self._server, url, query, _ZIP, file)
+        return memory.getvalue()
+
     def _get(self, suffix: str, **query: object) -> Plan[Json]:
         return exchanges.get(self._server, self._path + suffix, query)
 
@@ -65,10 +112,15 @@ class ThreadWorkspace(Workspace[Driver]):
 
     @call
     def write(
-        self, path: str, content: str | bytes | bytearray | memoryview, mime_type: str | None = None
+        self,
+        path: str,
+        content: str | bytes | bytearray | memoryview,
+        mime_type: str | None = None,
+        *,
+        if_version: int | None = None,
     ) -> Plan[FileInfo]:
-        """Write the next version of a file."""
-        file = {"path": path, "content": content, "mimeType": mime_type}
+        """Write the next version of a file; with `if_version`, only over that one (0: none)."""
+        file = {"path": path, "content": content, "mimeType": mime_type, "ifVersion": if_version}
         result = yield from self._step({"type": "artifact.write", "files": [file]})
         return FileInfo(*_facts(result["files"][0]))
 
@@ -78,6 +130,32 @@ class ThreadWorkspace(Workspace[Driver]):
         arguments = {"path": path, "old": old, "new": new, "replaceAll": replace_all}
         result = yield from self._step(submissions.tool_call("edit_file", arguments))
         return Edit.from_json(result)
+
+    @call
+    def delete(self, path: str) -> Plan[Deletion]:
+        """Delete a file. Its earlier versions stay."""
+        (file,) = (yield from self._step({"type": "artifact.delete", "paths": [path]}))["files"]
+        return Deletion(file["path"], file["version"])
+
+    @call
+    def restore(
+        self,
+        run_id: str | None = None,
+        *,
+        before_run_id: str | None = None,
+        paths: str | Iterable[str] | None = None,
+    ) -> Plan[builtins.list[FileInfo | Deletion]]:
+        """Bring files back as a run left them, or found them. Gives the versions that it wrote."""
+        step: JsonObject = {"runId": run_id, "beforeRunId": before_run_id}
+        if paths is not None:
+            step["paths"] = [paths] if isinstance(paths, str) else [*paths]
+        result = yield from self._step({"type": "artifact.restore"} | step)
+        return [
+            Deletion(file["path"], file["version"])
+            if file.get("deleted")
+            else FileInfo(*_facts(file))
+            for file in result["files"]
+        ]
 
     def tools(self, *, read_only: bool = False) -> builtins.list[Callable[..., Any]]:
         """The file tools as functions for an agent framework; `async` ones from an AsyncClient.
