@@ -19,6 +19,7 @@ def parse():
     parser.add_argument("--mode", choices=MODES, nargs="+", default=MODES)
     parser.add_argument("--lease", type=float, default=2, help="in seconds (%(default)s)")
     parser.add_argument("--broken", choices=["fencing", "step-id"], help="a guard to switch off")
+    parser.add_argument("--history", action="store_true", help="undo, fork, delete and prune")
     return parser.parse_args()
 
 
@@ -27,7 +28,13 @@ def main():
     for mode, seed in itertools.product(options.mode, options.seed):
         folder = Path(tempfile.mkdtemp(prefix="stepwell-faults-"))
         report = play(
-            folder, mode, seed, options.faults, lease=options.lease, broken=options.broken
+            folder,
+            mode,
+            seed,
+            options.faults,
+            lease=options.lease,
+            broken=options.broken,
+            history=options.history,
         )
         verdict = f"{len(report.struck)} faults, {len(report.violations)} violations"
         print(f"{mode}, seed {seed}: {verdict}", flush=True)

@@ -31,7 +31,7 @@ class Cluster(Deployment):
         super().__init__(
             folder,
             self.redis and self.redis.url,
-            settings=f"[runs]\nlease_seconds = {lease}\n",
+            settings=f"[runs]\nlease_seconds = {lease}\n[artifacts]\nextra_tools = ['move_file']\n",
             files={"tools.py": (_HERE / "tools.py").read_bytes()},
             concurrency=SLOTS,
             env={"FAULTS_ARMED": str(self.armed), "FAULTS_LOG": str(self._log)},

@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
 from tests.faults import faults
+from tests.faults.branching import Branching
 from tests.faults.checker import Checker
 from tests.faults.cluster import Cluster
 from tests.faults.readers import Readers
 from tests.faults.recovery import Drills
-from tests.faults.workload import Stopped, Workload
+from tests.faults.workload import Actors, Stopped, Workload
 from tests.support.waiting import PATIENCE, wait_for
 
 _OVERLAP = 3
@@ -24,22 +25,27 @@ class Report:
     violations: list = field(default_factory=list)
 
 
-def play(folder, mode, seed, count, *, lease=2, broken=None, cards=None):
+def play(folder, mode, seed, count, *, lease=2, broken=None, cards=None, history=False):
+    kind = _HistoryRound if history else _Round
+    cards = cards or faults.deck(mode)
+    if history:  # These three choose their victims from the other workload's runs.
+        cards = [card for card in cards if card not in ("cancel", "resume", "kill-child")]
     with Cluster(folder, mode, lease, broken) as cluster:
         cluster.bring_up(*cluster.roles)
         cluster.wait_until_healthy()
-        return _Round(cluster, mode, seed).play(
-            faults.deal(cards or faults.deck(mode), count, seed)
-        )
+        return kind(cluster, mode, seed).play(faults.deal(cards, count, seed))
 
 
 class _Round:
     def __init__(self, cluster, mode, seed):
         self._cluster, self._mode, self._seed = cluster, mode, seed
-        self._workload = Workload(cluster.api, seed)
-        self._readers = Readers(cluster, self._workload)
+        self._workload, self._readers = self._clients()
         self._checker = Checker(cluster, self._workload, self._readers)
         self._report = Report(violations=self._checker.violations)
+
+    def _clients(self):
+        workload = Workload(self._cluster.api, self._seed)
+        return workload, Readers(self._cluster, workload)
 
     def play(self, dealt):
         try:
@@ -99,3 +105,27 @@ class _Round:
                 "workspace reads": len(self._readers.workspaces),
             }
         )
+
+
+class _HistoryRound(_Round):
+    def _clients(self):
+        onlookers = Actors()  # These clients check what they read themselves.
+        onlookers.feed = []
+        return Branching(self._cluster.api, self._seed), onlookers
+
+    def _storm(self, dealt):
+        super()._storm(dealt)
+        workload = self._workload
+        wait_for(
+            lambda: self._report.violations or workload.errors or len(set(workload.done)) == 7,
+            "each kind of operation",
+        )
+
+    def _conclude(self):
+        cluster, workload = self._cluster, self._workload
+        wait_for(lambda: not workload.is_busy(), "every run to end", PATIENCE + cluster.lease)
+        self._checker.check_so_far()
+        cluster.assert_running(*cluster.roles)
+        cluster.wait_until_healthy()
+        workload.check_at_rest(cluster)
+        self._report.seen.update(workload.done)
