@@ -50,7 +50,9 @@ class Dispatcher:
         with self._lock:
             outstanding = self._outstanding.copy()
         for queue, ready in backlog.ready(self._db, WINDOW).items():
-            if time.monotonic() - self._counted_at.get(queue, -1e9) >= _RECOUNT_SECONDS:
+            # The count drifts by the tasks between broker and claim; a full window must not.
+            is_stale = time.monotonic() - self._counted_at.get(queue, -1e9) >= _RECOUNT_SECONDS
+            if is_stale or ready == WINDOW:
                 outstanding[queue] = self._recount(queue)
             for _ in range(ready - outstanding[queue]):
                 with self._lock:
