@@ -10,6 +10,7 @@ from stepwell.assembly import Assembly
 from stepwell.options import Options
 from stepwell_store.bus import BusError
 from stepwell_store.errors import StepwellError
+from stepwell_worker.threads import relax_collector
 
 log = logging.getLogger("stepwell")
 
@@ -24,6 +25,7 @@ class _Process:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._signalled)
         with role:
+            relax_collector()
             if url:
                 log.info("api.listening", extra={"fields": {"url": url}})
             if error := self._wait_for_ending():

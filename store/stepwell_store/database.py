@@ -122,6 +122,7 @@ def _migrate(db: Connection) -> None:
     db.pragma("fullfsync", 1)  # On macOS a plain fsync stops at the drive's cache.
     db.pragma("temp_store", "memory")
     db.pragma("cache_size", -16 * limits.KIB)
+    db.pragma("wal_autocheckpoint", 4000)  # A page that many commits touch is copied once.
     db.pragma("journal_size_limit", 64 * limits.MIB)
     for number, script in enumerate(MIGRATIONS[done:], done + 1):
         with transaction(db, write=True):

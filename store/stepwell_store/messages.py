@@ -155,6 +155,10 @@ class Claim:
 
     token: str
     queue: str
+    tools: list[str] = field(default_factory=list)
+    """Those that run on this queue. If a script is at a call to one, the grant begins that step."""
+    is_dispatched: bool = True
+    """False for a task's later claims, which use up no task on the broker."""
     kind: Literal["claim"] = "claim"
 
 
@@ -351,6 +355,7 @@ class Grant:
     entries: list[Entry] | None
     """Every path that the workspace has ever had, or None if there are many."""
     script: ScriptPage | None
+    has_begun: bool = False
     kind: Literal["grant"] = "grant"
 
 

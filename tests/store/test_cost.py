@@ -149,6 +149,6 @@ def test_a_step_is_one_round_trip(tmp_path, monkeypatch):
     with stepwell.local(tmp_path, tools=[produce]) as client:
         run = client.runs.create(script=[call("produce", number=n) for n in range(25)])
         assert client.runs.wait(run.id).status == "completed"
-    # The one event more announces the first step. A spare task's claim finds nothing.
+    # The claim announces the first step. A spare task's claim finds nothing.
     kinds = [kind for kind in sent.values() if kind != "claim"]
-    assert kinds == ["submit"] + ["write_event"] * 26
+    assert kinds == ["submit"] + ["write_event"] * 25

@@ -1,5 +1,6 @@
 """Background threads that outlive a fault and never hold up the interpreter's exit."""
 
+import gc
 import logging
 import threading
 from collections.abc import Callable
@@ -50,3 +51,9 @@ class Loop:
             log.warning("broker.waiting", extra={"fields": fields})
         else:
             log.error("loop.failed", extra={"fields": fields}, exc_info=error)
+
+
+def relax_collector() -> None:
+    """For a process of Stepwell's own, once started: stop rescanning what was imported."""
+    gc.freeze()
+    gc.set_threshold(10_000)

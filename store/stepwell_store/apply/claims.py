@@ -7,7 +7,7 @@ from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.run import Run
 from stepwell_store.apply.submissions import SCRIPT_PAGE_BYTES
 from stepwell_store.database import one, scalar
-from stepwell_store.messages import Claim, Failure, Fenced, Grant
+from stepwell_store.messages import Claim, Failure, Fenced, Grant, ScriptPage
 from stepwell_store.read import runs
 
 _SMALL_WORKSPACE = 64
@@ -18,14 +18,19 @@ def claim(batch: Batch, request: Claim, repeated: bool) -> Grant | Fenced:
     """A token is good for one run: sent again, it gets the same grant while that is live."""
     run = Run.find(batch, "r.claim = ?", request.token)
     if run is None and not repeated:
-        batch.effects.claimed_queues.append(request.queue)
+        if request.is_dispatched:
+            batch.effects.claimed_queues.append(request.queue)
         run = _front(batch, request.queue)
         if run:
             _take(run, request.token)
     if run is None:
         return Fenced()
     batch.effects.granted.append(request.token)
-    return _grant(run)
+    page = runs.script_page(batch.db, run.id, run.step, SCRIPT_PAGE_BYTES)
+    if not run.executing:
+        _begin(run, page, request.tools)
+        run.save()
+    return _grant(run, page)
 
 
 def lapse(batch: Batch, token: str) -> Run | None:
@@ -83,10 +88,16 @@ def _take(run: Run, token: str) -> None:
         run.emit("run.started", {})
         if run.length is None:
             run.say({"role": "user", "content": runs.request(batch.db, run.name)["message"]}, None)
-        run.save()
 
 
-def _grant(run: Run) -> Grant:
+def _begin(run: Run, page: ScriptPage | None, tools: list[str]) -> None:
+    """Saves the worker a round trip, and the disk a commit."""
+    for step in page.steps[run.step - page.first :][:1] if page else ():
+        if step.get("type") == "tool.call" and step.get("toolName") in tools:
+            run.begin(step["toolName"], step.get("arguments") or {})
+
+
+def _grant(run: Run, page: ScriptPage | None) -> Grant:
     db, policy, snapshot = run.batch.db, run.batch.policy, run.snapshot
     file_count, entries = snapshot.file_count(db), None
     if file_count <= _SMALL_WORKSPACE:
@@ -105,5 +116,6 @@ def _grant(run: Run) -> Grant:
         max_write_bytes=policy.max_write_bytes,
         file_count=file_count,
         entries=entries,
-        script=runs.script_page(db, run.id, run.step, SCRIPT_PAGE_BYTES),
+        script=page,
+        has_begun=bool(run.executing),
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 from stepwell_store import clock, documents
 from stepwell_store.apply.batch import Batch
-from stepwell_store.codec import JsonObject
+from stepwell_store.codec import Json, JsonObject
 from stepwell_store.database import one
 from stepwell_store.documents import Owner
 from stepwell_store.messages import Failure, step_id
@@ -84,6 +84,12 @@ class Run:
                 *(self.announced, self.executing, self.sequence, self.position, self.id),
             ),
         )
+
+    def begin(self, tool_name: str | None, arguments: Json) -> None:
+        if tool_name is not None and not self.announced:
+            call = {"stepId": self.step_id, "toolName": tool_name, "arguments": arguments}
+            self.emit("tool.call", call)
+        self.announced = self.executing = True
 
     def start_over(self, step: int, attempt: int) -> None:
         self.step, self.attempt = step, attempt

@@ -68,10 +68,7 @@ def _record(run: Run, outcome: Outcome, event: WriteEvent) -> None:
 def _proceed(run: Run, then: Then) -> None:
     match then:
         case Begin():
-            if then.tool_name is not None and not run.announced:
-                call = {"toolName": then.tool_name, "arguments": then.arguments}
-                run.emit("tool.call", {"stepId": run.step_id} | call)
-            run.announced = run.executing = True
+            run.begin(then.tool_name, then.arguments)
         case HandBack():
             run.release(then.queue)
         case TryAgain():

@@ -1,8 +1,9 @@
-"""The body of the `stepwell.run_steps` task: claim a run, and execute it as far as it goes."""
+"""The body of the `stepwell.run_steps` task: claim runs, and execute each as far as it goes."""
 
 import logging
 import os
 import threading
+import time
 from dataclasses import dataclass
 
 from stepwell_store.bus import Bus
@@ -20,6 +21,10 @@ from stepwell_worker.steps.shutdown import Shutdown
 from stepwell_worker.view import View
 
 log = logging.getLogger("stepwell.worker")
+
+_TASK_SECONDS = 2
+"""How long a task goes on taking runs. A task costs as much as several steps, but only its end
+gives the slot to the worker's other queues."""
 
 
 @dataclass(frozen=True)
@@ -48,10 +53,11 @@ class Runner:
                 return
             self._active += 1
         try:
-            token = os.urandom(12).hex()
-            grant = self._caller.call("writes", Claim(token, queue), self._shutdown.is_over)
-            if isinstance(grant, Grant):
-                self._hold(HeldClaim(token, queue, grant, self._caller, self._shutdown))
+            end, is_dispatched = time.monotonic() + _TASK_SECONDS, True
+            while self._claim(queue, is_dispatched) and time.monotonic() < end:
+                if self._shutdown.has_begun():
+                    break
+                is_dispatched = False
         finally:
             with self._finished:
                 self._active -= 1
@@ -64,6 +70,15 @@ class Runner:
                 self._finished.wait(0.1)
         self._renewer.close()
         self._executor.close()
+
+    def _claim(self, queue: str, is_dispatched: bool) -> bool:
+        """Work on the queue's next run, if it has one."""
+        tools = [tool.name for tool in self._toolkit.registry.offered if tool.queue == queue]
+        claim = Claim(os.urandom(12).hex(), queue, tools, is_dispatched)
+        grant = self._caller.call("writes", claim, self._shutdown.is_over)
+        if isinstance(grant, Grant):
+            self._hold(HeldClaim(claim.token, queue, grant, self._caller, self._shutdown))
+        return isinstance(grant, Grant)
 
     def _hold(self, claim: HeldClaim) -> None:
         grant = claim.grant

@@ -54,8 +54,8 @@ class Session:
 
     def _run(self) -> None:
         upcoming = self._plan.current()
-        then = self._then(upcoming)
-        if refusal := self._emit(None, then):
+        then = Begin() if self._grant.has_begun else self._then(upcoming)
+        if not self._grant.has_begun and (refusal := self._emit(None, then)):
             self._emit(None, Fail(refusal))
             return
         step = upcoming if isinstance(then, Begin) else None

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager
 from celery import platforms
 
 from stepwell_worker.steps.shutdown import Shutdown
+from stepwell_worker.threads import relax_collector
 
 log = logging.getLogger("stepwell.worker")
 
@@ -46,6 +47,7 @@ def _work(working: Callable[[], AbstractContextManager[None]], shutdown: Shutdow
     for number in _STOP_SIGNALS:  # A signal to the whole group must count once.
         signal.signal(number, lambda *_: shutdown.begin())
     with working():
+        relax_collector()
         while not shutdown.has_begun():
             time.sleep(0.1)
         log.info("worker.stopping")
