@@ -204,3 +204,9 @@ def test_a_threads_token_reaches_no_other_thread_through_history(deploy):
         api.post("/v1/threads", {"forkFrom": parent["runId"]}),
     ):
         assert refusal(response) == (403, "auth.forbidden")
+
+
+def test_a_steps_receipts_may_be_larger_than_a_tools_result(api):
+    paths = [f"{number:04}{'図' * 1000}" for number in range(750)]
+    output = api.output(write_all(file(path, "") for path in paths))
+    assert [receipt["path"] for receipt in output["files"]] == paths

@@ -32,7 +32,9 @@ class ScriptPlan:
         return self._step(self._number) if self._number <= self._length else Complete(None)
 
     def succeeded(self, value: Any, writes: list[FileChange]) -> Outcome:
-        return tool_outcome(self._entry(self._number).get("toolName"), value, writes)
+        name = self._entry(self._number).get("toolName")
+        # The receipts of an `artifact.*` step are JSON already, and bounded by its own limits.
+        return tool_outcome(name, value, writes) if name else Outcome(None, value, writes=writes)
 
     def failed(self, error: Failure) -> Outcome:
         entry = self._entry(self._number)
