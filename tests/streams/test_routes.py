@@ -45,6 +45,24 @@ def test_a_stream_resumes_from_the_header_else_the_parameter(api):
     assert api.get(route, after=len(events)).status_code == 204
 
 
+def test_latest_skips_what_has_happened_but_not_on_a_reconnection(api, thread):
+    old = api.events(api.run(call("echo"), threadId=thread))
+    page = body(api.get("/v1/events", after="latest", threadId=thread))
+    route = f"/v1/events/stream?after=latest&threadId={thread}"
+    seen = {"Last-Event-ID": str(old[-2]["position"])}
+
+    def first(stream):
+        return next(json.loads(line[6:]) for line in stream.iter_lines() if line[:6] == "data: ")
+
+    with api.http.stream("GET", route) as stream:
+        new = api.events(api.run(call("echo"), threadId=thread))
+        assert first(stream) == new[0]
+    with api.http.stream("GET", route, headers=seen) as stream:
+        assert first(stream) == old[-1]
+    assert page["events"] == []
+    assert body(api.get("/v1/events", after=page["nextAfter"], threadId=thread))["events"] == new
+
+
 def test_content_can_be_left_out(api, thread):
     run = api.run(write("a.txt", "text"), threadId=thread)
     bare = api.events(run, content="false")

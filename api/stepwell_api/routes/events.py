@@ -12,7 +12,7 @@ from stepwell_api import guards, parameters, responses, sse
 from stepwell_api.backend import backend_of
 from stepwell_api.changes import Topic
 from stepwell_store import limits
-from stepwell_store.database import Connection
+from stepwell_store.database import Connection, last_position
 from stepwell_store.read import events, runs
 
 _FEED_BYTES = 4 * limits.MIB
@@ -46,7 +46,7 @@ async def of_run(request: Request) -> Response:
 
 async def feed(request: Request) -> Response:
     read, wanted = backend_of(request).read, _filter(request)
-    after, limit = parameters.integer(request, "after", 0), parameters.limit(request, 1000)
+    after, limit = _position(request), parameters.limit(request, 1000)
     page = await read.aside(events.feed, after, limit, wanted, _FEED_BYTES)
     while not (page.events or page.is_last):
         page = await read.aside(events.feed, page.next_after, limit, wanted, _FEED_BYTES)
@@ -58,7 +58,8 @@ async def feed(request: Request) -> Response:
 async def run_stream(request: Request) -> Response:
     backend, run_id = backend_of(request), request.path_params["run"]
     head = backend.read.now(runs.head, run_id)
-    start, content = _resume_point(request), parameters.wants_content(request)
+    start = _resume_point(request, parameters.integer(request, "after", 0))
+    content = parameters.wants_content(request)
     if head.ended and start >= head.sequence:
         return Response(status_code=204)
 
@@ -73,7 +74,8 @@ async def run_stream(request: Request) -> Response:
 
 
 async def store_stream(request: Request) -> Response:
-    backend, wanted, start = backend_of(request), _filter(request), _resume_point(request)
+    backend, wanted = backend_of(request), _filter(request)
+    start = _resume_point(request, _position(request))
     backend.read.now(events.check_cursor, start, wanted)
 
     def read(db: Connection, after: int) -> _Chunk:
@@ -105,8 +107,13 @@ async def _follow(
                 await signal.wait(quiet_since + sse.HEARTBEAT_SECONDS - time.monotonic())
 
 
-def _resume_point(request: Request) -> int:
-    after = parameters.integer(request, "after", 0)
+def _position(request: Request) -> int:
+    if request.query_params.get("after", "").strip().lower() == "latest":
+        return backend_of(request).read.now(last_position)
+    return parameters.integer(request, "after", 0)
+
+
+def _resume_point(request: Request, after: int) -> int:
     last_seen = request.headers.get("last-event-id")
     return parameters.whole_number("Last-Event-ID", last_seen) if last_seen else after
 
