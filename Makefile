@@ -15,6 +15,8 @@ test: .venv/.dev
 	@sh scripts/need-program redis-server
 	@sh scripts/need-program docker-compose
 	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null || \
+		echo "The browser tests were left out: install Chromium, as chromium on PATH, to run them."
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

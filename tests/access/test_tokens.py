@@ -9,7 +9,7 @@ from tests.support.steps import call, write
 from tests.support.waiting import wait_for
 
 FULL, READ = "full-secret-token", "read-secret-token"
-OPEN = {"/health"}
+OPEN = {"/", "/viewer/{asset}", "/health"}
 
 
 def bearer(token):
@@ -28,7 +28,7 @@ def owned(api, **options):
     thread = api.thread()
     run = api.run(write("a.txt", "private"), threadId=thread)
     token = body(api.post(f"/v1/threads/{thread}/tokens", options))["token"]
-    return {"thread": thread, "run": run["runId"], "path": "a.txt"}, token
+    return {"thread": thread, "run": run["runId"], "path": "a.txt", "asset": "main.js"}, token
 
 
 def status(api, method, route, token=None, **params):

@@ -52,7 +52,7 @@ class Request(NamedTuple):
 
 def generate(rng, count, thread, run, token):
     """`thread`, `run` and the thread's `token` are real, so that the damage gets past look-ups."""
-    names = {"thread": thread, "run": run, "path": QUERY["path"]}
+    names = {"thread": thread, "run": run, "path": QUERY["path"], "asset": "main.js"}
     query = QUERY | {"threadId": thread, "since": run, "access_token": token}
     headers = HEADERS | {"Authorization": f"Bearer {token}"}
     for number in range(count):

@@ -1,0 +1,27 @@
+// Line icons on a grid of 16.
+
+const PATHS = {
+  completed: "M3.5 8.5l3 3 6-7",
+  failed: "M4.5 4.5l7 7M11.5 4.5l-7 7",
+  cancelled: "M4 8h8",
+  running: "M8 2.5A5.5 5.5 0 1 1 2.5 8",
+  queued: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2M8 5v3l2 1.5",
+  retry: "M13 8a5 5 0 1 1-1.7-3.75M12 1.8v2.9H9",
+  model: "M8 2l1.6 4.4L14 8l-4.4 1.6L8 14 6.4 9.6 2 8l4.4-1.6z",
+  message: "M2.5 3.5h11v7.5H8l-3 2.5V11H2.5z",
+  file: "M4 2h5l3.5 3.5V14H4zM9 2v3.5h3.5",
+  image: "M2.5 3h11v10h-11zM2.5 11l3.5-3.5 3 3 2-1.5 2.5 2M10.5 5.8v.1",
+  folder: "M2 3.5h4l1.5 1.8H14v7.2H2z",
+  download: "M8 2.5v8M4.8 7.5L8 10.7l3.2-3.2M3 13.5h10",
+  theme: "M13.5 9.5A5.8 5.8 0 0 1 6.5 2.5a5.8 5.8 0 1 0 7 7z",
+};
+const SVG = "http://www.w3.org/2000/svg";
+
+export function icon(name) {
+  const svg = document.createElementNS(SVG, "svg");
+  svg.setAttribute("viewBox", "0 0 16 16");
+  svg.setAttribute("aria-hidden", "true");
+  svg.setAttribute("class", `icon icon-${name}`);
+  svg.appendChild(document.createElementNS(SVG, "path")).setAttribute("d", PATHS[name] ?? "");
+  return svg;
+}

@@ -1,0 +1,84 @@
+// Folds a run's events into its steps.
+
+export class Steps {
+  /** A script's steps are known beforehand; a model's appear as they happen. */
+  constructor(script = []) {
+    this.list = script.map((step, index) => blank(index + 1, step));
+    this.usage = { inputTokens: 0, outputTokens: 0 };
+    this.reached = 0;
+    this.state = "queued";
+  }
+
+  apply({ type, timestamp, payload }) {
+    if (type.startsWith("run.")) this.#applyToRun(type.slice(4), timestamp, payload);
+    else if (payload.stepId) this.#applyToStep(this.#step(payload.stepId), type, timestamp, payload);
+    this.lastAt = timestamp;
+  }
+
+  #step(id) {
+    const number = Number(id.slice(id.lastIndexOf(":") + 1));
+    while (this.list.length < number) this.list.push(blank(this.list.length + 1, { type: "model" }));
+    // A step that had nothing to write leaves no event: the next one shows that it has ended.
+    this.#pass(number - 1);
+    this.reached = number;
+    const step = this.list[number - 1];
+    step.startedAt ??= this.lastAt;
+    step.revision++;
+    return step;
+  }
+
+  #pass(through) {
+    for (const step of this.list.slice(this.reached, through)) {
+      Object.assign(step, { state: "completed", revision: step.revision + 1 });
+    }
+  }
+
+  #applyToStep(step, type, at, payload) {
+    const end = (state, more) => Object.assign(step, { state, endedAt: at }, more);
+    if (type === "tool.call") {
+      Object.assign(step, { type, name: payload.toolName, arguments: payload.arguments });
+      Object.assign(step, { state: "running", startedAt: at });
+    } else if (type === "step.retried") {
+      step.state = "running";
+      step.setbacks.push({ label: `Attempt ${payload.attempt}`, error: payload.error });
+    } else if (type === "tool.result") {
+      if (step.type === "model") Object.assign(step, { type: "tool.call", name: payload.toolName });
+      end(payload.error ? "failed" : "completed", { result: payload.result, error: payload.error });
+    } else if (type === "model.response") {
+      end("completed", { response: payload });
+      for (const key in this.usage) this.usage[key] += payload.usage?.[key] ?? 0;
+    } else if (type.startsWith("artifact.file.")) {
+      end("completed");
+      step.files.push({ ...payload, deleted: type.endsWith("deleted") });
+    }
+  }
+
+  #applyToRun(what, at, payload) {
+    this.state = { started: "running", resumed: "queued" }[what] ?? what;
+    this.outcome = payload;
+    if (what === "started") this.startedAt ??= at;
+    if (what === "completed") this.#pass(this.list.length);
+    if (what === "failed" && payload.error.stepId) {
+      Object.assign(this.#step(payload.error.stepId), { state: "failed", error: payload.error, endedAt: at });
+    }
+    const step = this.list[this.reached - 1];
+    if (!step) return;
+    step.revision++;
+    if (what === "cancelled" && step.state === "running") Object.assign(step, { state: what, endedAt: at });
+    if (what === "resumed" && step.error) {
+      step.setbacks.push({ label: "Failed, then resumed", error: step.error });
+      Object.assign(step, { state: "running", error: null, result: undefined, startedAt: at, endedAt: null });
+    }
+  }
+}
+
+const blank = (number, { type, toolName, arguments: given }) => ({
+  number,
+  type,
+  name: toolName ?? type,
+  arguments: given,
+  state: "pending",
+  setbacks: [],
+  files: [],
+  revision: 0,
+});

@@ -1,0 +1,81 @@
+"""Chromium, driven by Playwright, and one server with a token and a model."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.deployment import Deployment
+from tests.support.providers import KEYS, Provider
+from tests.support.waiting import PATIENCE
+
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+TOKENS = {"STEPWELL_TOKEN": "full-secret", "STEPWELL_READ_TOKEN": "read-secret"}
+RECORD_VIOLATIONS = """addEventListener("securitypolicyviolation", (event) =>
+    reportError(new Error(`${event.violatedDirective} blocked ${event.blockedURI}`)))"""
+
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the session: while Playwright is open, no other test could start an event loop."""
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        stop = pytest.fail if os.environ.get("REQUIRE_BROWSER") else pytest.skip
+        stop("Chromium is not on PATH.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=FLAGS)
+
+
+@pytest.fixture(scope="module")
+def provider():
+    with Provider() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, provider):
+    env = TOKENS | KEYS | {"no_proxy": "*", "NO_PROXY": "*"}
+    folder = tmp_path_factory.mktemp("viewer")
+    with Deployment(folder, settings=provider.settings("openai"), env=env) as deployment:
+        deployment.start().api.http.headers["Authorization"] = "Bearer full-secret"
+        yield deployment
+
+
+@pytest.fixture
+def api(site):
+    return site.api
+
+
+@pytest.fixture
+def page(browser, site):
+    """Fails its test on a script's error, a breach of the CSP or a request to another host."""
+    faults = []
+
+    def check(request):
+        if not request.url.startswith(("http://127.0.0.1:", "data:", "blob:")):
+            faults.append(request.url)
+
+    with browser.new_context(base_url=site.url, locale="en-GB", reduced_motion="reduce") as context:
+        page = context.new_page()
+        page.add_init_script(RECORD_VIOLATIONS)
+        page.on("pageerror", lambda error: faults.append(error.message))
+        page.on("request", check)
+        yield page
+    assert faults == []
+
+
+@pytest.fixture
+def visit(page):
+    """Opens a view's URL, signed in."""
+    page.add_init_script("sessionStorage.setItem('stepwell.token', 'full-secret')")
+    return lambda route: page.goto(f"/#/{route}")

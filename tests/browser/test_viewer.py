@@ -1,0 +1,246 @@
+"""The viewer, in a real browser. One file, so that the tests share the browser and the server."""
+
+import re
+import threading
+import zipfile
+from urllib.parse import urlencode
+
+from playwright.sync_api import expect
+
+from stepwell.demo.chart import bar_chart
+from tests.support.api import body, refusal
+from tests.support.providers import Fault, Reply
+from tests.support.steps import call, file, write, write_all
+
+PNG = bar_chart("Sales", [("North", 3), ("South", 2)])
+MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
+SVG = (
+    '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9" onload="alert(3)">'
+    '<script>alert(4)</script><rect width="9" height="9" fill="red"/></svg>'
+)
+
+
+def link(page, name):
+    return page.get_by_role("link", name=name, exact=True)
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def downloaded(page, name):
+    with page.expect_download() as download:
+        button(page, name).click()
+    return download.value.path()
+
+
+def test_the_static_files_are_a_fixed_list_under_a_strict_policy(api):
+    for route in ("/", "/viewer/main.js"):
+        headers = api.get(route).headers
+        policy = headers["content-security-policy"]
+        assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
+        assert "unsafe" not in policy
+        assert headers["x-content-type-options"] == "nosniff"
+        assert headers["referrer-policy"] == "no-referrer"
+        assert api.http.get(route, headers={"If-None-Match": headers["etag"]}).status_code == 304
+    for name in ("absent.js", "..%2Fapp.py", "%2E%2E", "main.js%00"):
+        assert refusal(api.get(f"/viewer/{name}")) == (404, "route.not_found")
+
+
+def test_a_run_is_followed_live_from_the_list_to_its_end(page, visit, api, thread, probe):
+    visit(f"runs?threadId={thread}")
+    expect(page.get_by_text("No runs match")).to_be_visible()
+    expect(page.locator("#connection")).to_have_text("Live")
+    script = probe.call("flaky", failures=1), probe.step("slow", hold=True)
+    run = api.submit(*script, call("echo", value=2**62 + 1), threadId=thread)
+    link(page, run["runId"]).click()
+
+    steps = page.locator(".step")
+    expect(steps.nth(1)).to_have_attribute("data-state", "running")
+    expect(steps.nth(2)).to_have_attribute("data-state", "pending")
+    steps.first.get_by_text("1 retry").click()
+    probe.release()
+
+    expect(page.locator(".title .status")).to_have_text("completed")
+    expect(steps.last).to_contain_text(f"Output{2**62 + 1}")
+    expect(steps.first.get_by_text("attempt 1 was dropped")).to_be_visible()
+    steps.nth(1).get_by_role("link", name="slow.txt").click()
+    expect(page.locator(".code .text")).to_have_text("slow")
+
+
+def test_cancel_and_resume(page, visit, api, probe):
+    held = api.submit(probe.call("until_cancelled"))
+    visit(f"runs/{held['runId']}")
+    expect(page.locator(".step").first).to_have_attribute("data-state", "running")
+    button(page, "Cancel run").click()
+    expect(page.locator(".step").first).to_have_attribute("data-state", "cancelled")
+    assert api.current(held)["status"] == "cancelled"
+
+    failed = api.failure(probe.call("refuse"))
+    visit(f"runs/{failed['runId']}")
+    expect(page.locator(".problem")).to_contain_text("billing.declinedThe card was declined.")
+    probe.release()
+    button(page, "Resume run").click()
+    expect(page.locator(".step").last).to_contain_text("Outputaccepted")
+
+
+def test_a_models_turns_and_conversation(page, visit, api, thread, provider):
+    hold = threading.Event()
+    provider.will(
+        Reply(calls=[("write_file", {"path": "a.md", "content": "one"})]),
+        Fault(429, "Slow down.", {"Retry-After": "0"}),
+        Reply(MARKUP, hold=hold),
+    )
+    run = body(api.post("/v1/runs", {"message": "Write it.", "threadId": thread}), 202)
+    visit(f"runs/{run['runId']}")
+    expect(page.locator(".retries")).to_have_text("1 retry")
+    hold.set()
+    steps = ["Write it.", "Calls write_file", "path: a.md", MARKUP, f"Output{MARKUP}"]
+    expect(page.locator(".step")).to_contain_text(steps)
+    link(page, thread).click()
+    link(page, "conversation").click()
+    expect(page.locator(".message .prose")).to_have_text(["Write it.", MARKUP])
+
+
+def test_files_images_diffs_and_downloads(page, visit, api, thread):
+    first = api.run(write("d/a.md", "same\nold\n"), write("chart.png", PNG), threadId=thread)
+    visit(f"threads/{thread}/files")
+    page.get_by_title("chart.png").click()
+    assert page.get_by_alt_text("chart.png").evaluate("image => image.naturalWidth") > 100
+    assert downloaded(page, "Download").read_bytes() == PNG
+    with zipfile.ZipFile(downloaded(page, "Download zip")) as archive:
+        assert archive.namelist() == ["chart.png", "d/a.md"]
+
+    page.get_by_title("d/a.md").click()
+    expect(page.locator(".code .text")).to_have_text(["same", "old"])
+    second = api.run(
+        write("d/a.md", "same\n++ new\n"), write("chart.png", PNG + b"."), threadId=thread
+    )
+    expect(page.locator(".code .text")).to_have_text(["same", "++ new"])
+    link(page, "Diff").click()
+    page.reload()
+    expect(page.locator(".removed")).to_have_text("old")
+    expect(page.locator(".added .gutter").last).to_have_attribute("data-n", "2")
+    page.get_by_label("From").select_option("empty")
+    expect(page.locator(".added")).to_have_text(["same", "++ new"])
+
+    page.get_by_label("As of").select_option(first["runId"])
+    expect(page.locator(".code .text")).to_have_text(["same", "old"])
+    visit(f"runs/{second['runId']}/changes")
+    expect(page.locator(".change summary")).to_have_text(
+        ["modifiedchart.pngv1 → v2", "modifiedd/a.mdv1 → v2"]
+    )
+    expect(page.locator("figcaption strong")).to_have_text(["v1", "v2"])
+    expect(page.locator(".added")).to_have_text("++ new")
+
+
+def test_markup_stays_text(page, visit, api):
+    page.on("dialog", lambda dialog: dialogs.append(dialog.message) or dialog.dismiss())
+    dialogs, path = [], "<img src=x onerror=alert(0)> #?&%41.html"
+    thread = api.thread(metadata={MARKUP: MARKUP})
+    script = write(path, MARKUP), write("a.svg", SVG), call("echo", value=MARKUP)
+    route = f"runs/{api.run(*script, threadId=thread, metadata={MARKUP: 1})['runId']}"
+    opened = f"{route}/files?{urlencode({'path': path})}"
+    views = {
+        "runs": [MARKUP],
+        "threads": [MARKUP],
+        route: [path, f"Output{MARKUP}"],
+        f"{route}/changes": [path, MARKUP, SVG],
+        opened: [path, f"v1{MARKUP}"],
+        f"{route}/files?path=a.svg": [SVG],
+    }
+    for view, texts in views.items():
+        visit(view)
+        for text in texts:
+            expect(page.locator("main")).to_contain_text(text)
+        expect(page.locator("main :is(img, script, iframe, object, embed, rect)")).to_have_count(0)
+    pixel = "canvas => [...canvas.getContext('2d').getImageData(4, 4, 1, 1).data]"
+    assert page.locator("canvas").evaluate(pixel) == [255, 0, 0, 255]
+    assert dialogs == []
+
+
+def test_signing_in_with_each_kind_of_token(page, api, thread):
+    run = api.failure(call("explode"), threadId=thread)
+
+    def sign_in(token):
+        page.get_by_label("Token").fill(token)
+        page.keyboard.press("Enter")
+
+    page.goto(f"/#/runs/{run['runId']}")
+    sign_in("wrong")
+    expect(page.locator(".sign-in .problem")).to_contain_text("not valid")
+    sign_in(" read-secret ")
+    button(page, "Resume run").click()
+    expect(page.locator("#toast")).to_contain_text("can only read")
+    button(page, "Sign out").click()
+    sign_in(body(api.post(f"/v1/threads/{thread}/tokens", {}))["token"])
+    link(page, thread).click()
+    expect(link(page, run["runId"])).to_be_visible()
+    link(page, "Runs").click()
+    expect(page.locator(".sign-in .problem")).to_contain_text("reads only the thread")
+    sign_in("full-secret")
+    expect(link(page, run["runId"])).to_be_visible()
+    assert "secret" not in page.url
+
+
+def test_lists_are_filtered_and_paged(page, visit, api, thread):
+    requests = [{"script": [call("echo")], "metadata": {"batch": thread}}] * 52
+    api.submit_batch(requests)
+    failed = api.failure(call("explode"), metadata={"batch": thread})
+    visit("runs")
+    page.get_by_label("Metadata").fill(f"batch = {thread}")
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(re.compile("metadata=batch"))
+    expect(page.locator("main")).not_to_have_attribute("aria-busy", "true")
+    link(page, "Older →").click()
+    expect(page.locator("tbody tr")).to_have_count(3)
+    link(page, "failed").click()
+    expect(page.locator(".row-link")).to_have_text([failed["runId"]])
+    visit(f"threads?find={thread.upper()}-later")
+    expect(page.get_by_text("No threads match")).to_be_visible()
+    later = api.thread(id=f"{thread}-later")
+    expect(page.locator(".row-link")).to_have_text([later])
+    visit("runs/absent")
+    expect(page.locator(".problem")).to_contain_text("run.not_found")
+
+
+def test_ten_thousand_files_and_events_make_a_small_page(page, visit, api):
+    files = [file(f"many/{number:04}.txt", f"{number}") for number in range(10_000)]
+    run = api.run(*(write_all(files[start : start + 50]) for start in range(0, 10_000, 50)))
+    visit(f"runs/{run['runId']}?page=2")
+    expect(page.get_by_text("200 steps · 10,000 file changes")).to_be_visible()
+    expect(page.locator(".ordinal").first).to_have_text("101")
+    assert page.locator("*").count() < 8000
+
+    page.set_viewport_size({"width": 360, "height": 700})
+    visit(f"runs/{run['runId']}/files?path=many/9998.txt")
+    expect(page.locator(".rows [aria-current]")).to_contain_text("9998.txt")
+    assert page.locator("*").count() < 2000
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page.keyboard.type("/4321")
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    expect(page.locator(".code .text")).to_have_text("4321")
+
+
+def test_the_theme_follows_the_system_until_it_is_switched(page, visit):
+    light, dark = "rgb(247, 246, 243)", "rgb(15, 19, 20)"
+    page.emulate_media(color_scheme="dark")
+    visit("runs")
+    expect(page.locator("html")).to_have_css("background-color", dark)
+    button(page, "Switch between light and dark").click()
+    page.reload()
+    expect(page.locator("html")).to_have_css("background-color", light)
+
+
+def test_a_view_without_a_token_outlasts_a_restart(page, deploy):
+    own = deploy().start()
+    page.goto(own.url)
+    expect(page.get_by_text("No runs yet")).to_be_visible()
+    own.kill("serve")
+    expect(page.locator("#connection")).to_have_text("Reconnecting")
+    run = own.start().api.failure(call("explode"))
+    link(page, run["runId"]).click()
+    with page.expect_response("**/resume") as answer:
+        button(page, "Resume run").click()
+    assert answer.value.ok
