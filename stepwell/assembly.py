@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from stepwell.options import Options
 from stepwell.settings import load_settings
 from stepwell_store.bus import Bus
+from stepwell_store.codec import JsonObject
 from stepwell_store.errors import StepwellError
 from stepwell_worker.steps.shutdown import Shutdown
 
@@ -67,6 +68,25 @@ class Assembly:
         ):
             yield
 
+    @contextmanager
+    def without_workers(self, listener: socket.socket) -> Iterator[None]:
+        """Runs are accepted, but none is executed and no tool is imported."""
+        bus = self.connect()
+        with self.writer(bus, self.celery()), self.api(bus, listener, None):
+            yield
+
+    @contextmanager
+    def reading(self, listener: socket.socket) -> Iterator[None]:
+        """The API alone. No writer tells it of commits, so its streams look for them by turns."""
+        from stepwell_store.database import open_existing
+        from stepwell_worker.threads import Loop
+
+        open_existing(self.options.database).close()
+        bus = self.connect()
+        with self.api(bus, listener, None), ExitStack() as stack:
+            stack.callback(Loop("poll", lambda: bus.reply({}, True), pause=0.2).start().stop)
+            yield
+
     def celery(self) -> "App":
         from stepwell_worker.tasks.app import App
 
@@ -106,11 +126,21 @@ class Assembly:
                 has_model=settings.model is not None,
                 tokens=tokens or Tokens(),
                 cors_origins=settings.api.cors_origins,
+                file_tools=self._file_tools,
             )
             backend = Backend(reader, link, policy)
             stack.enter_context(http_server.serving(create_app(backend), listener))
             stack.callback(backend.changes.close)
             yield backend
+
+    def _file_tools(self) -> list[JsonObject]:
+        from stepwell_worker.registry import Registry
+
+        artifacts = self.settings.artifacts
+        return [
+            {"name": tool.name, "description": tool.description, "inputSchema": tool.schema}
+            for tool in Registry((), artifacts.access, artifacts.extra_tools).offered
+        ]
 
     def threads(self, bus: Bus, app: "App", toolkit: "Toolkit") -> AbstractContextManager[None]:
         from stepwell_worker.tasks.workers import run_threads

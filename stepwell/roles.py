@@ -3,9 +3,10 @@
 import logging
 import signal
 import socket
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from queue import Empty, SimpleQueue
 
+from stepwell import notices
 from stepwell.assembly import Assembly
 from stepwell.options import Options
 from stepwell_store.bus import BusError
@@ -24,9 +25,10 @@ class _Process:
     def run(self, role: AbstractContextManager[object], url: str | None = None) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._signalled)
-        with role:
+        with role, ExitStack() as stack:
             relax_collector()
             if url:
+                stack.enter_context(notices.posted(self.parts.options.database, url))
                 log.info("api.listening", extra={"fields": {"url": url}})
             if error := self._wait_for_ending():
                 self.parts.shutdown.hurry()

@@ -17,13 +17,16 @@ from stepwell_api.backend import Backend
 from stepwell_api.routes import (
     archives,
     changes,
+    description,
     events,
+    file_tools,
     health,
     metrics,
     removal,
     runs,
     search,
     threads,
+    viewer,
     workspaces,
 )
 from stepwell_store.errors import StepwellError
@@ -74,10 +77,14 @@ ENDPOINTS = [
     Endpoint("GET", "/v1/events", events.feed, by_thread_filter=True),
     Endpoint("GET", "/v1/events/stream", events.store_stream, by_thread_filter=True),
     Endpoint("GET", "/metrics", metrics.metrics),
+    Endpoint("GET", "/openapi.json", description.openapi),
     Endpoint("DELETE", "/v1/runs/{run}", removal.delete_run),
     Endpoint("DELETE", "/v1/threads/{thread}", removal.delete_thread),
+    Endpoint("GET", "/v1/file-tools", file_tools.describe),
     Endpoint("POST", "/v1/prune", removal.prune),
     Endpoint("GET", "/health", health.health, is_open=True),
+    Endpoint("GET", "/", viewer.page, is_open=True),
+    Endpoint("GET", "/viewer/{asset}", viewer.asset, is_open=True),
 ]
 
 
@@ -95,6 +102,7 @@ def create_app(backend: Backend) -> Starlette:
     )
     app.router.redirect_slashes = False
     app.state.backend = backend
+    app.state.endpoints = ENDPOINTS
     return app
 
 

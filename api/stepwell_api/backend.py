@@ -1,7 +1,7 @@
 """What the routes work with: reads, news of commits, and commands to the writer."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from starlette.requests import Request
@@ -10,7 +10,7 @@ from stepwell_api.changes import Changes
 from stepwell_api.reader import Reader
 from stepwell_api.tokens import Authority, Tokens
 from stepwell_store.bus import WriterLink
-from stepwell_store.codec import Json
+from stepwell_store.codec import Json, JsonObject
 from stepwell_store.errors import StepwellError
 from stepwell_store.messages import Command, Failure, Receipt
 
@@ -23,6 +23,7 @@ class Policy:
     has_model: bool
     tokens: Tokens
     cors_origins: Sequence[str]
+    file_tools: Callable[[], list[JsonObject]]
 
 
 class Backend:

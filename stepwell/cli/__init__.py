@@ -7,19 +7,17 @@ from typing import Annotated
 import typer
 
 from stepwell import logs
-from stepwell.cli import example, maintenance, processes
+from stepwell.cli import example, files, folders, maintenance, processes, project, runs
 from stepwell_store.errors import StepwellError
 
 app = typer.Typer(
     no_args_is_help=True,
-    add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.add_typer(example.commands)
-app.add_typer(processes.commands)
-app.add_typer(maintenance.commands)
+for group in (example, project, runs, files, folders, processes, maintenance):
+    app.add_typer(group.commands)
 
 
 def _print_version(wanted: bool) -> None:
@@ -52,4 +50,4 @@ def main() -> None:
             logging.getLogger("stepwell").error("stepwell.failed", extra={"fields": fields})
         else:
             typer.echo(logs.printable(f"error: {error.code}: {error.message}"), err=True)
-        sys.exit(1)
+        sys.exit(3 if error.code == "client.unreachable" else 1)

@@ -60,5 +60,14 @@ Queues = Annotated[
 Grace = Annotated[
     float, _flag("grace", "SECONDS", "How long steps in flight may go on after a stop signal.")
 ]
+Url = Annotated[
+    str | None,
+    _flag("url", "URL", "The server; by default the project's own, or none.", callback=_trimmed),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Thread = Annotated[str | None, typer.Option("--thread", metavar="ID", help="A thread.")]
+AsOfRun = Annotated[
+    str | None, typer.Option("--run", metavar="ID", help="The files as of this run.")
+]
 LogFormat = Annotated[str, _choice("log-format", logs.FORMATS, "How log lines are written.")]
 LogLevel = Annotated[str, _choice("log-level", logs.LEVELS, "The least that is logged.")]

@@ -1,5 +1,6 @@
-"""The commands that look after the database. Both are safe while it is in use."""
+"""The commands that look after the database. All are safe while it is in use."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,8 @@ from stepwell.options import Options
 from stepwell_store.errors import StepwellError
 
 commands = typer.Typer()
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 @commands.command()
@@ -44,3 +47,37 @@ def verify(project: flags.Project = Options.project, db: flags.Db = None) -> Non
             f"{path} is damaged (findings: {count}). Keep it, and restore a backup.",
         )
     typer.echo(logs.printable(f"{path}: ok"))
+
+
+@commands.command()
+def prune(
+    older_than: Annotated[
+        str, typer.Option(metavar="AGE", help="How long idle: 90s, 15m, 12h, 30d or 2w.")
+    ],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would go.")] = False,
+    url: flags.Url = None,
+    project: flags.Project = Options.project,
+    db: flags.Db = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Delete idle threads, and idle runs that have no thread, for good."""
+    from stepwell.cli.session import session
+
+    seconds = _seconds(older_than)
+    with session(url, project, db, "change") as (client, out):
+        pruned = client.prune(seconds, dry_run=dry_run)
+        if as_json:
+            out.json(pruned)
+            return
+        rows = [("thread", name) for name in pruned.threads] + [("run", n) for n in pruned.runs]
+        out.table(("kind", "id"), rows, "Nothing has been idle that long.")
+        if rows:
+            out.note(f"{'Would delete' if dry_run else 'Deleted'} these {len(rows):,}.")
+
+
+def _seconds(age: str) -> float:
+    """A capital M is refused: it might mean months, and minutes would delete far more."""
+    if found := re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) *([smhdwSHDW])", age.strip()):
+        return float(found[1]) * _SECONDS[found[2].lower()]
+    problem = "give a number and one of s, m (minutes), h, d and w, as in 30d."
+    raise typer.BadParameter(problem, param_hint="--older-than")

@@ -13,6 +13,7 @@ from stepwell.client.runs import Runs
 from stepwell.client.server import Server
 from stepwell.client.threads import Threads
 from stepwell.client.values import Pruned
+from stepwell_store.codec import JsonObject
 
 DEFAULT_URL = "http://127.0.0.1:8787"
 TIMEOUT = 30
@@ -34,6 +35,11 @@ class _Root(Resource[Driver]):
         # Once only, unless it is dry: a repeat would count from a later moment, and so delete more.
         server = self._server if dry_run else replace(self._server, retries=0)
         return Pruned.from_json((yield from exchanges.change(server, "POST", "/v1/prune", body)))
+
+    @call
+    def file_tools(self) -> Plan[list[JsonObject]]:
+        """The `name`, `description` and `inputSchema` of each file tool that the project offers."""
+        return list((yield from exchanges.get(self._server, "/v1/file-tools"))["tools"])
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._server.label!r})"

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from stepwell.client import exchanges, submissions
-from stepwell.client.plans import Driver, Items, Plan, Resource, call, iterate
+from stepwell.client.plans import Driver, Emit, Items, Plan, Resource, call, iterate
 from stepwell.client.server import route
 from stepwell.client.values import Event, Priority, Run, Status
 from stepwell.client.workspaces import Workspace
@@ -94,10 +94,21 @@ class Runs(Resource[Driver]):
         return exchanges.delete(self._server, route("run", run_id), "run.not_found")
 
     @iterate
-    def events(self, run_id: str, *, after: int = 0, content: bool = True) -> Items[Event]:
-        """The run's events past the sequence number `after`, as they happen, until it ends."""
-        path = f"{route('run', run_id)}/events/stream"
-        return exchanges.follow(self._server, path, {"content": content}, after)
+    def events(
+        self, run_id: str, *, after: int = 0, content: bool = True, follow: bool = True
+    ) -> Items[Event]:
+        """The run's events past the sequence number `after`: live until it ends, or so far."""
+        path, query = f"{route('run', run_id)}/events", {"content": content}
+        if follow:
+            return exchanges.follow(self._server, f"{path}/stream", query, after)
+        return self._events_so_far(path, content, after)
+
+    def _events_so_far(self, path: str, content: bool, after: int) -> Items[Event]:
+        query = {"content": content, "limit": 100}
+        while page := (yield from exchanges.get(self._server, path, query | {"after": after})):
+            for event in page:
+                yield Emit(Event.from_json(event))
+            after = page[-1]["sequence"]
 
     def workspace(self, run_id: str) -> Workspace[Driver]:
         """The files as of this run: what it found, and what it has written."""

@@ -1,13 +1,18 @@
 """Stepwell installed outside the checkout, with its declared dependencies and no others."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 from uv import find_uv_bin
+
+from tests.support.process import Process, free_port
+from tests.support.waiting import wait_for
 
 ROOT = Path(__file__).parents[2]
 UV = find_uv_bin()
@@ -17,7 +22,8 @@ pytestmark = pytest.mark.timeout(400)
 
 
 def call(*command, cwd):
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("GIT_", "PYTHONPATH"))}
+    foreign = ("GIT_", "PYTHONPATH", "STEPWELL_")
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(foreign)}
     done = subprocess.run(command, cwd=cwd, env=inherited, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -73,3 +79,35 @@ def test_the_demo_runs_beside_a_users_own_modules(source, command, request, tmp_
     assert output.count("run.completed") == 2
     assert "+North leads the quarter." in output
     assert sorted(entry.name for entry in folder.iterdir()) == theirs
+    if source == "wheel":
+        check_a_new_project(programs / "stepwell", tmp_path / "empty")
+        check_the_viewer(programs / "stepwell", tmp_path / "empty")
+
+
+def check_a_new_project(stepwell, folder):
+    folder.mkdir()
+    call(stepwell, "init", cwd=folder)
+    assert '{"tasks": 1}' in call(stepwell, "run", "script.json", "--thread=t", cwd=folder)
+    assert call(stepwell, "ls", "--thread=t", cwd=folder).startswith("tasks.md\t2\t")
+    assert "\n+- Write a tool\n" in call(stepwell, "diff", "tasks.md", "--thread=t", cwd=folder)
+    assert (
+        call(stepwell, "cat", "tasks.md", "--thread=t", cwd=folder) == "# Tasks\n- Write a tool\n"
+    )
+
+
+def check_the_viewer(stepwell, folder):
+    port = free_port()
+    command = [stepwell, "serve", "--port", port]
+    server = Process(command, folder.parent / "serve.log", cwd=folder, env={"PYTHONPATH": ""})
+    try:
+        wait_for(lambda: "api.listening" in server.log, "the server to listen")
+        page = httpx.get(f"http://127.0.0.1:{port}/", trust_env=False)
+        assert page.headers["content-type"].startswith("text/html")
+        assets = re.findall(r'(?:src|href)="([^"]+\.(?:js|css))"', page.text)
+        assert assets
+        for asset in assets:
+            assert httpx.get(page.url.join(asset), trust_env=False).status_code == 200
+        assert server.stop() == 0
+        assert not list(folder.glob(".stepwell/*.server"))
+    finally:
+        server.kill()

@@ -1,0 +1,151 @@
+"""The commands that look into a workspace."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stepwell.cli import flags
+from stepwell.options import Options
+
+if TYPE_CHECKING:
+    from stepwell.client.drivers import Blocking
+    from stepwell.client.workspaces import Workspace
+
+commands = typer.Typer()
+
+AnyPath = Annotated[str | None, typer.Argument(metavar="[PATH]", help="One file; by default all.")]
+
+
+@commands.command()
+def ls(
+    glob: Annotated[
+        str | None, typer.Argument(metavar="[GLOB]", help="As in 'src/**/*.py'; by default all.")
+    ] = None,
+    thread: flags.Thread = None,
+    run: flags.AsOfRun = None,
+    url: flags.Url = None,
+    project: flags.Project = Options.project,
+    db: flags.Db = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """List the files of a thread or a run."""
+    from stepwell.cli.session import workspace
+
+    with workspace(url, project, db, thread, run) as (files, out):
+        found = files.list(glob)
+        if as_json:
+            out.json(found)
+        else:
+            rows = [(file.path, file.version, file.size_bytes, file.mime_type) for file in found]
+            out.table(("path", "version", "bytes", "type"), rows, "No files.")
+
+
+@commands.command()
+def cat(
+    path: Annotated[str, typer.Argument(metavar="PATH", help="The file.")],
+    version: Annotated[int | None, typer.Option(metavar="N", help="An earlier version.")] = None,
+    thread: flags.Thread = None,
+    run: flags.AsOfRun = None,
+    url: flags.Url = None,
+    project: flags.Project = Options.project,
+    db: flags.Db = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Print a file. A pipe gets its exact bytes."""
+    from stepwell.cli.session import workspace
+
+    with workspace(url, project, db, thread, run) as (files, out):
+        file = files.read(path, version)
+        if as_json:
+            out.json(file)
+        elif isinstance(file.content, str):
+            out.text(file.content)
+        elif out.is_terminal:
+            size = f"{file.size_bytes:,} bytes of {file.mime_type}"
+            out.note(f"{file.path} is binary ({size}). Send it to a file with > FILE.")
+            raise typer.Exit(1)
+        else:
+            out.exact(file.content)
+
+
+@commands.command()
+def log(
+    path: AnyPath = None,
+    thread: flags.Thread = None,
+    run: flags.AsOfRun = None,
+    url: flags.Url = None,
+    project: flags.Project = Options.project,
+    db: flags.Db = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """List the versions of one file, or of all, oldest first."""
+    from stepwell.cli.session import workspace
+
+    with workspace(url, project, db, thread, run) as (files, out):
+        found = files.versions(path)
+        if as_json:
+            out.json(found)
+        else:
+            rows = [
+                (
+                    v.path,
+                    v.version,
+                    "deleted" if v.deleted else v.size_bytes,
+                    v.created_at,
+                    v.run_id,
+                )
+                for v in found
+            ]
+            out.table(("path", "version", "bytes", "written", "run"), rows, "No versions.")
+
+
+@commands.command()
+def diff(
+    path: AnyPath = None,
+    old: Annotated[
+        int | None, typer.Option("--from", metavar="N", help="PATH's old version; 0 for none.")
+    ] = None,
+    new: Annotated[int | None, typer.Option("--to", metavar="N", help="Its new version.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Compare with the end of this run.")
+    ] = None,
+    thread: flags.Thread = None,
+    run: flags.AsOfRun = None,
+    url: flags.Url = None,
+    project: flags.Project = Options.project,
+    db: flags.Db = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Show a file's last change, or all that a run changed."""
+    from stepwell.cli.session import workspace
+
+    is_numbered = old is not None or new is not None
+    if is_numbered and (path is None or since is not None):
+        raise typer.BadParameter("--from and --to go with a PATH, and not with --since.")
+    with workspace(url, project, db, thread, run) as (files, out):
+        facts: dict[str, object]
+        if path is None:
+            text = files.patch(since)
+            facts = {"changes": files.changes(since)} if as_json else {}
+        else:
+            if is_numbered or (run is None and since is None):
+                new = files.versions(path)[-1].version if new is None else new
+                old = max(new - 1, 0) if old is None else old
+            else:
+                old, new = _span(files, path, since)
+            text = files.diff(path, old, new)
+            facts = {"path": path, "fromVersion": old, "toVersion": new}
+        if as_json:
+            out.json(facts | {"diff": text})
+        elif text:
+            out.text(text, is_diff=True)
+        else:
+            out.note("No differences.")
+
+
+def _span(files: "Workspace[Blocking]", path: str, since: str | None) -> tuple[int, int]:
+    latest = files.versions(path)[-1]
+    for change in files.changes(since):
+        if change.path == latest.path:
+            return change.from_version, change.to_version
+    return latest.version, latest.version

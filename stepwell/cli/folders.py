@@ -1,0 +1,84 @@
+"""The commands that copy between a folder and a workspace."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stepwell.cli import flags
+from stepwell.options import Options
+from stepwell_store.errors import StepwellError
+
+if TYPE_CHECKING:
+    from stepwell.cli.output import Output
+    from stepwell.transfers import Transfer
+
+commands = typer.Typer()
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The local folder.")]
+
+
+@commands.command()
+def push(
+    folder: Folder,
+    thread: Annotated[str, typer.Option(metavar="ID", help="The thread, created if need be.")],
+    url: flags.Url = None,
+    project: flags.Project = Options.project,
+    db: flags.Db = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Write the files of a folder that differ to a thread.
+
+    Leaves out .git, .stepwell, links and what .gitignore names. Deletes nothing.
+    """
+    from stepwell.cli.following import INTERRUPTED
+    from stepwell.cli.session import session
+    from stepwell.push import Push
+
+    if not folder.is_dir():
+        raise StepwellError("push.no_folder", f"{folder} is not a folder. Name the one to push.")
+    with session(url, project, db, "work") as (client, out):
+        try:
+            with out.progress("Pushing") as progress:
+                done = Push(client, thread, Options(project, db).database, progress).run(folder)
+        except KeyboardInterrupt:
+            out.note("Stopped. What was already sent is kept; push again for the rest.")
+            raise typer.Exit(INTERRUPTED) from None
+        _report(out, "push", done, as_json)
+
+
+@commands.command()
+def pull(
+    folder: Folder,
+    thread: flags.Thread = None,
+    run: flags.AsOfRun = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
+    url: flags.Url = None,
+    project: flags.Project = Options.project,
+    db: flags.Db = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Lay the files of a thread or a run in a folder."""
+    from stepwell.cli.session import workspace
+    from stepwell.pull import pull
+
+    with workspace(url, project, db, thread, run) as (files, out):
+        with out.progress("Pulling") as progress:
+            done = pull(files, folder, force, progress)
+        _report(out, "pull", done, as_json)
+
+
+def _report(out: "Output", verb: str, done: "Transfer", as_json: bool) -> None:
+    if as_json:
+        out.json(done)
+    else:
+        for path in done.written:
+            out.line(f"{out.styled('wrote', 'green')}\t{out.styled(path)}")
+        for each in done.left_out:
+            label = out.styled("left out", "red" if each.failed else "yellow")
+            out.line(f"{label}\t{out.styled(each.path)}\t{out.styled(each.reason)}")
+        counts = f"{len(done.written):,} written, {done.unchanged:,} unchanged"
+        out.note(f"{counts}, {len(done.left_out):,} left out.")
+    if failed := sum(each.failed for each in done.left_out):
+        message = f"{failed:,} of the files could not be copied. The list gives each one's cause."
+        raise StepwellError(f"{verb}.incomplete", message)

@@ -1,0 +1,100 @@
+"""Showing events as they happen."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from stepwell.cli.output import Output, as_json
+from stepwell.client import Event, Run
+from stepwell.reach import Reached
+from stepwell_store.errors import StepwellError
+
+INTERRUPTED = 130
+UNTIL_OPENED = "until `stepwell serve`, `run`, `push` or `mcp` next opens the project"
+
+_LONGEST_DETAIL = 200
+_COLOURS = {"tool": "cyan", "model": "magenta", "artifact": "green", "step": "yellow"}
+
+
+def follow(reached: Reached, out: Output, run: Run, after: int, quietly: bool) -> None:
+    """Exits 1 unless the run completes."""
+    runs = reached.client.runs
+    with _saying_what_goes_on(reached, out, run.id):
+        if not quietly:
+            for event in runs.events(run.id, after=after, content=False):
+                show(out, event)
+        run = runs.wait(run.id)
+    if quietly:
+        out.json(run)
+    if run.status != "completed":
+        run.result()
+
+
+def leave(reached: Reached, out: Output, run: Run, as_json: bool) -> None:
+    if as_json:
+        out.json(run)
+    else:
+        out.line(out.styled(run.id))
+    if reached.is_embedded:
+        out.note(f"No server is running, so the run waits {UNTIL_OPENED}.")
+
+
+def show(out: Output, event: Event, with_run: bool = False) -> None:
+    colour = "red" if event.payload.get("error") else _COLOURS.get(event.type.partition(".")[0])
+    number = event.position if with_run else event.sequence
+    place = [out.styled(event.run_id or event.thread_id or "-")] if with_run else []
+    detail = out.styled(_detail(event))
+    if out.is_terminal:
+        kind = out.styled(f"{event.type:21}", colour)
+        time = f"{event.timestamp.astimezone():%H:%M:%S}"
+        out.line("  ".join([f"{number:>4}", time, *place, kind, detail]).rstrip())
+    else:
+        out.line("\t".join([str(number), *place, out.styled(event.type), detail]))
+
+
+@contextmanager
+def _saying_what_goes_on(reached: Reached, out: Output, run_id: str) -> Iterator[None]:
+    cancel = f"To end it: stepwell cancel {run_id}"
+    try:
+        yield
+    except KeyboardInterrupt:
+        if reached.is_embedded:
+            out.note(f"No server is running, so the run is paused {UNTIL_OPENED}. {cancel}")
+        else:
+            out.note(f"The run goes on, on the server. {cancel}")
+        raise typer.Exit(INTERRUPTED) from None
+    except StepwellError:
+        out.note(f"Lost sight of the run {run_id}. It is stored, and has not been cancelled.")
+        raise
+
+
+def _detail(event: Event) -> str:
+    payload = event.payload
+    if error := payload.get("error"):
+        return f"{error['code']}: {error['message']}"
+    match event.type:
+        case "run.queued" | "run.resumed":
+            return event.run_id or ""
+        case "run.completed":
+            return _compact(payload["output"])
+        case "tool.call":
+            return _clipped(f"{payload['toolName']} {_compact(payload['arguments'])}")
+        case "tool.result":
+            return _clipped(_compact(payload.get("result")))
+        case "artifact.file.written":
+            return f"{payload['path']} v{payload['version']}, {payload['sizeBytes']:,} bytes"
+        case "artifact.file.deleted":
+            return f"{payload['path']} v{payload['version']}"
+        case "model.response":
+            return _clipped(payload.get("content") or "")
+    return _clipped(_compact(payload)) if payload else ""
+
+
+def _compact(value: object) -> str:
+    return json.dumps(value, default=as_json, ensure_ascii=False)
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _LONGEST_DETAIL else f"{text[:_LONGEST_DETAIL]}…"

@@ -1,0 +1,119 @@
+"""Printing: styled for a terminal, plain for a pipe. Users' text never acts on a terminal."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
+from datetime import datetime
+from typing import Any
+
+import typer
+from rich.cells import cell_len
+
+from stepwell.client.values import camel
+from stepwell.logs import printable
+from stepwell_store import codec
+
+_STATUSES = {"completed": "green", "failed": "red", "running": "cyan", "cancelled": "yellow"}
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+class Output:
+    """Results go to stdout, and remarks to stderr."""
+
+    def __init__(self) -> None:
+        self.stream = sys.stdout
+        self.is_terminal = self.stream.isatty()
+        is_plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+        self._has_colour = self.is_terminal and not is_plain
+
+    def keep_to_itself(self) -> None:
+        """From now on, what tools or their child processes print goes to stderr."""
+        self.stream = os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n")
+        os.dup2(2, 1)
+        sys.stdout = sys.stderr
+
+    def exact(self, data: bytes) -> None:
+        self.stream.buffer.write(data)
+        self.stream.buffer.flush()
+
+    def line(self, text: str) -> None:
+        """`text` must be safe already, as what `styled` gives is."""
+        self.exact(f"{text}\n".encode(self.stream.encoding, "backslashreplace"))
+
+    def styled(self, text: str, colour: str | None = None, bold: bool | None = None) -> str:
+        if self._has_colour and (colour or bold):
+            return typer.style(printable(text), fg=colour, bold=bold)
+        return printable(text)
+
+    def note(self, text: str) -> None:
+        typer.echo(printable(text), err=True)
+
+    def json(self, value: object, one_line: bool = False) -> None:
+        indent = 2 if self.is_terminal and not one_line else None
+        self.line(json.dumps(value, default=as_json, indent=indent))
+
+    def text(self, text: str, is_diff: bool = False) -> None:
+        if not self.is_terminal:
+            self.exact(text.encode())
+            return
+        # A diff shows its carriage returns, since they may be all that differs.
+        text = text if is_diff else text.removeprefix("\ufeff").replace("\r\n", "\n")
+        for line in text.removesuffix("\n").split("\n") if text else ():
+            colour = _DIFF_COLOURS.get(line[:1]) if is_diff else None
+            self.line("\t".join(self.styled(part, colour) for part in line.split("\t")))
+
+    def table(self, heads: Sequence[str], rows: Sequence[Sequence[object]], if_none: str) -> None:
+        """Cells are never cut or wrapped, so that an ID or a path can be copied."""
+        cells = [[self._cell(value) for value in row] for row in rows]
+        if not rows:
+            self.note(if_none)
+        elif not self.is_terminal:
+            self.line("\n".join("\t".join(row) for row in cells))
+        else:
+            widths = [max(map(cell_len, column)) for column in zip(heads, *cells, strict=True)]
+            numeric = [any(isinstance(row[n], int) for row in rows) for n in range(len(heads))]
+            self.line(self.styled("  ".join(_padded(heads, widths, numeric)).rstrip(), bold=True))
+            for row in cells:
+                padded = zip(heads, _padded(row, widths, numeric), strict=True)
+                self.line("  ".join(self._coloured(*each) for each in padded).rstrip())
+
+    @contextmanager
+    def progress(self, label: str) -> Iterator[Callable[[int, int], None]]:
+        if not sys.stderr.isatty():
+            yield lambda done, total: None
+            return
+        from rich.console import Console
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True) as bars:
+            task = bars.add_task(label, total=None)
+            yield lambda done, total: bars.update(task, completed=done, total=total)
+
+    def _coloured(self, head: str, cell: str) -> str:
+        return self.styled(cell, _STATUSES.get(cell.strip()) if head == "status" else None)
+
+    def _cell(self, value: object) -> str:
+        if isinstance(value, datetime):
+            return f"{value.astimezone():%Y-%m-%d %H:%M:%S}" if self.is_terminal else as_json(value)
+        return "-" if value is None else printable(str(value))
+
+
+def as_json(value: Any) -> Any:
+    """A client's value in the API's own spelling."""
+    if isinstance(value, datetime):
+        return value.isoformat().replace("+00:00", "Z")
+    if is_dataclass(value):
+        return {
+            each.metadata.get("key") or camel(each.name): getattr(value, each.name)
+            for each in fields(value)
+        }
+    return codec.tag(value)
+
+
+def _padded(cells: Sequence[str], widths: list[int], numeric: list[bool]) -> Iterator[str]:
+    for cell, width, is_number in zip(cells, widths, numeric, strict=True):
+        gap = " " * (width - cell_len(cell))
+        yield gap + cell if is_number else cell + gap

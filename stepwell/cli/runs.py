@@ -1,0 +1,208 @@
+"""The commands that submit, list and steer runs."""
+
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from stepwell.cli import flags
+from stepwell.options import Options
+
+commands = typer.Typer()
+
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's ID.")]
+Limit = Annotated[
+    int, typer.Option(min=0, max=10**9, metavar="N", help="The most to list; 0 for all.")
+]
+
+
+@commands.command()
+def run(
+    script: Annotated[
+        Path | None, typer.Argument(metavar="[SCRIPT]", help="A JSON file of steps; - for stdin.")
+    ] = None,
+    tool: Annotated[str | None, typer.Option(metavar="NAME", help="Call one tool.")] = None,
+    args: Annotated[str | None, typer.Option(metavar="JSON", help="Its arguments.")] = None,
+    message: Annotated[str | None, typer.Option(metavar="TEXT", help="Ask the model.")] = None,
+    thread: Annotated[
+        str | None, typer.Option(metavar="ID", help="Run in this thread, created if need be.")
+    ] = None,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Print the run's ID, and do not wait.")
+    ] = False,
+    url: flags.Url = None,
+    project: flags.Project = Options.project,
+    db: flags.Db = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Run a script, a tool or a message, and follow its events.
+
+    Exits 1 if the run fails or is cancelled.
+    """
+    from stepwell.cli import following
+    from stepwell.cli.session import opened
+    from stepwell.reach import ensure_thread
+
+    if sum(work is not None for work in (script, tool, message)) != 1:
+        raise typer.BadParameter("give one of SCRIPT, --tool NAME and --message TEXT.")
+    steps = _steps(script, tool, args)
+    with opened(url, project, db, "submit" if detach else "work") as (reached, out):
+        if thread is not None:
+            ensure_thread(reached.client, thread)
+        submitted = reached.client.runs.create(steps, message=message, thread_id=thread)
+        if detach:
+            following.leave(reached, out, submitted, as_json)
+        else:
+            following.follow(reached, out, submitted, 0, as_json)
+
+
+def _steps(script: Path | None, tool: str | None, args: str | None) -> Any:
+    from stepwell import scripts
+    from stepwell.client.submissions import tool_call
+
+    if tool is not None:
+        arguments = {} if args is None else scripts.parse(args, "--args")
+        if not isinstance(arguments, dict):
+            raise typer.BadParameter('give an object, as in {"path": "a.md"}.', param_hint="--args")
+        return [tool_call(tool.strip(), arguments)]
+    if args is not None:
+        raise typer.BadParameter("--args goes with --tool.")
+    return None if script is None else scripts.read_script(script)
+
+
+@commands.command()
+def runs(
+    status: Annotated[
+        Literal["queued", "running", "completed", "failed", "cancelled"] | None,
+        typer.Option(case_sensitive=False, help="Only the runs in this state."),
+    ] = None,
+    thread: flags.Thread = None,
+    limit: Limit = 50,
+    url: flags.Url = None,
+    project: flags.Project = Options.project,
+    db: flags.Db = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """List runs, newest first."""
+    from stepwell.cli.session import session
+
+    with session(url, project, db) as (client, out):
+        listing = client.runs.list(status=status, thread_id=thread)
+        found = list(islice(listing, limit or None))
+        if as_json:
+            out.json(found)
+        else:
+            rows = [
+                (r.id, r.status, r.thread_id, r.created_at, r.error and r.error.code) for r in found
+            ]
+            out.table(("run", "status", "thread", "created", "error"), rows, "No runs.")
+        if next(listing, None):
+            out.note("There are more; --limit 0 lists all.")
+
+
+@commands.command()
+def threads(
+    limit: Limit = 50,
+    url: flags.Url = None,
+    project: flags.Project = Options.project,
+    db: flags.Db = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """List threads, newest first."""
+    from stepwell.cli.session import session
+
+    with session(url, project, db) as (client, out):
+        listing = client.threads.list()
+        found = list(islice(listing, limit or None))
+        if as_json:
+            out.json(found)
+        else:
+            out.table(("thread", "created"), [(t.id, t.created_at) for t in found], "No threads.")
+        if next(listing, None):
+            out.note("There are more; --limit 0 lists all.")
+
+
+@commands.command()
+def events(
+    run: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="One run; by default all.")
+    ] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for new ones.")] = False,
+    thread: flags.Thread = None,
+    after: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Skip those up to this number.")
+    ] = 0,
+    url: flags.Url = None,
+    project: flags.Project = Options.project,
+    db: flags.Db = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+) -> None:
+    """Print the events of one run, or of all."""
+    from stepwell.cli import following
+    from stepwell.cli.session import opened
+
+    if run is not None and thread is not None:
+        raise typer.BadParameter("give RUN or --thread, not both.")
+    with opened(url, project, db, "read") as (reached, out):
+        client = reached.client
+        if run is None:
+            feed = client.events.follow if follow else client.events.list
+            found = feed(after=after, thread_id=thread, content=as_json)
+        else:
+            found = client.runs.events(run, after=after, content=as_json, follow=follow)
+        if follow and reached.is_embedded:
+            out.note("No server is running. This only watches, and executes no run.")
+        try:
+            for event in found:
+                if as_json:
+                    out.json(event, one_line=True)
+                else:
+                    following.show(out, event, with_run=run is None)
+        except KeyboardInterrupt:
+            out.note("Stopped watching. No run was cancelled.")
+            raise typer.Exit(following.INTERRUPTED) from None
+
+
+@commands.command()
+def cancel(
+    run: RunId,
+    url: flags.Url = None,
+    project: flags.Project = Options.project,
+    db: flags.Db = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Stop a run. Its committed steps stay."""
+    from stepwell.cli.session import session
+
+    with session(url, project, db, "change") as (client, out):
+        ended = client.runs.cancel(run)
+        if as_json:
+            out.json(ended)
+        else:
+            out.table(("run", "status"), [(ended.id, ended.status)], "")
+
+
+@commands.command()
+def resume(
+    run: RunId,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Follow it to its end.")] = False,
+    url: flags.Url = None,
+    project: flags.Project = Options.project,
+    db: flags.Db = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Queue a failed run again, at its failed step.
+
+    With no server, this command executes the run, and so follows it.
+    """
+    from stepwell.cli import following
+    from stepwell.cli.session import opened
+
+    with opened(url, project, db, "work") as (reached, out):
+        runs = reached.client.runs
+        if follow or reached.is_embedded:
+            seen = sum(1 for _ in runs.events(run, content=False, follow=False))
+            following.follow(reached, out, runs.resume(run), seen, as_json)
+        else:
+            following.leave(reached, out, runs.resume(run), as_json)

@@ -1,0 +1,35 @@
+import shutil
+
+import pytest
+
+from stepwell import StepwellError, notices, reach
+from stepwell.options import Options
+
+
+def test_a_notice_that_no_process_holds_leads_nowhere(server, alone):
+    (notice,) = server.db.parent.glob("*.server")
+    assert [each.url for each in notices.find(server.db)] == [server.url]
+    (alone.folder / ".stepwell").mkdir()
+    shutil.copy(notice, alone.folder / ".stepwell")
+    assert b"store.not_found" in alone("threads", status=1).stderr
+
+
+def test_a_notice_is_for_one_database_and_clears_up(tmp_path):
+    (tmp_path / "a.db.0.server").write_text("left by a crash")
+    with notices.posted(tmp_path / "a.db", "http://0.0.0.0:1"):
+        assert [each.url for each in notices.find(tmp_path / "a.db")] == ["http://127.0.0.1:1"]
+        assert notices.find(tmp_path / "a") == []
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_nothing_is_sent_once_another_server_has_the_address(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(reach, "RETRIES", 0)
+    monkeypatch.setenv("STEPWELL_TOKEN", server.env["STEPWELL_TOKEN"])
+    options = Options(tmp_path)
+    notice = notices.posted(options.database, server.url)
+    notice.__enter__()
+    with reach.reach(None, options, "read") as reached:
+        assert reached.client.file_tools()
+        notice.__exit__(None, None, None)
+        with pytest.raises(StepwellError, match="server has stopped"):
+            reached.client.file_tools()
