@@ -46,7 +46,11 @@ def create(folder: Path) -> list[Path]:
         if taken := sorted(present & {*_FILES, "tools"}):
             message = f"{folder} already has {', '.join(taken)}. Name a new folder."
             raise StepwellError("project.exists", message)
-        files = _FILES if ".gitignore" in present else _FILES | {".gitignore": ".stepwell/\n"}
+        files = (
+            _FILES
+            if ".gitignore" in present
+            else _FILES | {".gitignore": ".stepwell/\n__pycache__/\n"}
+        )
         for name, text in files.items():
             with (folder / name).open("x", encoding="utf-8") as file:
                 file.write(text)
