@@ -56,8 +56,14 @@ def api(site):
     return site.api
 
 
+@pytest.fixture(scope="module")
+def context(browser, site):
+    """Shared, as it is slow to make. Each tab has a session storage of its own."""
+    return browser.new_context(base_url=site.url, locale="en-GB", reduced_motion="reduce")
+
+
 @pytest.fixture
-def page(browser, site):
+def page(context):
     """Fails its test on a script's error, a breach of the CSP or a request to another host."""
     faults = []
 
@@ -65,8 +71,7 @@ def page(browser, site):
         if not request.url.startswith(("http://127.0.0.1:", "data:", "blob:")):
             faults.append(request.url)
 
-    with browser.new_context(base_url=site.url, locale="en-GB", reduced_motion="reduce") as context:
-        page = context.new_page()
+    with context.new_page() as page:
         page.add_init_script(RECORD_VIOLATIONS)
         page.on("pageerror", lambda error: faults.append(error.message))
         page.on("request", check)

@@ -206,11 +206,11 @@ def test_lists_are_filtered_and_paged(page, visit, api, thread):
 
 def test_ten_thousand_files_and_events_make_a_small_page(page, visit, api):
     files = [file(f"many/{number:04}.txt", f"{number}") for number in range(10_000)]
-    run = api.run(*(write_all(files[start : start + 50]) for start in range(0, 10_000, 50)))
+    run = api.run(*(write_all(files[start : start + 80]) for start in range(0, 10_000, 80)))
     visit(f"runs/{run['runId']}?page=2")
-    expect(page.get_by_text("200 steps · 10,000 file changes")).to_be_visible()
+    expect(page.locator(".toolbar p")).to_have_text("125 steps · 10,000 file changes")
     expect(page.locator(".ordinal").first).to_have_text("101")
-    assert page.locator("*").count() < 8000
+    assert page.locator("*").count() < 2500
 
     page.set_viewport_size({"width": 360, "height": 700})
     visit(f"runs/{run['runId']}/files?path=many/9998.txt")
