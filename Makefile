@@ -14,7 +14,7 @@ demo: .venv/.product
 test: .venv/.dev
 	@sh scripts/need-program redis-server
 	@sh scripts/need-program docker-compose
-	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	PATH="$$PATH:$(CURDIR)/.tools/conda/bin" $(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null || \
 		echo "The browser tests were left out: install Chromium, as chromium on PATH, to run them."
 
@@ -26,17 +26,16 @@ lint: .venv/.dev
 
 faults: .venv/.dev
 	@sh scripts/need-program redis-server
-	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/python -m tests.faults $(ARGS)
+	PATH="$$PATH:$(CURDIR)/.tools/conda/bin" $(BIN)/python -m tests.faults $(ARGS)
 
 bench: .venv/.dev .tools/dbos/.installed
-	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/python -m benchmarks $(ARGS)
+	PATH="$$PATH:$(CURDIR)/.tools/conda/bin" $(BIN)/python -m benchmarks $(ARGS)
 
 # Keeps the pinned versions that still fit; `make pins ARGS=--upgrade` takes the newest.
 pins: .venv/.dev
 	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file $(PINS) $(ARGS)
 
-# The programs come first: conda will not create .tools/ once it holds something else.
 .tools/dbos/.installed: pyproject.toml | .venv/.dev bench-programs
 	$(BIN)/python -m venv .tools/dbos
 	@.tools/dbos/bin/python -m pip install --quiet --upgrade "pip>=25.1"
