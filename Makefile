@@ -6,6 +6,9 @@ BIN := .venv/bin
 PINS := requirements-dev.txt
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
+# The tests start hundreds of processes, and each would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint faults bench bench-programs pins
 
 demo: .venv/.product
@@ -14,7 +17,7 @@ demo: .venv/.product
 test: .venv/.dev
 	@sh scripts/need-program redis-server
 	@sh scripts/need-program docker-compose
-	PATH="$$PATH:$(CURDIR)/.tools/conda/bin" $(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	PATH="$$PATH:$(CURDIR)/.tools/conda/bin" $(BIN)/pytest -n 4 --dist loadfile $(ARGS)
 	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null || \
 		echo "The browser tests were left out: install Chromium, as chromium on PATH, to run them."
 
@@ -56,5 +59,6 @@ $(BIN)/pip:
 
 .venv/.dev: pyproject.toml $(PINS) | $(BIN)/pip
 	@echo "Installing Stepwell and its development tools in .venv ..."
-	@$(INSTALL) --requirement $(PINS) --editable .
+	@$(INSTALL) --constraint $(PINS) uv
+	@$(BIN)/uv pip install --quiet --python $(BIN)/python --requirement $(PINS) --editable .
 	@touch $@ .venv/.product

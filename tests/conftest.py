@@ -1,6 +1,7 @@
 """Fixtures for tests that run Stepwell as processes."""
 
 import contextlib
+import functools
 import itertools
 
 import pytest
@@ -42,10 +43,16 @@ def broker(request, mode):
 
 
 @pytest.fixture(scope="session")
-def deployment(tmp_path_factory, mode, broker):
+def shared_deployments(tmp_path_factory):
+    """One for each broker. pytest alone would start them again whenever the mode changes."""
+    with _Deployments(tmp_path_factory.mktemp("shared")) as deployments:
+        yield functools.cache(lambda broker: deployments(broker, cold=True).start())
+
+
+@pytest.fixture(scope="session")
+def deployment(shared_deployments, broker):
     """The sample project with default settings, shared: do not stop its processes."""
-    with Deployment(tmp_path_factory.mktemp(mode), broker) as shared:
-        yield shared.start()
+    return shared_deployments(broker)
 
 
 @pytest.fixture(scope="session")

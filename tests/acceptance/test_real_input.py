@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import os
+import random
 import shutil
 import sysconfig
 from pathlib import Path
@@ -71,6 +72,8 @@ def test_the_standard_library_round_trips_and_is_stored_once(deploy, broker):
     files = standard_library()
     assert len(files) > 500
     assert any(path.endswith(".pyc") for path in files)
+    if broker:  # only the transport differs, and 1,000 files fill its largest messages
+        files = dict(random.Random(0).sample(sorted(files.items()), min(len(files), 1000)))
     deployment = deploy(broker, concurrency=1).start()
     api = deployment.api
     thread = api.thread()

@@ -1,5 +1,6 @@
 """Stopping on request."""
 
+import functools
 import signal
 
 import pytest
@@ -8,6 +9,11 @@ from tests.support.steps import write
 
 # Longer than any test waits, so a run goes on only if its claim was handed back.
 LONG_LEASE = "[runs]\nlease_seconds = 300\n"
+
+
+@pytest.fixture
+def deploy(deploy):
+    return functools.partial(deploy, cold=True)
 
 
 @pytest.mark.parametrize(

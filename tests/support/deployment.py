@@ -8,6 +8,7 @@ from pathlib import Path
 import apsw
 
 from tests.support.api import Api
+from tests.support.forked import Forked
 from tests.support.process import Process, free_port
 from tests.support.waiting import wait_for
 
@@ -21,6 +22,7 @@ class Deployment:
     A role is a command's name, with any suffix after a dash: `serve`, `api`, `writer`, `worker`,
     `worker-2`. `files` maps the project's paths to their content and defaults to the sample tools;
     `settings` is the text of stepwell.toml; `worker_flags` go to whatever executes tools.
+    With `cold`, each role starts in a new interpreter instead of being `Forked`.
     """
 
     def __init__(
@@ -35,6 +37,7 @@ class Deployment:
         worker_flags=(),
         env=None,
         namespace=None,
+        cold=False,
     ):
         self.folder = folder
         self.project = folder / "project"
@@ -47,6 +50,7 @@ class Deployment:
         # Without cached bytecode, every process would compile all of its dependencies again.
         self.env = {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": ""} | (env or {})
         self.worker_flags = ["--concurrency", concurrency, *worker_flags]
+        self.cold = cold
         self.processes = {}
         self._launched = []
         extra_workers = [f"worker-{number}" for number in range(2, workers + 1)]
@@ -84,8 +88,8 @@ class Deployment:
 
     def command(self, name, *arguments, env=None):
         """Start `stepwell` with exactly these arguments, as `processes[name]`."""
-        process = Process(
-            [sys.executable, "-m", "stepwell", *arguments],
+        process = (Process if self.cold else Forked)(
+            [sys.executable, "-m", "stepwell", *arguments] if self.cold else arguments,
             self.folder / f"{len(self._launched) + 1}-{name}.log",
             cwd=self.folder,
             env=self.env | (env or {}),

@@ -41,21 +41,30 @@ class Process:
     def __init__(self, command, log_path, *, cwd=None, env=None):
         self.log_path = log_path
         self._killed = False
-        with log_path.open("wb") as log:
+        log_path.write_bytes(b"")
+        self.pid = self._start(list(map(str, command)), cwd, clean_environment() | (env or {}))
+
+    def _start(self, command, cwd, env):
+        with self.log_path.open("ab") as log:
             self._popen = subprocess.Popen(
-                [str(part) for part in command],
+                command,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 cwd=cwd,
-                env=clean_environment() | (env or {}),
+                env=env,
                 start_new_session=True,
             )
-        self.pid = self._popen.pid
+        return self._popen.pid
+
+    def _status(self, timeout):
+        """The exit status, or None if it still runs after `timeout` seconds."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return self._popen.wait(timeout)
 
     @property
     def running(self):
-        return self._popen.poll() is None
+        return self._status(0) is None
 
     @property
     def log(self):
@@ -65,15 +74,14 @@ class Process:
         """Signal the main process, as a supervisor does, or the whole group, as a terminal does."""
         if group:
             os.killpg(self.pid, number)
-        else:
-            self._popen.send_signal(number)
+        elif self.running:
+            os.kill(self.pid, number)
 
     def wait(self, timeout=PATIENCE):
         """The exit status, once the main process has ended."""
-        try:
-            return self._popen.wait(timeout)
-        except subprocess.TimeoutExpired:
-            raise AssertionError(f"Still running after {timeout} s:\n{self.log}") from None
+        if (status := self._status(timeout)) is None:
+            raise AssertionError(f"Still running after {timeout} s:\n{self.log}")
+        return status
 
     def stop(self):
         """SIGTERM, then the exit status."""
@@ -86,4 +94,4 @@ class Process:
             self._killed = True
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, signal.SIGKILL)
-        self._popen.wait()
+        self._status(None)
