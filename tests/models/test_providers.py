@@ -147,6 +147,13 @@ def test_a_refusal_fails_the_run_and_not_the_thread(agent):
     assert agent.say(Reply("Yes.")).output == "Yes."
 
 
+def test_a_prompt_that_google_blocks_has_no_candidate_and_is_not_retried(clients, server):
+    agent = Agent(clients("google"), server, "google")
+    run = agent.say(Reply(ending="blocked"))
+    assert (run.error.code, len(server.requests)) == ("model.failed", 1)
+    assert "refused to answer (PROHIBITED_CONTENT)" in run.error.message
+
+
 def test_an_empty_reply_is_asked_again_unless_it_follows_a_result(agent):
     run = agent.say(Reply(), Reply(calls=[write("a.txt", "a")]), Reply())
     assert (run.status, run.output, len(agent.payloads("step.retried"))) == ("completed", "", 1)

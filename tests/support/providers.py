@@ -24,7 +24,7 @@ class Reply:
 
     text: str = ""
     calls: list = field(default_factory=list)
-    ending: str | None = None  # "length" or "refusal"
+    ending: str | None = None  # "length", "refusal" or, for Google, "blocked"
     thought: str | None = None
     hold: threading.Event | None = None
 

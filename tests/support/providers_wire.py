@@ -131,6 +131,9 @@ class Google:
     route = ":generateContent"
 
     def reply(self, reply, calls):
+        if reply.ending == "blocked":
+            feedback = {"blockReason": "PROHIBITED_CONTENT"}
+            return {"promptFeedback": feedback, "usageMetadata": {"promptTokenCount": 11}}
         parts = [{"text": reply.thought, "thought": True}] if reply.thought else []
         parts += [{"text": reply.text}] if reply.text else []
         parts += [{"functionCall": {"name": name, "args": given}} for name, given, _ in calls]
