@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
 
 from stepwell_api.backend import backend_of
+from stepwell_api.requests import STEP_TYPES
 from stepwell_store import limits
 from stepwell_store.codec import Json
 from stepwell_store.errors import StepwellError, quoted
@@ -45,7 +46,7 @@ def validate(model: type[Model], value: Json) -> Model:
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
     # A step's type stands among the keys, where it is no place in the request.
-    keys = [key for key in first["loc"] if key not in _STEP_TYPES]
+    keys = [key for key in first["loc"] if key not in STEP_TYPES]
     place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip(".")
     subject = quoted(place) if place else "The body"
     if first["type"] == "too_long" and isinstance(first["loc"][-1], str):
@@ -56,9 +57,6 @@ def validate(model: type[Model], value: Json) -> Model:
         raise StepwellError("request.invalid", f"{subject} must be a JSON object.")
     problem = _PLAIN.get(first["type"]) or f"is wrong: {first['msg'].removeprefix('Value error, ')}"
     raise StepwellError("request.invalid", f"{subject} {problem[:400]}.")
-
-
-_STEP_TYPES = ("tool.call", "artifact.write", "artifact.delete", "artifact.restore")
 
 
 def _check_type(declared: str) -> None:

@@ -2,7 +2,7 @@
 
 import unicodedata
 from itertools import islice
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 from pydantic import (
     AfterValidator,
@@ -132,9 +132,9 @@ class ToolStep(_Step):
     arguments: dict[str, Any] | None = None
 
 
-Step: TypeAlias = Annotated[
-    WriteStep | DeleteStep | RestoreStep | ToolStep, Field(discriminator="type")
-]
+_AnyStep: TypeAlias = WriteStep | DeleteStep | RestoreStep | ToolStep
+STEP_TYPES = {get_args(step.model_fields["type"].annotation)[0] for step in get_args(_AnyStep)}
+Step: TypeAlias = Annotated[_AnyStep, Field(discriminator="type")]
 Script: TypeAlias = Annotated[
     list[Step], Field(min_length=1, max_length=limits.SCRIPT_STEPS, fail_fast=True)
 ]

@@ -1,9 +1,9 @@
 """What travels on the bus: requests to the writer, and its answers."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import Field, PlainValidator, TypeAdapter, ValidationError
+from pydantic import Field, PlainValidator
 
 from stepwell_store import codec
 from stepwell_store.codec import Json, JsonObject
@@ -390,31 +390,3 @@ class Request:
 class Reply:
     id: str
     answer: Annotated[Answer, Field(discriminator="kind")]
-
-
-class Undecodable(Exception):
-    """Not a request. `sender` is its ID and reply address, if that much could be read."""
-
-    def __init__(self, reason: str, sender: tuple[str, str] | None) -> None:
-        super().__init__(reason)
-        self.sender = sender
-
-
-_REQUEST = TypeAdapter(Request)
-_REPLIES = TypeAdapter(list[Reply])
-
-
-def to_request(value: Any) -> Request:
-    try:
-        return _REQUEST.validate_python(value)
-    except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-        reason = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"[:300]
-    match value:
-        case {"id": str(request_id), "reply_to": str(address)}:
-            raise Undecodable(reason, (request_id, address))
-    raise Undecodable(reason, None)
-
-
-def to_replies(value: Any) -> list[Reply]:
-    return _REPLIES.validate_python(value)

@@ -57,7 +57,11 @@ def tool_step(registry: Registry, name: str, arguments: Json) -> Step:
         return refused_step(name, arguments, error)
     return Step(
         lambda ctx: tool.bind(ctx, arguments)(),
-        *(name, arguments, tool.queue, tool.retries, tool.timeout),
+        tool_name=name,
+        arguments=arguments,
+        queue=tool.queue,
+        retries=tool.retries,
+        timeout=tool.timeout,
     )
 
 

@@ -101,9 +101,13 @@ class Session:
             return is_over or claim.is_void or claim.shutdown.grace_is_over()
 
         ctx = Context(
-            *(Artifacts(staging), grant.run_id, grant.thread_id),
-            *(self._step_id(), self._attempt),
-            *(copy.deepcopy(grant.metadata) if grant.metadata else {}, is_cancelled),
+            artifacts=Artifacts(staging),
+            run_id=grant.run_id,
+            thread_id=grant.thread_id,
+            step_id=self._step_id(),
+            attempt=self._attempt,
+            metadata=copy.deepcopy(grant.metadata) if grant.metadata else {},
+            _is_cancelled=is_cancelled,
         )
         outside = step_fields.set({"run": ctx.run_id, "step": ctx.step_id, "attempt": ctx.attempt})
         try:

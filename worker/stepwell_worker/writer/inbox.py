@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from stepwell_store import limits
 from stepwell_store.bus import Bus, Lane
-from stepwell_store.messages import Answer, Failure, Reply, Request, Undecodable
+from stepwell_store.messages import Answer, Failure, Reply, Request
 from stepwell_worker.bus import wire
 
 log = logging.getLogger("stepwell.writer")
@@ -27,7 +27,7 @@ class Inbox:
             try:
                 if data:
                     requests.append(wire.decode_request(data))
-            except Undecodable as error:
+            except wire.Undecodable as error:
                 self._drop(error)
         return requests
 
@@ -45,7 +45,7 @@ class Inbox:
         if replies or committed:
             self._bus.reply({to: wire.encode(some) for to, some in replies.items()}, committed)
 
-    def _drop(self, error: Undecodable) -> None:
+    def _drop(self, error: wire.Undecodable) -> None:
         log.error("request.undecodable", extra={"fields": {"lane": self._lane, "reason": error}})
         if error.sender:
             request_id, address = error.sender
