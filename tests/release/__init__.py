@@ -1,0 +1,1 @@
+"""What each release stored and offered, and tests that the present code still honours it."""

@@ -1,0 +1,93 @@
+"""A store that a release wrote opens whole, and its runs go on."""
+
+import gzip
+import hashlib
+import json
+from importlib import resources
+from pathlib import Path
+
+import pytest
+
+from tests.release import reads
+from tests.support.api import body
+from tests.support.providers import KEYS, Provider, Reply
+
+HERE = Path(__file__).parent
+RELEASED_MIGRATIONS = {
+    "0001_initial.sql": "b93a04dcae5bad99f7b478fd0f3a4b22f936f6302d46a3581eaaff95e1f64674",
+}
+
+
+@pytest.fixture(params=sorted(HERE.glob("format_*")), ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def recorded(release):
+    return json.loads(gzip.decompress((release / "answers.json.gz").read_bytes()))
+
+
+@pytest.fixture
+def reopen(release, deploy, broker):
+    def started(**options):
+        stack = deploy(broker, files={"tools.py": (HERE / "tools.py").read_bytes()}, **options)
+        stack.db.parent.mkdir()
+        stack.db.write_bytes(gzip.decompress((release / "stepwell.db.gz").read_bytes()))
+        return stack.start()
+
+    return started
+
+
+def as_then(now, then, last_position):
+    """`now` less the fields that were added since, and the events of opening the store."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        kept = {key: as_then(now[key], then[key], last_position) for key in then if key in now}
+        return kept | ({"nextAfter": last_position} if "nextAfter" in kept else {})
+    if isinstance(now, list) and isinstance(then, list):
+        old = [
+            item
+            for item in now
+            if not (isinstance(item, dict) and item.get("position", 0) > last_position)
+        ]
+        if len(old) == len(then):
+            return [as_then(*pair, last_position) for pair in zip(old, then, strict=True)]
+    return now
+
+
+def test_every_read_gives_what_the_release_answered(reopen, recorded):
+    api = reopen(worker_flags=["--queues", "none"]).api
+    last = recorded["reads"]["/v1/events?limit=1000"]["body"]["nextAfter"]
+    assert len(recorded["reads"]) > 200
+    for route, then in recorded["reads"].items():
+        assert as_then(reads.answer(api, route), then, last) == then, route
+
+
+def test_its_runs_and_its_conversation_go_on(reopen, recorded):
+    runs = {name: {"runId": run_id} for name, run_id in recorded["runs"].items()}
+    with Provider() as provider:
+        settings = provider.settings("anthropic", "[runs]\nlease_seconds = 2")
+        stack = reopen(settings=settings, env=KEYS)
+        api = stack.api
+        provider.will(Reply("Gladly."))
+        asked = body(api.post("/v1/runs", {"message": "Another.", "threadId": "chat"}), 202)
+        assert api.completed(asked)["output"] == "Gladly."
+    sent = json.dumps(provider.requests[0]["messages"])
+    assert all(said in sent for said in ("Write a poem.", "Keep it short.", "It is written."))
+
+    body(api.resume(runs["failed"]))
+    attempts = {"failed": 2, "handed back": 1, "claimed": 2, "sleeping": 2}
+    for name, attempt in attempts.items():
+        run = api.completed(runs[name])
+        assert api.workspace(run).history() == [("before.txt", 1), ("finished.txt", 1)], name
+        finished = api.workspace(run).contents()["finished.txt"]
+        assert finished == f"{run['runId']}:2 attempt {attempt}", name
+    assert api.completed(runs["queued"])["output"] == "finished"
+    assert api.current(runs["sleeping for years"])["status"] == "running"
+    assert stack.command("verify", "verify", "--db", stack.db).wait() == 0, stack.log("verify")
+
+
+@pytest.mark.parametrize("name", RELEASED_MIGRATIONS)
+def test_a_released_migration_never_changes(name):
+    script = (resources.files("stepwell_store") / "sql" / name).read_text("utf-8")
+    assert hashlib.sha256(script.encode()).hexdigest() == RELEASED_MIGRATIONS[name]
