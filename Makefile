@@ -26,6 +26,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deptry stepwell api worker store
 
 faults: .venv/.dev
 	@sh scripts/need-program redis-server
