@@ -1,1 +1,1 @@
-"""Runs that a model drives. Only `plan` and `turn` can be imported without the extra."""
+"""Runs that a model drives. Only `plan` and what it imports can be imported without the extra."""

@@ -16,7 +16,7 @@ from stepwell_store.messages import (
 )
 from stepwell_worker import results
 from stepwell_worker.context import Context
-from stepwell_worker.model import turn
+from stepwell_worker.model import tool_names, turn
 from stepwell_worker.registry import RESERVED_NAMES, Registry
 from stepwell_worker.steps.claim import HeldClaim
 from stepwell_worker.steps.plan import Step, refused_step, tool_step
@@ -112,6 +112,7 @@ class ModelPlan:
         for name in self._request.get("tools") or ():
             if name not in RESERVED_NAMES:
                 self._registry.get(name)  # A misspelt name fails the run before anything is paid.
+        tool_names.check_names(config, self._offered.values())
         if sum(message["role"] == "assistant" for message in own) >= config.max_turns_per_run:
             raise StepwellError(
                 "model.max_turns",

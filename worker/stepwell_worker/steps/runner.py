@@ -10,6 +10,7 @@ from stepwell_store.bus import Bus
 from stepwell_store.messages import Claim, Files, Grant
 from stepwell_worker.bus.caller import Caller
 from stepwell_worker.model.plan import ModelPlan, read_conversation
+from stepwell_worker.model.tool_names import warn_of_refused_names
 from stepwell_worker.model.turn import ModelConfig
 from stepwell_worker.registry import Registry
 from stepwell_worker.steps.claim import ClaimLost, HeldClaim, Renewer
@@ -33,6 +34,9 @@ class Toolkit:
 
     registry: Registry
     model: ModelConfig | None = None
+
+    def __post_init__(self) -> None:
+        warn_of_refused_names(self.model, self.registry.offered)
 
 
 class Runner:
