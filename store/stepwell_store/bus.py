@@ -1,7 +1,7 @@
 """The bus, as its users see it. It may lose, repeat, delay or reorder anything that it carries."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeAlias
 
 from stepwell_store.messages import Answer, Command
@@ -24,6 +24,9 @@ class Presence:
     store_id: str
     instance: str
     problem: str | None = None
+    """Why it cannot commit."""
+    stall: str | None = None
+    """Why work has stopped, though runs may still be accepted."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Worker:
     pid: int
     queues: tuple[str, ...]
     slots: int
+    free_slots: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,9 @@ class WriterLink(Protocol):
 
     def problem(self) -> str | None:
         """Why no run can be accepted now, if so. Never blocks."""
+
+    def stall(self) -> str | None:
+        """Why work has stopped, if the writer says so. Never blocks."""
 
     async def survey(self) -> Survey | None:
         """None if the bus does not answer promptly."""

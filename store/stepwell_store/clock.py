@@ -6,10 +6,16 @@ from datetime import UTC, datetime, timedelta
 
 SECOND = 1_000_000
 _EPOCH = datetime(1970, 1, 1)
+_ELAPSED = getattr(time, "CLOCK_BOOTTIME", None) or getattr(time, "CLOCK_MONOTONIC", 0)
 
 
 def now() -> int:
     return time.time_ns() // 1000
+
+
+def elapsed() -> int:
+    """Microseconds from an arbitrary start, whatever the date is set to. A suspend counts."""
+    return time.clock_gettime_ns(_ELAPSED) // 1000
 
 
 def iso(moment: int) -> str:

@@ -9,11 +9,12 @@ from typing import Any, TypeAlias
 import apsw
 import filelock
 
-from stepwell_store import limits
+from stepwell_store import limits, terms
 from stepwell_store.errors import StepwellError
 
 Connection: TypeAlias = apsw.Connection
 DatabaseError = apsw.Error
+CorruptError = apsw.CorruptError
 
 BUSY_MILLISECONDS = 5000
 APPLICATION_ID = int.from_bytes(b"StpW")
@@ -75,7 +76,8 @@ def open_reader(path: Path) -> Connection:
     """A read-only connection. Raises `store.unavailable` until a writer has set the file up."""
     if _format_of(path) < len(MIGRATIONS):
         raise StepwellError(
-            "store.unavailable", "The database is not set up yet. Start `stepwell writer`."
+            "store.unavailable",
+            "The database is not set up for this version yet. Start its `stepwell writer`.",
         )
     return _connect(path, apsw.SQLITE_OPEN_READONLY)
 
@@ -87,6 +89,13 @@ def open_existing(path: Path) -> Connection:
             "store.not_found", f"There is no store at {path}. Name one with --project or --db."
         )
     return _connect(path, apsw.SQLITE_OPEN_READONLY)
+
+
+def upgrade(path: Path) -> None:
+    """Migrate a store of an earlier format, for a command that will only read it."""
+    if 0 < _format_of(path) < len(MIGRATIONS):
+        with open_writer(path):
+            pass
 
 
 @contextmanager
@@ -124,6 +133,7 @@ def _migrate(db: Connection) -> None:
     db.pragma("cache_size", -16 * limits.KIB)
     db.pragma("wal_autocheckpoint", 4000)  # A page that many commits touch is copied once.
     db.pragma("journal_size_limit", 64 * limits.MIB)
+    db.create_scalar_function("metadata_terms", terms.hex_terms, 1)  # type: ignore[arg-type]
     for number, script in enumerate(MIGRATIONS[done:], done + 1):
         with transaction(db, write=True):
             db.execute(script).fetchall()

@@ -12,7 +12,10 @@ from stepwell_store import blobs, codec
 from stepwell_store.codec import Json
 from stepwell_store.database import Connection, rows
 from stepwell_store.errors import StepwellError
+from stepwell_store.files import digest
 
+UNREADABLE = (ValueError, TypeError, LookupError, AttributeError)
+"""What reading a damaged row raises: it may be no UTF-8, no JSON, or JSON of another shape."""
 _WRAPPERS = 16
 
 LONG = 256
@@ -61,15 +64,20 @@ def unpack(db: Connection, kind: Owner, owner: int, has_refs: bool, text: str) -
     value = codec.loads(text)
     if not has_refs:
         return value
+    stored = rows(
+        db,
+        """SELECT r.place, r.is_binary, b.data, b.hash FROM refs r
+        LEFT JOIN blobs b ON b.id = r.blob WHERE r.kind = ? AND r.owner = ?""",
+        kind,
+        owner,
+    )
+    # An event is only shown. The other kinds are acted on, which a wrong value must never be.
+    if kind is not Owner.EVENT and not (stored and all(_is_whole(*row[2:]) for row in stored)):
+        raise ValueError("a stored string is missing, or does not match its hash")
     found = {
         place: codec.tag(data) if is_binary else data.decode()
-        for place, is_binary, data in rows(
-            db,
-            """SELECT place, is_binary, data FROM refs JOIN blobs ON blobs.id = refs.blob
-            WHERE kind = ? AND owner = ?""",
-            kind,
-            owner,
-        )
+        for place, is_binary, data, _ in stored
+        if data is not None
     }
     places = count()
 
@@ -77,6 +85,18 @@ def unpack(db: Connection, kind: Owner, owner: int, has_refs: bool, text: str) -
         return found.get(next(places)) if leaf is None else leaf
 
     return _map_leaves(value, fill)
+
+
+def damaged(error: Exception) -> StepwellError:
+    return StepwellError(
+        "store.damaged",
+        f"What the store holds for this run cannot be read ({error}). Run `stepwell verify`, "
+        "and submit the run again or restore a backup.",
+    )
+
+
+def _is_whole(data: bytes | None, hashed: bytes | None) -> bool:
+    return data is not None and digest(data) == hashed
 
 
 def _map_leaves(value: Json, change: Callable[[Json], Json]) -> Json:

@@ -102,10 +102,15 @@ _RULES = {
 }
 
 
-def queries() -> Iterator[tuple[str, str]]:
+def queries(store_format: int) -> Iterator[tuple[str, str]]:
     """Each query, after the table that it checks."""
     for table, rules in _RULES.items():
         yield from ((table, sql) for sql in rules)
+    if store_format >= 2:
+        sql = """SELECT format('workspace %d is indexed by metadata, but is gone', t.workspace)
+        FROM thread_terms t WHERE NOT EXISTS (
+            SELECT 1 FROM workspaces w WHERE w.id = t.workspace AND w.deleted_at IS NULL)"""
+        yield "thread_terms", sql
     for table, key, column, parent in _REFERENCES:
         sql = f"""SELECT format('the row with {key} %s refers to {column} %d, which is missing',
             t.{key}, t.{column})
@@ -125,4 +130,4 @@ def _document_queries(kind: int, table: str, key: str, column: str) -> Iterator[
                 >= (SELECT count(*) FROM json_tree(t.{column}) WHERE type = 'null'), 0)"""
     yield f"""SELECT format('a stored string belongs to {key} %d, which is missing', owner)
         FROM refs WHERE kind = {kind:d}
-            AND NOT EXISTS (SELECT 1 FROM {table} t WHERE t.{key} = owner)"""
+            AND NOT EXISTS (SELECT 1 FROM {table} t WHERE t.{key} = refs.owner)"""

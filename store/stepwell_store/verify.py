@@ -26,7 +26,7 @@ def find_damage(path: Path) -> Iterator[Damage]:
         db.execute("BEGIN")
         yield from _checked("file", _pages(db))
         yield from _checked("blobs", _hashes(db))
-        for table, sql in invariants.queries():
+        for table, sql in invariants.queries(db.pragma("user_version")):
             yield from _checked(table, _lines(db, sql))
         yield from _checked("versions", _histories(db))
 
@@ -67,8 +67,8 @@ def _user_of(db: Connection, blob: int) -> str:
     if row := one(db, sql, blob):
         return f"; it is {_named(*row)}"
     sql = """SELECT name FROM runs WHERE id = (SELECT CASE kind
-        WHEN 2 THEN owner WHEN 3 THEN (SELECT run FROM scripts WHERE id = owner)
-        ELSE (SELECT run FROM events WHERE position = owner) END FROM refs WHERE blob = ?)"""
+        WHEN 2 THEN owner WHEN 3 THEN (SELECT run FROM scripts WHERE id = refs.owner)
+        ELSE (SELECT run FROM events WHERE position = refs.owner) END FROM refs WHERE blob = ?)"""
     run = scalar(db, sql, blob)
     return f"; it is a value in run {run}" if run else ""
 

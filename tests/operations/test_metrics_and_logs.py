@@ -8,7 +8,7 @@ from stepwell_store.messages import Claim, Complete
 from stepwell_store.read import load
 from stepwell_worker.bus.local import LocalBus
 from stepwell_worker.writer.meter import Meter
-from stepwell_worker.writer.unserved import UnservedQueues
+from stepwell_worker.writer.stalls import QueueWatch
 from tests.support.deployment import SAMPLE_TOOLS
 from tests.support.metrics import wait_for_metrics
 from tests.support.steps import call, tolerated, write
@@ -119,7 +119,7 @@ def test_an_unserved_queue_is_reported_once_a_minute(tmp_path, caplog):
     with Store(tmp_path / "store.db") as store:
         store.submit()
         bus, second, warned = LocalBus(), 0, []
-        watch = UnservedQueues(store.db, bus, lambda: second)
+        watch = QueueWatch(store.db, bus, lambda: second)
         for second in range(200):
             bus.attend(Worker("host", 1, ("default",), 1), is_present=second >= 100)
             watch.look()

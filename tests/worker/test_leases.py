@@ -5,7 +5,7 @@ class Writer:
     def __init__(self):
         self.now = 0.0
         self.leases = Leases(10, lambda: self.now)
-        self.leases.update(["a", "b"])
+        self.leases.update({"a": True, "b": True})
 
     def listen(self, seconds):
         for _ in range(seconds):

@@ -2,8 +2,10 @@
 
 import gc
 import logging
+import sys
 import threading
 from collections.abc import Callable
+from pathlib import Path
 
 from stepwell_store.bus import BusError
 
@@ -14,6 +16,10 @@ class Loop:
     """Calls `turn` again and again until stopped. `turn` blocks, for a bounded time."""
 
     def __init__(self, name: str, turn: Callable[[], object], pause: float = 0) -> None:
+        self.name = name
+        self.turns = self.failures = 0
+        self.error = ""
+        """The last failure."""
         self._turn = turn
         self._pause = pause
         self._stopping = threading.Event()
@@ -29,12 +35,21 @@ class Loop:
     def join(self, timeout: float | None = None) -> None:
         self._thread.join(timeout)
 
+    def place(self) -> str:
+        """The innermost function that its thread is in, and the file and line."""
+        frame = sys._current_frames().get(self._thread.ident or 0)
+        if frame is None:
+            return "a thread that has ended"
+        return f"{frame.f_code.co_name} ({Path(frame.f_code.co_filename).name}:{frame.f_lineno})"
+
     def _run(self) -> None:
         reported = None
         while not self._stopping.is_set():
+            self.turns += 1
             try:
                 self._turn()
             except Exception as error:
+                self.error, self.failures = repr(error)[:300], self.failures + 1
                 # An outage is logged when it begins, not at every try.
                 if repr(error) != reported and not self._stopping.is_set():
                     self._report(error)

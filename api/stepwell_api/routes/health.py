@@ -1,4 +1,4 @@
-"""Whether a run can be accepted."""
+"""Whether runs are accepted, and work goes on."""
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -8,7 +8,8 @@ from stepwell_api.backend import backend_of
 
 
 async def health(request: Request) -> Response:
-    problem = backend_of(request).problem()
+    backend = backend_of(request)
+    problem = backend.problem() or backend.link.stall()
     if problem is None:
         return responses.json({"ok": True})
     error = {"code": "store.unavailable", "message": f"{problem}."}

@@ -13,7 +13,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from stepwell_api.backend import backend_of
-from stepwell_store import clock
 from stepwell_store.bus import Survey
 from stepwell_store.errors import StepwellError
 from stepwell_store.messages import DEFAULT_QUEUE
@@ -25,7 +24,8 @@ async def metrics(request: Request) -> Response:
     backend, load = backend_of(request), None
     with suppress(StepwellError):  # The database may not be there yet.
         load = await backend.read.shared("metrics", measure)
-    scrape = _Scrape(load, await backend.link.survey(), backend.problem() is None)
+    survey, is_stalled = await backend.link.survey(), backend.link.stall() is not None
+    scrape = _Scrape(load, survey, backend.problem() is None, is_stalled)
     return Response(generate_latest(scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
@@ -34,10 +34,12 @@ class _Scrape:
     load: Load | None
     survey: Survey | None
     is_accepting: bool
+    is_stalled: bool
 
     def collect(self) -> Iterator[Metric]:
         load, survey = self.load, self.survey
         yield _gauge("accepting", "1 if a run can be accepted.", self.is_accepting)
+        yield _gauge("stalled", "1 if the writer has found that work has stopped.", self.is_stalled)
         yield _gauge("broker_up", "1 if the broker answered.", survey is not None)
         served = Counter(q for worker in survey.workers for q in worker.queues) if survey else {}
         queues = sorted({DEFAULT_QUEUE, *served, *(load.queues if load else ())})
@@ -51,10 +53,9 @@ class _Scrape:
 
 
 def _of_store(load: Load, queues: list[str]) -> Iterator[Metric]:
-    now = clock.now()
-    backlog = {name: load.queues.get(name, Queue(0, now)) for name in queues}
+    backlog = {name: load.queues.get(name, Queue(0, 0)) for name in queues}
     ready = {name: queue.ready for name, queue in backlog.items()}
-    ages = {name: max(now - q.oldest_ready_at, 0) / clock.SECOND for name, q in backlog.items()}
+    ages = {name: queue.longest_wait_seconds for name, queue in backlog.items()}
     yield _by_queue("backlog_runs", "Runs that wait only for a worker.", ready)
     yield _by_queue("backlog_oldest_seconds", "The longest wait among them.", ages)
     yield _gauge("claims", "Runs that a worker holds.", load.claims)

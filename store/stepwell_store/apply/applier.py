@@ -1,6 +1,7 @@
 """Applying a batch of requests: one transaction, and one savepoint a request."""
 
 import logging
+import math
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import apsw
 from stepwell_store import clock, codec
 from stepwell_store.apply import claims, control, removal, steps, submissions, sweeping
 from stepwell_store.apply.batch import Batch, Effects, Policy
+from stepwell_store.apply.timekeeper import Timekeeper
 from stepwell_store.codec import Json
 from stepwell_store.database import Connection, one, savepoint, scalar, transaction
 from stepwell_store.errors import StepwellError
@@ -50,8 +52,9 @@ class Applier:
         self._db = db
         self._policy = policy
         self._tokens: OrderedDict[str, None] = OrderedDict()
-        self._swept_at = 0
-        self.next_wake = backlog.next_wake(db)
+        self._time = Timekeeper(db)
+        self._forget_at = 0
+        self._next_wake = backlog.next_wake(db)
         self.needs_sweep = sweeping.is_due(db)
 
     def apply(
@@ -64,15 +67,32 @@ class Applier:
         db, effects = self._db, Effects()
         with transaction(db, write=True):
             start, time = one(db, "SELECT position, clock FROM store")
-            batch = Batch(db, self._policy, start, time, effects)
+            batch = Batch(db, self._policy, start, time, self._time.steady(), effects)
+            has_jumped = self._time.has_jumped()
+            if has_jumped:  # A deadline that has just passed may be ahead again in a moment.
+                self._forget_at = batch.steady + 60 * clock.SECOND
             self._keep_house(batch, lapsed)
             answers = [self._isolated(batch, request, effects) for request in requests]
-            if probe or batch.position != start:
-                db.execute("UPDATE store SET position = ?, clock = ?", (batch.position, batch.now))
-            next_wake = backlog.next_wake(db) if effects.backlog_changed else self.next_wake
-        self.next_wake = next_wake
+            batch.tick()
+            skew = self._time.steady() - batch.now
+            is_saved = probe or has_jumped or batch.now < time or batch.position != start
+            if is_saved:
+                sql = "UPDATE store SET position = ?, clock = ?, skew = ?"
+                db.execute(sql, (batch.position, batch.now, skew))
+            next_wake = backlog.next_wake(db) if effects.backlog_changed else self._next_wake
+        self._next_wake = next_wake
+        if is_saved:
+            self._time.saved(skew)
         self.needs_sweep |= effects.needs_sweep
         return Commit(answers, batch.position != start, effects)
+
+    def seconds_until_due(self) -> float:
+        """Until there is something to commit though no request has come."""
+        if self._time.has_jumped():
+            return 0
+        if self._next_wake is None:
+            return math.inf
+        return max(self._next_wake - self._time.steady(), 0) / clock.SECOND
 
     def sweep(self) -> None:
         """Free a slice of what has been deleted."""
@@ -83,10 +103,10 @@ class Applier:
         for token in lapsed:
             if run := claims.lapse(batch, token):
                 log.warning("lease.lapsed", extra={"fields": {"step": run.step_id}})
-        if self.next_wake is not None and self.next_wake <= batch.now:
+        if self._next_wake is not None and self._next_wake <= batch.steady:
             claims.wake(batch)
-        if batch.now - self._swept_at > 10 * clock.SECOND:
-            self._swept_at = batch.now
+        if batch.steady >= self._forget_at:
+            self._forget_at = batch.steady + 10 * clock.SECOND
             batch.db.execute("DELETE FROM commands WHERE deadline < ?", (clock.now(),))
 
     def _isolated(self, batch: Batch, request: Request, effects: Effects) -> Answer | None:
@@ -117,6 +137,7 @@ class Applier:
     def _apply_one(self, batch: Batch, request: Request) -> Answer:
         body = request.body
         if isinstance(body, WriteEvent):
+            self._seen(body.token)
             return steps.apply(batch, body)
         if isinstance(body, Claim):
             return claims.claim(batch, body, self._seen(body.token))

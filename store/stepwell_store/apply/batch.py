@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from stepwell_store import clock, documents
+from stepwell_store import documents
+from stepwell_store.apply.timekeeper import next_date
 from stepwell_store.codec import JsonObject
 from stepwell_store.database import Connection
 from stepwell_store.documents import Owner
@@ -20,15 +21,14 @@ class Policy:
 class Effects:
     """What the writer acts on once the batch is on disk."""
 
-    granted: list[str] = field(default_factory=list)
-    voided: list[str] = field(default_factory=list)
+    claims: dict[str, bool] = field(default_factory=dict)
+    """For each token that was granted or voided, whether it is live after the last of those."""
     claimed_queues: list[str] = field(default_factory=list)
     backlog_changed: bool = False
     needs_sweep: bool = False
 
     def add(self, other: "Effects") -> None:
-        self.granted += other.granted
-        self.voided += other.voided
+        self.claims |= other.claims
         self.claimed_queues += other.claimed_queues
         self.backlog_changed |= other.backlog_changed
         self.needs_sweep |= other.needs_sweep
@@ -40,11 +40,13 @@ class Batch:
     policy: Policy
     position: int
     now: int
+    """The date that events and rows get."""
+    steady: int
+    """The time that waits count from."""
     effects: Effects = field(default_factory=Effects)
 
     def tick(self) -> None:
-        """Move to a time later than any given out before, whatever the system's clock does."""
-        self.now = max(clock.now(), self.now + 1)
+        self.now = next_date(self.db, self.now)
 
     def append_event(
         self,

@@ -1,14 +1,18 @@
 """Giving runs to workers, and taking them back."""
 
+import logging
 from itertools import islice
 
-from stepwell_store import codec, limits
+from stepwell_store import codec, documents, limits
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.run import Run
 from stepwell_store.apply.submissions import SCRIPT_PAGE_BYTES
+from stepwell_store.codec import JsonObject
 from stepwell_store.database import one, scalar
 from stepwell_store.messages import Claim, Failure, Fenced, Grant, ScriptPage
-from stepwell_store.read import runs
+from stepwell_store.read import backlog, runs
+
+log = logging.getLogger("stepwell.writer")
 
 _SMALL_WORKSPACE = 64
 _SUSPECT_LOSSES = 3
@@ -21,16 +25,18 @@ def claim(batch: Batch, request: Claim, repeated: bool) -> Grant | Fenced:
         if request.is_dispatched:
             batch.effects.claimed_queues.append(request.queue)
         run = _front(batch, request.queue)
-        if run:
-            _take(run, request.token)
     if run is None:
         return Fenced()
-    batch.effects.granted.append(request.token)
-    page = runs.script_page(batch.db, run.id, run.step, SCRIPT_PAGE_BYTES)
-    if not run.executing:
-        _begin(run, page, request.tools)
+    try:
+        grant = _grant(run, request)
+    except documents.UNREADABLE as error:
+        # Left at the front of its queue, the run would refuse every later claim too.
+        log.error("run.unreadable", extra={"fields": {"run": run.name}}, exc_info=error)
+        run.fail(Failure.of(documents.damaged(error)))
         run.save()
-    return _grant(run, page)
+        return Fenced()
+    batch.effects.claims[request.token] = True
+    return grant
 
 
 def lapse(batch: Batch, token: str) -> Run | None:
@@ -56,19 +62,19 @@ def lapse(batch: Batch, token: str) -> Run | None:
 def wake(batch: Batch) -> None:
     """Make ready the runs whose time to retry has come."""
     batch.db.execute(
-        "UPDATE runs SET state = 'ready' WHERE state = 'sleeping' AND ready_at <= ?", (batch.now,)
+        "UPDATE runs SET state = 'ready' WHERE state = 'sleeping' AND ready_at <= ?",
+        (batch.steady,),
     )
     batch.effects.backlog_changed = True
 
 
 def _front(batch: Batch, queue: str) -> Run | None:
-    """The most urgent ready run, and of those the oldest.
+    """The run whose turn it is.
 
     A tool that kills its process takes its neighbours' steps with it. So steps that have lost
     several workers take turns, and only the guilty one goes on to lose them all.
     """
-    front = """r.id = (SELECT id FROM runs WHERE state = 'ready' AND queue = ?
-        ORDER BY priority, id LIMIT 1)"""
+    front = f"r.id = (SELECT id {backlog.FRONT})"
     suspect = "SELECT 1 FROM runs WHERE claim IS NOT NULL AND losses >= ? LIMIT 1"
     while run := Run.find(batch, front, queue):
         if run.losses < _SUSPECT_LOSSES or not one(batch.db, suspect, _SUSPECT_LOSSES):
@@ -77,37 +83,28 @@ def _front(batch: Batch, queue: str) -> Run | None:
     return run
 
 
-def _take(run: Run, token: str) -> None:
-    batch = run.batch
-    batch.db.execute(
-        """UPDATE runs SET state = 'claimed', claim = ?, status = 'running',
-            started_at = coalesce(started_at, ?) WHERE id = ?""",
-        (token, batch.now, run.id),
-    )
-    if run.started_at is None:
-        run.emit("run.started", {})
-        if run.length is None:
-            run.say({"role": "user", "content": runs.request(batch.db, run.name)["message"]}, None)
-
-
-def _begin(run: Run, page: ScriptPage | None, tools: list[str]) -> None:
-    """Saves the worker a round trip, and the disk a commit."""
-    for step in page.steps[run.step - page.first :][:1] if page else ():
-        if step.get("type") == "tool.call" and step.get("toolName") in tools:
-            run.begin(step["toolName"], step.get("arguments") or {})
-
-
-def _grant(run: Run, page: ScriptPage | None) -> Grant:
+def _grant(run: Run, request: Claim) -> Grant:
+    """All that may be damaged is read before anything is changed."""
     db, policy, snapshot = run.batch.db, run.batch.policy, run.snapshot
+    page = runs.script_page(db, run.id, run.step, SCRIPT_PAGE_BYTES)
+    call = None if run.executing else _own_call(page, run.step, request.tools)
+    opens_turn = run.length is None and run.started_at is None
+    message = runs.request(db, run.name)["message"] if opens_turn else None
+    stored = scalar(db, "SELECT metadata FROM requests WHERE run = ?", run.id)
+    metadata = stored and codec.loads(stored)
     file_count, entries = snapshot.file_count(db), None
     if file_count <= _SMALL_WORKSPACE:
         paths = list(islice(snapshot.entries(db), _SMALL_WORKSPACE + 1))
         entries = [version.entry() for version in paths] if len(paths) <= _SMALL_WORKSPACE else None
-    metadata = scalar(db, "SELECT metadata FROM requests WHERE run = ?", run.id)
+    if run.claim is None:
+        _take(run, request.token, message)
+    if call:  # Saves the worker a round trip, and the disk a commit.
+        run.begin(call["toolName"], call.get("arguments") or {})
+    run.save()
     return Grant(
         run_id=run.name,
         thread_id=run.thread_id,
-        metadata=metadata and codec.loads(metadata),
+        metadata=metadata,
         length=run.length,
         step=run.step,
         attempt=run.attempt,
@@ -119,3 +116,23 @@ def _grant(run: Run, page: ScriptPage | None) -> Grant:
         script=page,
         has_begun=bool(run.executing),
     )
+
+
+def _own_call(page: ScriptPage | None, number: int, tools: list[str]) -> JsonObject | None:
+    """The step, if it calls a tool of the queue that is claimed."""
+    for step in page.steps[number - page.first :][:1] if page else ():
+        if step.get("type") == "tool.call" and step.get("toolName") in tools:
+            return step
+    return None
+
+
+def _take(run: Run, token: str, message: str | None) -> None:
+    run.batch.db.execute(
+        """UPDATE runs SET state = 'claimed', claim = ?, status = 'running',
+            started_at = coalesce(started_at, ?) WHERE id = ?""",
+        (token, run.batch.now, run.id),
+    )
+    if run.started_at is None:
+        run.emit("run.started", {})
+    if message is not None:
+        run.say({"role": "user", "content": message}, None)

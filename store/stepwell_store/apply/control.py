@@ -37,5 +37,5 @@ def resume(batch: Batch, run_id: str) -> None:
     db.execute("UPDATE runs SET status = 'queued', ended_at = NULL WHERE id = ?", (run.id,))
     run.start_over(run.step, run.attempt + 1)
     run.emit("run.resumed", {})
-    run.release(run.queue)
+    run.release(run.queue, keeps_turn=False)
     run.save()

@@ -4,6 +4,7 @@ from stepwell_store.apply.batch import Batch
 from stepwell_store.database import one, scalar
 from stepwell_store.errors import StepwellError, quoted
 from stepwell_store.read import idle, runs, threads
+from stepwell_store.terms import stored_terms
 
 
 def delete_thread(batch: Batch, thread_id: str) -> None:
@@ -41,11 +42,16 @@ def _delete(batch: Batch, workspace: int) -> None:
         raise StepwellError(
             "run.unfinished", f"The run {unfinished[0]} has not ended. Wait for it, or cancel it."
         )
-    # A deleted ancestor may have been keeping versions for this fork alone.
+    terms = stored_terms(scalar(db, "SELECT metadata FROM workspaces WHERE id = ?", workspace))
+    db.executemany(
+        "DELETE FROM thread_terms WHERE term = ? AND workspace = ?",
+        [(term, workspace) for term in terms],
+    )
     db.execute(
         """UPDATE workspaces SET deleted_at = ?2, metadata = NULL WHERE id = ?1""",
         (workspace, batch.now),
     )
+    # A deleted ancestor may have been keeping versions for this fork alone.
     db.execute(
         """INSERT OR IGNORE INTO sweeps SELECT ?1 UNION SELECT ancestor FROM inheritances
         JOIN workspaces w ON w.id = ancestor WHERE fork = ?1 AND w.deleted_at IS NOT NULL""",

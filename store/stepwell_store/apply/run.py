@@ -101,14 +101,19 @@ class Run:
         self.emit("step.retried", payload)
         self.attempt += 1
 
-    def release(self, queue: str, delay: float = 0) -> None:
-        """Put the run back in the backlog, with no claim."""
+    def release(self, queue: str, delay: float = 0, *, keeps_turn: bool = True) -> None:
+        """Put the run back in the backlog, with no claim.
+
+        One that asked to go again queues behind all that are ready before it, or enough such runs
+        would keep any other from starting.
+        """
         self._void_claim()
         self.state, self.queue = "sleeping" if delay else "ready", queue
-        ready_at = self.batch.now + int(min(delay, _LONGEST_WAIT) * clock.SECOND)
+        ready_at = self.batch.steady + int(min(delay, _LONGEST_WAIT) * clock.SECOND)
         self.batch.db.execute(
-            "UPDATE runs SET state = ?, queue = ?, ready_at = ?, claim = NULL WHERE id = ?",
-            (self.state, queue, ready_at, self.id),
+            """UPDATE runs SET state = ?1, queue = ?2, ready_at = ?3, claim = NULL,
+                turn_at = iif(?4, turn_at, ?3) WHERE id = ?5""",
+            (self.state, queue, ready_at, keeps_turn, self.id),
         )
         self.batch.effects.backlog_changed = True
 
@@ -125,7 +130,7 @@ class Run:
                 """UPDATE runs SET state = 'ready', ready_at = ? WHERE state = 'blocked' AND id = (
                     SELECT min(id) FROM runs INDEXED BY runs_unfinished
                     WHERE workspace = ? AND ended_at IS NULL)""",
-                (now, self.workspace),
+                (self.batch.steady, self.workspace),
             )
             self.batch.effects.backlog_changed |= db.changes() > 0
 
@@ -134,7 +139,7 @@ class Run:
 
     def _void_claim(self) -> None:
         if self.claim is not None:
-            self.batch.effects.voided.append(self.claim)
+            self.batch.effects.claims[self.claim] = False
         self.claim, self.executing = None, False
 
 

@@ -74,7 +74,7 @@ def _proceed(run: Run, then: Then) -> None:
         case TryAgain():
             run.record_failed_attempt(then.error)
             run.failures += then.uses_retry
-            run.release(run.queue, then.delay)
+            run.release(run.queue, then.delay, keeps_turn=then.error.code == "step.interrupted")
         case Complete():
             run.end("completed", {"output": then.output})
         case Fail():

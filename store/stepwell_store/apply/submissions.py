@@ -10,6 +10,7 @@ from stepwell_store.documents import Owner
 from stepwell_store.errors import StepwellError, quoted
 from stepwell_store.messages import DEFAULT_QUEUE, PRIORITIES, CreateThread, Submission
 from stepwell_store.read import changes, runs, threads, workspaces
+from stepwell_store.terms import terms_of
 
 SCRIPT_PAGE_BYTES = 256 * limits.KIB
 _SCRIPT_PAGE_STEPS = 64
@@ -22,6 +23,8 @@ def create_thread(batch: Batch, command: CreateThread) -> JsonObject:
             "thread.exists", f"The thread ID {quoted(name)} has been used. Choose another."
         )
     workspace = _create_workspace(batch, name, True, command.metadata)
+    terms = [(term, workspace) for term in terms_of(command.metadata)]
+    batch.db.executemany("INSERT INTO thread_terms (term, workspace) VALUES (?, ?)", terms)
     if command.fork_from is not None:
         _inherit(batch, workspace, command.fork_from)
     return threads.get(batch.db, name)
@@ -60,7 +63,7 @@ def submit(batch: Batch, submission: Submission) -> tuple[str, str | None]:
         ),
     )
     if metadata:
-        terms = [(runs.term(key, value), run) for key, value in metadata.items()]
+        terms = [(term, run) for term in terms_of(metadata)]
         db.executemany("INSERT INTO run_terms VALUES (?, ?)", terms)
     for first, size, steps in _pages(script or []):
         page = scalar(db, "SELECT coalesce(max(id), 0) + 1 FROM scripts")
@@ -120,10 +123,11 @@ def _queue_run(batch: Batch, submission: Submission, length: int | None) -> int:
     priority = PRIORITIES.index(submission.request.get("priority") or "normal")
     db.execute(
         """INSERT INTO runs (name, workspace, length, priority, status, state, queue, created_at,
-            ready_at, sequence, position) VALUES (?, ?, ?, ?, 'queued', ?, ?, ?, ?, 1, ?)""",
+            ready_at, turn_at, sequence, position)
+        VALUES (?, ?, ?, ?, 'queued', ?, ?, ?, ?, ?, 1, ?)""",
         (
             *(submission.run_id, workspace, length, priority, state, DEFAULT_QUEUE),
-            *(batch.now, batch.now, batch.position + 1),
+            *(batch.now, batch.steady, batch.steady, batch.position + 1),
         ),
     )
     run = db.last_insert_rowid()

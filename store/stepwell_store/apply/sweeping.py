@@ -9,10 +9,9 @@ from contextlib import suppress
 
 import apsw
 
-from stepwell_store import codec
 from stepwell_store.database import BUSY_MILLISECONDS, Connection, one, rows, scalar, transaction
 from stepwell_store.documents import Owner
-from stepwell_store.read import runs
+from stepwell_store.terms import stored_terms
 
 _SLICE_SECONDS = 0.02
 _ROWS = 4
@@ -57,7 +56,7 @@ def _run(db: Connection, workspace: int) -> bool:
     if _documents(db, "scripts", Owner.SCRIPT, pages) or _refs(db, Owner.REQUEST, run):
         return True
     metadata = scalar(db, "DELETE FROM requests WHERE run = ? RETURNING metadata", run)
-    terms = [(runs.term(*entry), run) for entry in codec.loads(metadata or "{}").items()]
+    terms = [(term, run) for term in stored_terms(metadata)]
     db.executemany("DELETE FROM run_terms WHERE term = ? AND run = ?", terms)
     db.execute("DELETE FROM steps WHERE run = ?", (run,))
     db.execute("DELETE FROM runs WHERE id = ?", (run,))

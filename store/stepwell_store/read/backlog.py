@@ -1,24 +1,38 @@
 """Runs that wait for a worker, or are held by one."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from stepwell_store.database import Connection, rows, scalar
+
+FRONT = "FROM runs WHERE state = 'ready' AND queue = ? ORDER BY priority, turn_at, id LIMIT 1"
+"""The most urgent ready run of a queue, and of those the one that has been in line longest."""
+
+
+class Front(NamedTuple):
+    """The run whose turn it is on a queue. It differs each time that the run is made ready."""
+
+    queue: str
+    run_id: str
+    ready_at: int
+
+
+def fronts(db: Connection) -> list[Front]:
+    sql = f"SELECT queue, name, ready_at {FRONT}"
+    return [Front(*row) for queue in _queues(db) for row in rows(db, sql, queue)]
 
 
 def ready(db: Connection, most: int) -> dict[str, int]:
     """How many runs are ready on each queue that has any, counting no further than `most`."""
-    return dict(
-        rows(
-            db,
-            """WITH RECURSIVE queues (name) AS (
-                SELECT min(queue) FROM runs WHERE state = 'ready'
-                UNION ALL
-                SELECT (SELECT min(queue) FROM runs WHERE state = 'ready' AND queue > name)
-                FROM queues WHERE name IS NOT NULL)
-            SELECT name, (SELECT count(*) FROM (
-                SELECT 1 FROM runs WHERE state = 'ready' AND queue = queues.name LIMIT ?))
-            FROM queues WHERE name IS NOT NULL""",
-            most,
-        )
-    )
+    sql = "SELECT count(*) FROM (SELECT 1 FROM runs WHERE state = 'ready' AND queue = ? LIMIT ?)"
+    return {queue: scalar(db, sql, queue, most) for queue in _queues(db)}
+
+
+def _queues(db: Connection) -> Iterator[str]:
+    """Those with a ready run, by one seek each however many runs there are."""
+    sql, queue = "SELECT min(queue) FROM runs WHERE state = 'ready' AND queue > ?", ""
+    while (queue := scalar(db, sql, queue)) is not None:
+        yield queue
 
 
 def next_wake(db: Connection) -> int | None:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from stepwell_store.database import Connection, one, rows
+from stepwell_store.read import setbacks
 
 _SCAN_ROWS = 200
 
@@ -33,5 +34,5 @@ def page(db: Connection, after: int, since: int) -> tuple[list[Idle], int | None
         WHERE id > ?1 ORDER BY id LIMIT {_SCAN_ROWS}""",
         *(after, since),
     )
-    has_more = len(found) == _SCAN_ROWS and found[-1][3] <= since
+    has_more = len(found) == _SCAN_ROWS and found[-1][3] <= setbacks.around(db, since)[1]
     return [Idle(*row[:3]) for row in found if row[4]], found[-1][0] if has_more else None

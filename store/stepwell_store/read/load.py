@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from stepwell_store.database import Connection, one, rows
+from stepwell_store import clock
+from stepwell_store.database import Connection, one, rows, scalar
 
 
 class Queue(NamedTuple):
     ready: int
-    oldest_ready_at: int
+    longest_wait_seconds: float
 
 
 class Load(NamedTuple):
@@ -32,7 +33,10 @@ def measure(db: Connection) -> Load:
             (SELECT count(*) FROM runs INDEXED BY runs_sleeping WHERE state = 'sleeping'),
             (SELECT count(*) FROM runs INDEXED BY runs_unfinished WHERE ended_at IS NULL)""",
     )
-    by_name = {name: Queue(ready, oldest) for name, ready, oldest in queues}
+    steady = clock.now() + scalar(db, "SELECT skew FROM store")
+    by_name = {
+        name: Queue(ready, max(steady - since, 0) / clock.SECOND) for name, ready, since in queues
+    }
     return Load(by_name, claims, sleeping, unfinished, _size(db.filename), _size(db.filename_wal))
 
 

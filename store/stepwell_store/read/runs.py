@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from stepwell_store import clock, codec, documents, limits
-from stepwell_store.codec import Json, JsonObject
+from stepwell_store.codec import JsonObject
 from stepwell_store.database import Connection, one, rows
 from stepwell_store.documents import Owner
 from stepwell_store.errors import StepwellError, quoted
-from stepwell_store.files import digest
 from stepwell_store.messages import PRIORITIES, ScriptPage
-from stepwell_store.read import threads
+from stepwell_store.read import setbacks, threads
+from stepwell_store.terms import terms_of
 
 STATUSES = ("queued", "running", "completed", "failed", "cancelled")
 _PAGE_BYTES = 8 * limits.MIB
@@ -40,12 +40,6 @@ class Filter:
     created_after: int = -(2**63)
 
 
-def term(key: str, value: Json) -> bytes:
-    """What a metadata entry is found by. A value that is not a string goes by its JSON."""
-    text = value if isinstance(value, str) else codec.dumps(value).decode()
-    return digest(codec.dumps([key, text]))[:16]
-
-
 def head(db: Connection, run_id: str) -> Head:
     row = one(
         db,
@@ -73,9 +67,12 @@ def page(
     sql, values = _listing(db, wanted)
     runs: list[JsonObject] = []
     size, last = 0, None
+    floor, _ = setbacks.around(db, wanted.created_after)
     for row in db.execute(sql, (*values, before)):
-        if row[5] <= wanted.created_after:  # Times rise with IDs, so the rest are older still.
+        if row[5] < floor:
             break
+        if row[5] <= wanted.created_after:
+            continue
         if len(runs) == limit or size > _PAGE_BYTES:
             return runs, last
         runs.append(_to_json(db, row))
@@ -85,7 +82,7 @@ def page(
 
 def _listing(db: Connection, wanted: Filter) -> tuple[str, list[Any]]:
     """A query that walks the index of the filter most likely to be narrow."""
-    terms = [term(key, value) for key, value in wanted.metadata.items()]
+    terms = terms_of(wanted.metadata)
     source, order = "runs r", "r.id"
     tests: list[tuple[str, Any]] = []
     if wanted.thread_id is not None:

@@ -4,6 +4,7 @@ from stepwell_store import clock, codec, limits
 from stepwell_store.codec import JsonObject
 from stepwell_store.database import Connection, one, scalar
 from stepwell_store.errors import StepwellError, quoted
+from stepwell_store.terms import terms_of
 
 _PAGE_BYTES = 4 * limits.MIB
 _SELECT = """SELECT id, name, created_at, metadata FROM workspaces
@@ -25,16 +26,28 @@ def workspace_of(db: Connection, thread_id: str, or_deleted: bool = False) -> in
     return found
 
 
-def page(db: Connection, before: int, limit: int) -> tuple[list[JsonObject], int | None]:
+def page(
+    db: Connection, before: int, limit: int, metadata: dict[str, str] | None = None
+) -> tuple[list[JsonObject], int | None]:
     """Threads, newest first, and where the next page starts. Large metadata shortens a page."""
     threads: list[JsonObject] = []
     size, last = 0, None
-    for row in db.execute(f"{_SELECT} AND id < ? ORDER BY id DESC", (before,)):
+    terms = terms_of(metadata)
+    for row in db.execute(_listing(len(terms)), (before, *terms)):
         if len(threads) == limit or size > _PAGE_BYTES:
             return threads, last
         threads.append(_to_json(*row[1:]))
         size, last = size + len(row[3] or ""), row[0]
     return threads, None
+
+
+def _listing(terms: int) -> str:
+    if not terms:
+        return f"{_SELECT} AND id < ? ORDER BY id DESC"
+    other = "AND EXISTS (SELECT 1 FROM thread_terms o WHERE o.term = ? AND o.workspace = w.id) "
+    return f"""SELECT w.id, w.name, w.created_at, w.metadata
+        FROM thread_terms t CROSS JOIN workspaces w ON w.id = t.workspace AND w.deleted_at IS NULL
+        WHERE t.workspace < ? AND t.term = ? {other * (terms - 1)} ORDER BY t.workspace DESC"""
 
 
 def _to_json(name: str, created_at: int, metadata: str | None) -> JsonObject:

@@ -32,16 +32,20 @@ class Link:
         self._senders = ThreadPoolExecutor(64, "stepwell-command")
         self._closed = False
         self._problem: str | None = None
+        self._stall: str | None = None
         self._look()
         self._lookout = Loop("lookout", self._look, pause=0.25).start()
 
     async def command(self, command: Command) -> Answer:
-        deadline = clock.now() + _COMMAND_SECONDS * clock.SECOND
+        end = clock.elapsed() + _COMMAND_SECONDS * clock.SECOND
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._senders, self._command, command, deadline)
+        return await loop.run_in_executor(self._senders, self._command, command, end)
 
     def problem(self) -> str | None:
         return self._problem
+
+    def stall(self) -> str | None:
+        return self._stall
 
     async def survey(self) -> Survey | None:
         try:
@@ -57,13 +61,14 @@ class Link:
         self._lookout.stop()
         self._senders.shutdown(wait=False)
 
-    def _command(self, command: Command, deadline: int) -> Answer:
+    def _command(self, command: Command, end: int) -> Answer:
         def give_up() -> bool:
             trouble = self._closed or self._problem or self._caller.fault
-            return bool(trouble) or clock.now() > deadline
+            return bool(trouble) or clock.elapsed() > end
 
-        if self._problem and clock.now() < deadline:
+        if self._problem and clock.elapsed() < end:
             self._look()
+        deadline = clock.now() + end - clock.elapsed()
         answer = None if self._problem else self._caller.call("writes", command, give_up, deadline)
         if answer is None:
             cause = self._problem or self._caller.fault or "The writer did not answer in time"
@@ -104,6 +109,7 @@ class Link:
                 self._fatal(namespace_taken())
             else:
                 self._problem = writer.problem if writer else "The writer is down"
+                self._stall = writer.stall if writer else None
 
 
 def namespace_taken() -> StepwellError:

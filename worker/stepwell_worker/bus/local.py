@@ -1,11 +1,14 @@
 """The bus inside one process."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import get_args
 
 from stepwell_store.bus import Lane, Presence, Stop, Worker
+
+_PRESENCE_SECONDS = 20
 
 
 class _Mailbox:
@@ -34,6 +37,7 @@ class LocalBus:
         self._workers: set[Worker] = set()
         self._store_id: str | None = None
         self._writer: Presence | None = None
+        self._registered_at = 0.0
         self._tallies: bytes | None = None
 
     def send(self, lane: Lane, request: bytes) -> None:
@@ -67,7 +71,7 @@ class LocalBus:
         if self._store_id != presence.store_id:
             return Presence(self._store_id, "")
         if self._writer is None or self._writer.instance == presence.instance:
-            self._writer = presence
+            self._writer, self._registered_at = presence, time.monotonic()
         return self._writer
 
     def withdraw(self, presence: Presence) -> None:
@@ -75,13 +79,13 @@ class LocalBus:
             self._writer = None
 
     def writer(self) -> Presence | None:
-        return self._writer
+        return self._writer if time.monotonic() - self._registered_at < _PRESENCE_SECONDS else None
 
     def store_id(self) -> str | None:
         return self._store_id
 
     def attend(self, worker: Worker, is_present: bool) -> None:
-        self._workers = self._workers | {worker} if is_present else self._workers - {worker}
+        self._workers = (self._workers - {worker}) | ({worker} if is_present else set())
 
     def workers(self) -> list[Worker]:
         return list(self._workers)

@@ -37,19 +37,27 @@ if store ~= ARGV[1] then return {store, ''} end
 local instance = redis.call('HGET', KEYS[2], 'instance') or ARGV[2]
 if instance == ARGV[2] then
     redis.call('SET', KEYS[1], store)
-    redis.call('HSET', KEYS[2], 'store', store, 'instance', instance, 'problem', ARGV[3])
-    redis.call('PEXPIRE', KEYS[2], ARGV[4])
+    redis.call('HSET', KEYS[2], 'store', store, 'instance', instance, 'problem', ARGV[3],
+        'stall', ARGV[4])
+    redis.call('PEXPIRE', KEYS[2], ARGV[5])
 end
 return {store, instance}
 """
 
 _ATTEND = """
-local now = tonumber(redis.call('TIME')[1])
-redis.call('ZADD', KEYS[1], now + ARGV[2], ARGV[1])
-redis.call('ZREMRANGEBYSCORE', KEYS[1], 0, now - 1)
-redis.call('EXPIRE', KEYS[1], ARGV[2])
+redis.call('HSET', KEYS[1], ARGV[1], redis.call('TIME')[1] .. ' ' .. ARGV[2])
+redis.call('EXPIRE', KEYS[1], ARGV[3])
 """
-
+# The difference is taken either way, since the clock may have been set back.
+_ATTENDING = """
+local now, all, present = tonumber(redis.call('TIME')[1]), redis.call('HGETALL', KEYS[1]), {}
+for i = 1, #all, 2 do
+    local heard, worker = string.match(all[i + 1], '^(%d+) (.*)')
+    if math.abs(now - heard) <= tonumber(ARGV[1]) then present[#present + 1] = worker
+    else redis.call('HDEL', KEYS[1], all[i]) end
+end
+return present
+"""
 _WITHDRAW = """
 if redis.call('HGET', KEYS[1], 'instance') == ARGV[1] then redis.call('DEL', KEYS[1]) end
 """
@@ -118,38 +126,39 @@ class RedisBus:
     def register(self, presence: Presence) -> Presence:
         store, instance = self._lines.ask(
             *("EVAL", _REGISTER, 2, f"{self._prefix}store", f"{self._prefix}writer"),
-            *(presence.store_id, presence.instance, presence.problem or ""),
+            *(presence.store_id, presence.instance, presence.problem or "", presence.stall or ""),
             _PRESENCE_MILLISECONDS,
         )
-        holder = Presence(store.decode(), instance.decode(), presence.problem)
+        holder = Presence(store.decode(), instance.decode(), presence.problem, presence.stall)
         return holder if holder == presence else Presence(holder.store_id, holder.instance)
 
     def withdraw(self, presence: Presence) -> None:
         self._lines.ask("EVAL", _WITHDRAW, 1, f"{self._prefix}writer", presence.instance)
 
     def writer(self) -> Presence | None:
-        found = self._lines.ask("HMGET", f"{self._prefix}writer", "store", "instance", "problem")
+        fields = ("store", "instance", "problem", "stall")
+        found = self._lines.ask("HMGET", f"{self._prefix}writer", *fields)
         if not found[0]:
             # A full Redis is also why a writer cannot register. It refuses even this write of
             # nothing, so the cause is named and not the writer.
             self._lines.ask("SET", f"{self._prefix}absent", b"", "XX")
-        store, instance, problem = (value.decode() if value else "" for value in found)
-        return Presence(store, instance, problem or None) if store else None
+        store, instance, problem, stall = (value.decode() if value else "" for value in found)
+        return Presence(store, instance, problem or None, stall or None) if store else None
 
     def store_id(self) -> str | None:
         found = self._lines.ask("GET", f"{self._prefix}store")
         return found.decode() if found else None
 
     def attend(self, worker: Worker, is_present: bool) -> None:
-        key, member = f"{self._prefix}workers", codec.dumps(worker)
+        key, name = f"{self._prefix}attendance", f"{worker.host}:{worker.pid}"
         if is_present:
-            self._lines.ask("EVAL", _ATTEND, 1, key, member, _ATTENDANCE_SECONDS)
+            self._lines.ask("EVAL", _ATTEND, 1, key, name, codec.dumps(worker), _ATTENDANCE_SECONDS)
         else:
-            self._lines.ask("ZREM", key, member)
+            self._lines.ask("HDEL", key, name)
 
     def workers(self) -> list[Worker]:
-        now = self._lines.ask("TIME")[0]
-        found = self._lines.ask("ZRANGEBYSCORE", f"{self._prefix}workers", now, "+inf")
+        key = f"{self._prefix}attendance"
+        found = self._lines.ask("EVAL", _ATTENDING, 1, key, _ATTENDANCE_SECONDS)
         listed = map(codec.loads, found)
         return [Worker(**each | {"queues": tuple(each["queues"])}) for each in listed]
 

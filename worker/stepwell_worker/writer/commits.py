@@ -8,7 +8,6 @@ from typing import cast
 
 from celery import Celery
 
-from stepwell_store import clock
 from stepwell_store.apply.applier import Applier, Commit
 from stepwell_store.database import DatabaseError
 from stepwell_store.messages import Command, Failure, Request
@@ -85,12 +84,12 @@ class Commits:
             self._meter.tallies.failed_commits += 1
             self._report(requests, error)
             return
+        effects = commit.effects
+        self._leases.update(effects.claims)
         self._meter.record(requests, batch.lapsed, commit, started)
         if batch.probe:
             self._registration.problem = None
             log.info("store.writable")
-        effects = commit.effects
-        self._leases.update(effects.granted, effects.voided)
         if effects.backlog_changed or effects.claimed_queues:
             self._dispatcher.wake(effects.claimed_queues)
         if commit.made_events:
@@ -98,9 +97,7 @@ class Commits:
         self._inbox.answer(zip(requests, commit.answers, strict=True), commit.made_events)
 
     def _time_to_wake(self) -> float:
-        if self._applier.next_wake is None:
-            return _IDLE_SECONDS
-        return min(max((self._applier.next_wake - clock.now()) / clock.SECOND, 0), _IDLE_SECONDS)
+        return min(self._applier.seconds_until_due(), _IDLE_SECONDS)
 
     def _lapsed(self) -> list[str]:
         if time.monotonic() - self._swept_at < 0.1:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 
 
 class Leases:
@@ -13,11 +13,14 @@ class Leases:
         self._renewed: dict[str, float] = {}
         self._listening_since = self._heard_at = clock()
 
-    def update(self, granted: Iterable[str], voided: Iterable[str] = ()) -> None:
+    def update(self, claims: Mapping[str, bool]) -> None:
+        """Start or end the lease of each token, by whether it is live."""
         with self._lock:
-            self._renewed.update(dict.fromkeys(granted, self._clock()))
-            for token in voided:
-                self._renewed.pop(token, None)
+            for token, is_live in claims.items():
+                if is_live:
+                    self._renewed[token] = self._clock()
+                else:
+                    self._renewed.pop(token, None)
 
     def renew(self, tokens: list[str]) -> list[str]:
         """Gives those of the tokens that are void."""

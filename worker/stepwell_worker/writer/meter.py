@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from stepwell_store.apply.applier import Commit
 from stepwell_store.database import Connection, DatabaseError
+from stepwell_store.documents import UNREADABLE
 from stepwell_store.errors import StepwellError
 from stepwell_store.messages import (
     Claim,
@@ -56,8 +57,8 @@ class Meter:
                 self._event(body, now)
             elif isinstance(body, Claim) and isinstance(answer, Grant):
                 self._attempts.setdefault(body.token, _Attempt(answer.run_id, answer.step, now))
-        for token in commit.effects.voided:
-            if (attempt := self._attempts.pop(token, None)) and token in lapsed:
+        for token, is_live in commit.effects.claims.items():
+            if not is_live and (attempt := self._attempts.pop(token, None)) and token in lapsed:
                 self._lapse(attempt)
 
     def _event(self, event: WriteEvent, now: float) -> None:
@@ -83,7 +84,7 @@ class Meter:
             self.tallies.steps["failed"] += 1
 
     def _log_if_failed(self, run_id: str) -> bool:
-        with suppress(StepwellError, DatabaseError):  # It may have been deleted already.
+        with suppress(StepwellError, DatabaseError, *UNREADABLE):  # It may be deleted, or damaged.
             if error := runs.get(self._db, run_id)["error"]:
                 fields = {"run": run_id, "step": error["stepId"], "code": error["code"]}
                 log.warning("run.failed", extra={"fields": fields | {"error": error["message"]}})

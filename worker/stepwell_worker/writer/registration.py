@@ -23,9 +23,9 @@ class Registration:
         self._rival_since: float | None = None
         self.problem: str | None = None
 
-    def renew(self) -> bool:
+    def renew(self, stall: str | None = None) -> bool:
         """Whether the namespace is ours. Raises `StepwellError` if it never will be."""
-        holder = self._bus.register(Presence(self._store_id, self._instance, self.problem))
+        holder = self._bus.register(Presence(self._store_id, self._instance, self.problem, stall))
         if holder.store_id != self._store_id:
             raise namespace_taken()
         if holder.instance == self._instance:

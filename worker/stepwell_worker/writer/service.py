@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from stepwell_store import database, restores
+from stepwell_store import database, documents, restores
 from stepwell_store.apply.applier import Applier
 from stepwell_store.apply.batch import Policy
 from stepwell_store.bus import Bus, BusError
-from stepwell_store.database import Connection
+from stepwell_store.database import Connection, DatabaseError
 from stepwell_store.errors import StepwellError
 from stepwell_store.messages import Answer, Failure, Query, Receipt, Renew, Request
 from stepwell_store.read import backlog, queries
@@ -23,7 +23,7 @@ from stepwell_worker.writer.leases import Leases
 from stepwell_worker.writer.meter import Meter
 from stepwell_worker.writer.publisher import Publisher, ResultStream
 from stepwell_worker.writer.registration import Registration
-from stepwell_worker.writer.unserved import UnservedQueues
+from stepwell_worker.writer.stalls import QueueWatch, Watchdog
 
 log = logging.getLogger("stepwell.writer")
 
@@ -44,12 +44,17 @@ def run_writer(
         applier, leases = Applier(db, policy), Leases(policy.lease_seconds)
         if app.is_embedded:  # The workers that held these claims died with the last process.
             applier.apply([], backlog.live_claims(db))
-        leases.update(backlog.live_claims(db))
+        leases.update(dict.fromkeys(backlog.live_claims(db), True))
         readers = [stack.enter_context(closing(database.open_reader(path))) for _ in range(4)]
         dispatcher = Dispatcher(readers[0], stack.enter_context(closing(CeleryQueues(app))))
         registration = Registration(bus, database.store_id(db), path)
+        queues = QueueWatch(readers[3], bus)
+        watchdog = Watchdog(queues)
         gate = _Gate(
-            registration, fatal, lambda: _notice_restore(db, stream.end() if stream else 0)
+            registration,
+            watchdog,
+            fatal,
+            lambda: _notice_restore(db, stream.end() if stream else 0),
         )
         writes, asked, renewals = Inbox(bus, "writes"), Inbox(bus, "queries"), Inbox(bus, "leases")
         publisher = Publisher(readers[2], stream) if stream else None
@@ -65,10 +70,11 @@ def run_writer(
             Loop("queries", gate.guard(lambda: _serve_queries(asked, readers[1]))),
             Loop("leases", gate.guard(lambda: _serve_renewals(renewals, leases))),
             Loop("tallies", gate.guard(lambda: bus.report(meter.tallies.encode())), pause=0.5),
-            Loop("unserved", gate.guard(UnservedQueues(readers[3], bus).look), pause=1),
+            Loop("queue-watch", gate.guard(queues.look), pause=1),
         ]
         if publisher:
             loops.append(Loop("publisher", gate.guard(publisher.turn)))
+        watchdog.watch(loops)
         for loop in loops:
             loop.start()
         try:
@@ -97,10 +103,12 @@ class _Gate:
     def __init__(
         self,
         registration: Registration,
+        watchdog: Watchdog,
         fatal: Callable[[StepwellError], None],
         prepare: Callable[[], None],
     ) -> None:
         self._registration = registration
+        self._watchdog = watchdog
         self._prepare: Callable[[], None] | None = prepare
         self._fatal = fatal
         self._open = threading.Event()
@@ -108,7 +116,10 @@ class _Gate:
 
     def renew(self) -> None:
         try:
-            is_ours = self._registration.renew()
+            is_ours = self._registration.renew(self._watchdog.stall())
+        except BusError:
+            self._watchdog.forget()  # In an outage every loop fails, and the cause is known.
+            raise
         except StepwellError as error:
             is_ours = False
             self._fatal(error)
@@ -131,8 +142,14 @@ def _notice_restore(db: Connection, published: int = 0) -> None:
 
 
 def _serve_queries(inbox: Inbox, db: Connection) -> None:
+    fault = None
     for request in inbox.take(0.5):
-        inbox.answer([(request, _answer(db, request))])
+        try:
+            inbox.answer([(request, _answer(db, request))])
+        except DatabaseError as error:  # Its sender asks again. The others need not wait for that.
+            fault = error
+    if fault:
+        raise fault
 
 
 def _answer(db: Connection, request: Request) -> Answer | None:
@@ -143,8 +160,9 @@ def _answer(db: Connection, request: Request) -> Answer | None:
             return queries.answer(db, request.body)
     except StepwellError as error:
         return Failure.of(error)
-    except ValueError as error:
-        return Failure("request.invalid", f"The writer cannot answer this: {error}.")
+    except (database.CorruptError, *documents.UNREADABLE) as error:
+        log.error("query.unanswerable", exc_info=error)
+        return Failure.of(documents.damaged(error))
 
 
 def _serve_renewals(inbox: Inbox, leases: Leases) -> None:
