@@ -5,21 +5,26 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.13 python3.12 python3.11 py
 BIN := .venv/bin
 PINS := requirements-dev.txt
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PROGRAMS := $(BIN)/python scripts/programs.py
+TEST_PROGRAMS := redis-server docker-compose chromium curl patch
+
+export PATH := $(PATH):$(CURDIR)/.tools/conda/bin:$(CURDIR)/.tools/bin
 
 # The tests start hundreds of processes, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint faults bench bench-programs pins
+.PHONY: demo test test-programs lint faults bench bench-programs pins
 
 demo: .venv/.product
 	@$(BIN)/stepwell demo $(ARGS)
 
+# A test whose program cannot be installed is left out, and pytest ends by naming it.
 test: .venv/.dev
-	@sh scripts/need-program redis-server
-	@sh scripts/need-program docker-compose
-	PATH="$$PATH:$(CURDIR)/.tools/conda/bin" $(BIN)/pytest -n 4 --dist loadfile $(ARGS)
-	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null || \
-		echo "The browser tests were left out: install Chromium, as chromium on PATH, to run them."
+	@$(PROGRAMS) $(TEST_PROGRAMS) || true
+	$(BIN)/pytest -n 4 --dist loadfile $(ARGS)
+
+test-programs: .venv/.dev
+	@$(PROGRAMS) $(TEST_PROGRAMS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -29,11 +34,11 @@ lint: .venv/.dev
 	$(BIN)/deptry stepwell api worker store
 
 faults: .venv/.dev
-	@sh scripts/need-program redis-server
-	PATH="$$PATH:$(CURDIR)/.tools/conda/bin" $(BIN)/python -m tests.faults $(ARGS)
+	@$(PROGRAMS) redis-server
+	$(BIN)/python -m tests.faults $(ARGS)
 
 bench: .venv/.dev .tools/dbos/.installed
-	PATH="$$PATH:$(CURDIR)/.tools/conda/bin" $(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # Keeps the pinned versions that still fit; `make pins ARGS=--upgrade` takes the newest.
 pins: .venv/.dev
@@ -46,8 +51,8 @@ pins: .venv/.dev
 	@.tools/dbos/bin/python -m pip install --quiet --group bench
 	@touch $@
 
-bench-programs:
-	@for program in redis-server wrk postgres; do sh scripts/need-program $$program || exit; done
+bench-programs: .venv/.dev
+	@$(PROGRAMS) redis-server wrk postgres
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "Python 3.11 or later is needed. Install it, or pass PYTHON=path." >&2; exit 1; }

@@ -12,6 +12,7 @@ import pytest
 from benchmarks import report
 from benchmarks.__main__ import SECTIONS
 from benchmarks.figures import Figure
+from tests.missing_programs import require
 from tests.support.process import clean_environment
 
 ROOT = Path(__file__).parents[2]
@@ -19,6 +20,7 @@ PAGE = ROOT / "docs/performance.md"
 
 
 def test_sections_run_save_their_figures_and_leave_nothing_behind(tmp_path):
+    require("redis-server")
     saved = tmp_path / "results.json"
     flags = ["--smoke", f"--dir={tmp_path}", f"--results={saved}"]
     command = [sys.executable, "-m", "benchmarks", "steps", "writer", *flags]

@@ -1,14 +1,8 @@
 """A real Redis on a loopback port of its own."""
 
-import shutil
-
+from tests.missing_programs import require
 from tests.support.process import Process, free_port
 from tests.support.waiting import wait_for
-
-_MISSING = (
-    "These tests need redis-server on PATH. Install it with `sudo apt-get install redis-server`, "
-    "`brew install redis` or `micromamba install -c conda-forge redis-server`."
-)
 
 
 class RedisServer:
@@ -27,11 +21,9 @@ class RedisServer:
         self.kill()
 
     def start(self):
-        program = shutil.which("redis-server")
-        if program is None:
-            raise RuntimeError(_MISSING)
+        program = require("redis-server")
         self.folder.mkdir(parents=True, exist_ok=True)
-        command = [program, "--bind", "127.0.0.1", "--port", self.port]
+        command = [*program, "--bind", "127.0.0.1", "--port", self.port]
         command += ["--save", "", "--appendonly", "no", "--maxmemory-policy", "noeviction"]
         self.process = Process(command, self.folder / "redis.log", cwd=self.folder)
         wait_for(self._ready, "Redis to start")

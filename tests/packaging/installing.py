@@ -1,0 +1,48 @@
+"""Environments outside the checkout, which hold Stepwell and its declared dependencies alone."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from tests.support.deployment import Deployment
+from tests.support.process import Process
+
+ROOT = Path(__file__).parents[2]
+UV = find_uv_bin()
+# Nothing of the checkout, and bytecode is kept so that only the first process compiles it.
+ISOLATED = {"PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""}
+
+
+def run(*command, cwd, **variables):
+    foreign = ("GIT_", "STEPWELL_", "CELERY_")
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(foreign)}
+    env = inherited | ISOLATED | variables
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def install(requirement, folder):
+    """Makes an environment in the folder, and gives its folder of programs."""
+    run(UV, "venv", "--python", sys.executable, folder, cwd=folder.parent)
+    pins = ("--constraint", ROOT / "requirements-dev.txt")
+    run(UV, "pip", "install", "--python", folder, *pins, requirement, cwd=folder.parent)
+    return folder / "bin"
+
+
+class InstalledDeployment(Deployment):
+    """Its roles are the `stepwell` among `programs`."""
+
+    def __init__(self, folder, broker, *, programs, **options):
+        super().__init__(folder, broker, **options)
+        self.stepwell = programs / "stepwell"
+
+    def command(self, name, *arguments, env=None):
+        log = self.folder / f"{len(self._launched) + 1}-{name}.log"
+        env = self.env | ISOLATED | (env or {})
+        self.processes[name] = Process([self.stepwell, *arguments], log, cwd=self.folder, env=env)
+        self._launched.append(self.processes[name])
+        return self.processes[name]
