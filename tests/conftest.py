@@ -78,8 +78,8 @@ class _Deployments(contextlib.ExitStack):
         self._folders = (folder / f"deployment-{number}" for number in itertools.count(1))
         self._made = []
 
-    def __call__(self, broker=None, **options):
-        self._made.append(self.enter_context(Deployment(next(self._folders), broker, **options)))
+    def __call__(self, broker=None, *, kind=Deployment, **options):
+        self._made.append(self.enter_context(kind(next(self._folders), broker, **options)))
         return self._made[-1]
 
     def log_tails(self):
