@@ -1,8 +1,16 @@
+# Compose, or `--build-context project=DIR`, puts the project's folder in this stage's place.
+FROM python:3.13-slim AS project
+
 FROM python:3.13-slim AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/stepwell \
-    && /opt/stepwell/bin/pip install --no-cache-dir --constraint requirements-dev.txt .
+    && /opt/stepwell/bin/pip install --no-cache-dir --constraint requirements-dev.txt ".[models]"
+# The project's requirements may move a pinned version, but only within Stepwell's ranges.
+WORKDIR /wanted
+COPY --from=project requirements*.txt ./
+RUN if [ -f requirements.txt ]; then \
+    /opt/stepwell/bin/pip install --no-cache-dir --requirement requirements.txt "/source[models]"; fi
 
 FROM python:3.13-slim
 # A new named volume takes its owner from /data, so the user can create the database there.

@@ -5,7 +5,7 @@ name: stepwell
 
 x-project: &project
   type: bind
-  source: ${STEPWELL_PROJECT:-./examples/quickstart}
+  source: &folder ${STEPWELL_PROJECT:-./examples/quickstart}
   target: /project
   read_only: true
 
@@ -15,16 +15,21 @@ x-health: &health
   retries: 3
   start_period: 30s
 
-# The roles wait for Redis and for each other, so none has to be started first.
 x-role: &role
-  build: .
+  build:
+    context: .
+    # The image also gets what the project's requirements.txt lists.
+    additional_contexts:
+      project: *folder
   init: true
   restart: unless-stopped
   # Longer than --grace, so that steps in flight can finish.
   stop_grace_period: 40s
   environment: &broker
     STEPWELL_BROKER: redis://redis:6379/0
-  depends_on: [redis]
+  # Compose stops a service before those it depends on. A worker needs the writer to commit its last
+  # steps, which would otherwise execute again.
+  depends_on: [redis, writer]
 
 services:
   redis:
@@ -40,6 +45,7 @@ services:
   writer:
     <<: *role
     command: [stepwell, writer]
+    depends_on: [redis]
     volumes: [*project, "data:/data"]
     healthcheck:
       <<: *health
@@ -62,6 +68,13 @@ services:
   worker:
     <<: *role
     command: [stepwell, worker]
+    environment:
+      <<: *broker
+      # Each is passed on if it is set in the shell or in .env.
+      OPENAI_API_KEY:
+      ANTHROPIC_API_KEY:
+      GOOGLE_API_KEY:
+      GEMINI_API_KEY:
     volumes: [*project]
     healthcheck:
       <<: *health

@@ -4,38 +4,46 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack, closing
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
-from tests.support.api import Api
+from stepwell.options import Options
+from tests.missing_programs import require
+from tests.packaging.image import DOCKERFILE, build
+from tests.packaging.installing import ISOLATED, ROOT
+from tests.support.api import Api, body
+from tests.support.deployment import SAMPLE_TOOLS
 from tests.support.process import Process, clean_environment, free_port
+from tests.support.providers import KEY, KEYS, Provider, Reply
 from tests.support.waiting import wait_for
 
-ROOT = Path(__file__).parents[2]
-DOCKERFILE = (ROOT / "Dockerfile").read_text()
 IMAGE_VARIABLES = dict(re.findall(r"(STEPWELL_\w+)=(\S+)", DOCKERFILE))
 ROLES = ("writer", "api", "worker")
-
-
 TOKEN = "compose-test-token"
+KEY_NAMES = [*KEYS, "GEMINI_API_KEY"]
 
 
 def read_file(**variables):
-    compose = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
-    command = [*compose, "--env-file", os.devnull, "config", "--format", "json"]
-    env = clean_environment() | variables
+    command = [*require("docker-compose"), "--env-file", os.devnull, "config", "--format", "json"]
+    env = {k: v for k, v in clean_environment().items() if k not in KEY_NAMES} | variables
     return subprocess.run(command, cwd=ROOT, env=env, capture_output=True)
+
+
+def read_services(**variables):
+    done = read_file(STEPWELL_TOKEN=TOKEN, **variables)
+    assert done.returncode == 0, done.stderr.decode()
+    return json.loads(done.stdout)["services"]
 
 
 @pytest.fixture(scope="module")
 def services():
-    done = read_file(STEPWELL_TOKEN=TOKEN)
-    assert done.returncode == 0, f"`make test` installs Compose's client. {done.stderr.decode()}"
-    return json.loads(done.stdout)["services"]
+    return read_services()
 
 
 def test_it_asks_for_a_token_and_gives_it_to_the_api_alone(services):
@@ -43,6 +51,18 @@ def test_it_asks_for_a_token_and_gives_it_to_the_api_alone(services):
     assert done.returncode != 0
     assert b"STEPWELL_TOKEN" in done.stderr
     assert [name for name, service in services.items() if TOKEN in str(service)] == ["api"]
+
+
+def test_workers_alone_get_the_providers_keys():
+    keys = {name: f"secret-{name}" for name in KEY_NAMES}
+    services = read_services(**keys)
+    assert services["worker"]["environment"].items() >= keys.items()
+    assert [name for name, service in services.items() if "secret-" in str(service)] == ["worker"]
+
+
+def test_a_role_has_longer_to_stop_than_its_steps_have(services):
+    for name in ROLES:
+        assert int(services[name]["stop_grace_period"].removesuffix("s")) >= Options.grace + 10
 
 
 def test_only_the_api_is_published_and_only_on_loopback(services):
@@ -73,11 +93,35 @@ def test_nothing_runs_as_root(services):
 class Containers(ExitStack):
     """Stands in for the engine: it moves mounts, host names and ports to this machine's."""
 
-    def __init__(self, services, folder):
+    def __init__(self, services, folder, programs=Path(sys.executable).parent):
         super().__init__()
-        self.services, self.folder = services, folder
+        require("redis-server")
+        self.services, self.folder, self.programs = services, folder, programs
         self.redis_port, self.api_port = free_port(), free_port()
         self.processes = []
+
+    def up(self):
+        """Starts one container of each service, and gives them by name."""
+        started = {name: self.start(name) for name in self.services}
+        for name in self.services:
+            self.wait_until_healthy(name)
+        return started
+
+    def api(self):
+        api = self.enter_context(closing(Api(f"http://127.0.0.1:{self.api_port}")))
+        api.http.headers["Authorization"] = f"Bearer {TOKEN}"
+        return api
+
+    def stopping_order(self):
+        """As `docker compose down` has it: a service stops once all that depend on it have."""
+        order = TopologicalSorter()
+        for name, service in self.services.items():
+            for needed in service.get("depends_on", {}):
+                order.add(needed, name)
+        order.prepare()
+        while names := order.get_ready():
+            yield names
+            order.done(*names)
 
     def start(self, name):
         command = self.services[name]["command"]
@@ -113,12 +157,13 @@ class Containers(ExitStack):
             place.mkdir(exist_ok=True)
             moves[mount["target"]] = str(place)
         pattern = re.compile("|".join(map(re.escape, moves)))
-        variables = IMAGE_VARIABLES | service.get("environment", {})
+        given = {k: v for k, v in service.get("environment", {}).items() if v is not None}
+        variables = ISOLATED | dict.fromkeys(KEY_NAMES, "") | IMAGE_VARIABLES | given
         return {
             key: pattern.sub(lambda m: moves[m[0]], text) for key, text in variables.items()
         } | {
             "STEPWELL_PORT": str(self.api_port),
-            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "PATH": f"{self.programs}{os.pathsep}{os.environ['PATH']}",
         }
 
 
@@ -145,3 +190,54 @@ def test_its_commands_serve_the_quickstart_and_its_health_checks_tell(services, 
         for name in ROLES:
             check = containers.health(name)
             assert (name, check.returncode, check.stderr[:7]) == (name, 1, "error: ")
+
+
+def test_down_lets_a_step_in_flight_commit(tmp_path, probe):
+    (tmp_path / "project").mkdir()
+    shutil.copy(SAMPLE_TOOLS, tmp_path / "project/tools.py")
+    services = read_services(STEPWELL_PROJECT=str(tmp_path / "project"))
+    with Containers(services, tmp_path) as containers:
+        running = containers.up()
+        run = containers.api().submit(probe.step("busy", hold=True))
+        probe.wait_for("busy")
+        for names in containers.stopping_order():
+            for name in names:
+                running[name].signal(signal.SIGTERM)
+            # The step outlasts whatever is told to stop along with its worker.
+            for name in sorted(names, key=lambda name: name == "worker"):
+                if name == "worker":
+                    probe.release()
+                assert running[name].wait() == 0
+
+    with Containers(services, tmp_path) as containers:
+        containers.up()
+        containers.api().completed(run)
+    assert probe.labels() == ["busy"]
+
+
+# A first run downloads every dependency.
+@pytest.mark.timeout(400)
+def test_the_images_packages_run_a_model_and_the_projects_requirements(tmp_path):
+    require("redis-server")
+    project = tmp_path / "project"
+    project.mkdir()
+    # Stepwell does not need it, and requirements-dev.txt pins another version.
+    (project / "requirements.txt").write_text("iniconfig==2.0.0\n")
+    (project / "tools.py").write_text(
+        "import iniconfig, stepwell\n"
+        "@stepwell.tool\n"
+        "def port(ctx: stepwell.Context) -> None:\n"
+        "    ctx.artifacts.write('port', iniconfig.IniConfig('', '[a]\\nport = 80')['a']['port'])\n"
+    )
+    services = read_services(STEPWELL_PROJECT=str(project), OPENAI_API_KEY=KEY)
+    programs = build(services["worker"]["build"], tmp_path / "image")
+
+    with Provider() as provider, Containers(services, tmp_path, programs) as containers:
+        (project / "stepwell.toml").write_text(provider.settings("openai"))
+        provider.will(Reply(calls=[("port", {})]), Reply("Done."))
+        containers.up()
+        api = containers.api()
+        run = api.completed(body(api.post("/v1/runs", {"message": "Go."}), 202))
+        assert (run["output"], api.workspace(run).contents()) == ("Done.", {"port": "80"})
+        assert provider.headers[0]["Authorization"] == f"Bearer {KEY}"
+    shutil.rmtree(tmp_path / "image")
