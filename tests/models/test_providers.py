@@ -6,88 +6,10 @@ import threading
 import pytest
 
 import stepwell
+from tests.models.agent import NOW, Agent, edit, write
 from tests.support.providers import KEY, PROVIDERS, Fault, Provider, Reply
 from tests.support.providers_wire import FORMATS, SIGNATURE
 from tests.support.waiting import wait_for
-
-TOOLS = '''
-import time
-from stepwell import Context, tool
-
-@tool
-def chart() -> dict:
-    """Draw a chart."""
-    return {"png": b"\\xff" * 30_000, "notes": "n" * 500_000}
-
-@tool
-def stall(ctx: Context) -> None:
-    while not ctx.cancelled:
-        time.sleep(0.01)
-'''
-NOW = {"Retry-After": "0"}
-
-
-def write(path, content, *call_id):
-    return ("write_file", {"path": path, "content": content}, *call_id)
-
-
-def edit(old, new):
-    return ("edit_file", {"path": "a.txt", "old": old, "new": new})
-
-
-class Agent:
-    def __init__(self, client, server, provider):
-        self.client, self.server, self.provider = client, server, provider
-        self.thread = client.threads.create().id
-
-    def submit(self, *replies, **fields):
-        self.server.will(*replies)
-        self.run = self.client.runs.create(message="Go on.", thread_id=self.thread, **fields)
-
-    def say(self, *replies, **fields):
-        self.submit(*replies, **fields)
-        return self.client.runs.wait(self.run.id)
-
-    def payloads(self, kind):
-        return [e.payload for e in self.client.runs.events(self.run.id) if e.type == kind]
-
-    def codes(self):
-        return [each.get("error", {}).get("code") for each in self.payloads("tool.result")]
-
-    def files(self):
-        workspace = self.client.threads.workspace(self.thread)
-        return {f.path: (workspace.read(f.path).text, f.version) for f in workspace.list()}
-
-    def sent(self):
-        return json.dumps(self.server.requests[-1])
-
-
-@pytest.fixture(scope="module")
-def clients(tmp_path_factory, server):
-    opened = {}
-
-    def client(provider):
-        if provider not in opened:
-            project = tmp_path_factory.mktemp(provider)
-            more = 'instructions = "Be brief."\nmax_turns_per_run = 3'
-            (project / "stepwell.toml").write_text(server.settings(provider, more))
-            (project / "tools.py").write_text(TOOLS)
-            opened[provider] = stepwell.local(project)
-        return opened[provider]
-
-    yield client
-    for each in opened.values():
-        each.close()
-
-
-@pytest.fixture(params=PROVIDERS)
-def agent(request, clients, server):
-    return Agent(clients(request.param), server, request.param)
-
-
-@pytest.fixture
-def openai(clients, server):
-    return Agent(clients("openai"), server, "openai")
 
 
 def test_the_edits_of_one_turn_build_on_each_other(agent):

@@ -3,7 +3,7 @@
 import pytest
 
 import stepwell
-from tests.support.providers import NAMES, Reply
+from tests.support.providers import Reply
 
 TOOLS = """
 from stepwell import tool
@@ -39,8 +39,7 @@ def test_gemini_s_rule_is_said_at_the_start_and_before_a_request(tmp_path, serve
 
 @pytest.mark.parametrize(("name", "count"), [("gpt-5.5", 0), ("google/gemini-3-pro-preview", 1)])
 def test_another_provider_is_offered_every_name(tmp_path, server, caplog, name, count):
-    settings = server.settings("openai").replace(NAMES["openai"], name)
-    (tmp_path / "stepwell.toml").write_text(settings)
+    (tmp_path / "stepwell.toml").write_text(server.settings("openai", name=name))
     (tmp_path / "tools.py").write_text(TOOLS)
     server.will(Reply("Yes."))
     with stepwell.local(tmp_path) as client:

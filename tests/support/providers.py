@@ -27,6 +27,17 @@ class Reply:
     ending: str | None = None  # "length", "refusal" or, for Google, "blocked"
     thought: str | None = None
     hold: threading.Event | None = None
+    finish: str | None = None  # The finish reason as it is sent, in place of the usual one.
+    extra: dict = field(default_factory=dict)  # More fields of the message, but not for Google.
+
+
+@dataclass
+class Raw:
+    """An answer that is sent as it is: text, or a value as JSON."""
+
+    body: object
+    status: int = 200
+    content_type: str = "application/json"
 
 
 @dataclass
@@ -59,9 +70,9 @@ class Provider(ThreadingHTTPServer):
     def base_url(self, provider):
         return f"{self.url}/v1" if provider == "openai" else self.url
 
-    def settings(self, provider, more=""):
+    def settings(self, provider, more="", name=None):
         return (
-            f'[model]\nprovider = "{provider}"\nname = "{NAMES[provider]}"\n'
+            f'[model]\nprovider = "{provider}"\nname = "{name or NAMES[provider]}"\n'
             f'base_url = "{self.base_url(provider)}"\n{more}'
         )
 
@@ -80,6 +91,10 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(reply, Fault):
             if reply.status:
                 self._send(reply.status, json.dumps(wire.fault(reply)), reply.headers)
+            return
+        if isinstance(reply, Raw):
+            text = reply.body if isinstance(reply.body, str) else json.dumps(reply.body)
+            self._send(reply.status, text, {"Content-Type": reply.content_type})
             return
         if reply.hold:
             reply.hold.wait(PATIENCE)

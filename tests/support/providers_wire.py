@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from itertools import pairwise
 
 SIGNATURE = base64.b64encode(b"signed by the provider!!").decode()
 
@@ -11,6 +12,15 @@ def _unpaired(calls, results):
     if calls != results:
         return f"The calls {calls} have the results {results}."
     return "Call IDs must be unique." if len(set(calls)) < len(calls) else None
+
+
+def _mistral_problem(messages, calls):
+    if not all(re.fullmatch(r"[A-Za-z0-9]{9}", call["id"]) for call in calls):
+        return "A call's ID must be nine letters or digits."
+    for before, after in pairwise(message["role"] for message in messages):
+        if after == "user" and before in ("user", "tool"):
+            return f"The role 'user' cannot follow '{before}'."
+    return None
 
 
 class OpenAI:
@@ -40,7 +50,13 @@ class OpenAI:
             "object": "chat.completion",
             "created": 1_700_000_000,
             "model": "gpt-5.5",
-            "choices": [{"index": 0, "message": message, "finish_reason": finish}],
+            "choices": [
+                {
+                    "index": 0,
+                    "message": message | reply.extra,
+                    "finish_reason": reply.finish or finish,
+                }
+            ],
             "usage": {"prompt_tokens": 11, "completion_tokens": 7, "total_tokens": 18},
         }
 
@@ -53,6 +69,8 @@ class OpenAI:
         calls = [call for message in messages for call in message.get("tool_calls", ())]
         if not all(re.fullmatch(r"[\w-]+", call["function"]["name"]) for call in calls):
             return "A function's name does not match the pattern."
+        if "stral" in request["model"] and (problem := _mistral_problem(messages, calls)):
+            return problem
         results = [message["tool_call_id"] for message in messages if message["role"] == "tool"]
         return _unpaired([call["id"] for call in calls], results)
 
@@ -75,13 +93,14 @@ class Anthropic:
             for name, given, call_id in calls
         ]
         usual = "tool_use" if calls else "end_turn"
-        return {
+        stop = {"length": "max_tokens", "refusal": "refusal"}.get(reply.ending, usual)
+        return reply.extra | {
             "id": "msg_1",
             "type": "message",
             "role": "assistant",
             "model": "claude-sonnet-5-5",
             "content": blocks,
-            "stop_reason": {"length": "max_tokens", "refusal": "refusal"}.get(reply.ending, usual),
+            "stop_reason": reply.finish or stop,
             "stop_sequence": None,
             "usage": {"input_tokens": 11, "output_tokens": 7},
         }
@@ -140,6 +159,7 @@ class Google:
         if reply.thought:
             parts[-len(calls) or -1]["thoughtSignature"] = SIGNATURE
         finish = {"length": "MAX_TOKENS", "refusal": "SAFETY"}.get(reply.ending, "STOP")
+        finish = reply.finish or finish
         return {
             "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": finish}],
             "usageMetadata": {"promptTokenCount": 11, "candidatesTokenCount": 7},

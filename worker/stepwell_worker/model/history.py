@@ -1,6 +1,6 @@
 """The recorded conversation, as messages that any provider accepts."""
 
-import hashlib
+import json
 import re
 from collections.abc import Iterator, Sequence
 
@@ -18,8 +18,13 @@ from pydantic_ai.messages import (
 
 from stepwell_store import codec
 from stepwell_store.codec import Json, JsonObject
+from stepwell_worker.model.call_ids import portable_call_id
+from stepwell_worker.model.turn import ModelConfig
 
 RESULT_CHARACTERS = 100_000
+# Mistral's chat template wants its own form of call ID, and a reply before each user's message.
+_MISTRAL = re.compile(r"(mi|mini|magi|code|dev|math)stral|(mi|pi|vo)xtral", re.IGNORECASE)
+_NO_REPLY = "[The run ended without a reply.]"
 _UNANSWERED = {
     "error": {
         "code": "tool.interrupted",
@@ -28,16 +33,23 @@ _UNANSWERED = {
 }
 
 
-def to_provider(messages: Sequence[JsonObject], identity: str) -> list[ModelMessage]:
+def to_provider(messages: Sequence[JsonObject], config: ModelConfig) -> list[ModelMessage]:
+    is_mistral = _MISTRAL.search(config.name) is not None
     history: list[ModelMessage] = []
     answers = {each["toolCallId"]: each for each in messages if each["role"] == "tool"}
     for message in messages:
         if message["role"] == "user":
+            if is_mistral and history and isinstance(history[-1], ModelRequest):
+                history.append(ModelResponse([TextPart(_NO_REPLY)]))
             _add(history, UserPromptPart(message["content"]))
         elif message["role"] == "assistant" and (
             message["toolCalls"] or message["content"].strip()
         ):
-            response = _response(message, message["native"]["model"] == identity)
+            is_own = message["native"]["model"] == config.identity
+            response = _own_response(message, config) if is_own else _plain_response(message)
+            if is_mistral or not is_own:
+                for part in response.tool_calls:
+                    part.tool_call_id = portable_call_id(part.tool_call_id)
             history.append(response)
             # Providers refuse a call without a result, such as a cancelled run leaves behind.
             for sent, call in zip(response.tool_calls, message["toolCalls"], strict=True):
@@ -53,36 +65,37 @@ def _add(history: list[ModelMessage], part: UserPromptPart | ToolReturnPart) -> 
         history.append(ModelRequest([part]))
 
 
-def _response(message: JsonObject, is_own: bool) -> ModelResponse:
-    if is_own:
-        return ModelResponse(
-            list(_own_parts(message)), provider_name=message["native"]["providerName"]
-        )
+def _plain_response(message: JsonObject) -> ModelResponse:
     text = [TextPart(message["content"])] if message["content"].strip() else []
-    # Each provider has its own rules for an ID; these letters meet them all.
-    calls = [
-        _call(call, f"call_{hashlib.sha256(call['id'].encode()).hexdigest()[:24]}", {})
-        for call in message["toolCalls"]
-    ]
-    return ModelResponse([*text, *calls])
+    return ModelResponse([*text, *(_call(call, {}) for call in message["toolCalls"])])
+
+
+def _own_response(message: JsonObject, config: ModelConfig) -> ModelResponse:
+    native = message["native"]
+    # Another host may serve a model of the same name, and refuse fields that it does not know.
+    details = native.get("providerDetails") if native.get("host") == config.host else None
+    return ModelResponse(
+        list(_own_parts(message)),
+        provider_name=native["providerName"],
+        provider_details=json.loads(details) if details else None,
+    )
 
 
 def _own_parts(message: JsonObject) -> Iterator[ModelResponsePart]:
     calls = iter(message["toolCalls"])
     for fields in message["native"]["parts"]:
         if fields["part_kind"] == "tool-call":
-            call = next(calls)
-            yield _call(call, call["id"], fields)
+            yield _call(next(calls), fields)
         else:
             kind = ThinkingPart if fields["part_kind"] == "thinking" else TextPart
             yield kind(**{"content": ""} | fields)
 
 
-def _call(call: JsonObject, call_id: str, fields: JsonObject) -> ToolCallPart:
+def _call(call: JsonObject, fields: JsonObject) -> ToolCallPart:
     """Providers check old calls too, so a bad name or bad arguments must not go back as such."""
     name = re.sub(r"[^A-Za-z0-9_-]", "_", call["toolName"])[:64]
     arguments = call["arguments"] if isinstance(call["arguments"], dict) else {}
-    return ToolCallPart(name, arguments, call_id, **fields)
+    return ToolCallPart(name, arguments, call["id"], **fields)
 
 
 def _result(call: ToolCallPart, answer: JsonObject) -> ToolReturnPart:

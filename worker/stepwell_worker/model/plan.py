@@ -17,6 +17,7 @@ from stepwell_store.messages import (
 from stepwell_worker import results
 from stepwell_worker.context import Context
 from stepwell_worker.model import tool_names, turn
+from stepwell_worker.model.arguments import decode_json_text
 from stepwell_worker.registry import RESERVED_NAMES, Registry
 from stepwell_worker.steps.claim import HeldClaim
 from stepwell_worker.steps.plan import Step, refused_step, tool_step
@@ -99,7 +100,9 @@ class ModelPlan:
         elif call["problem"]:
             error = StepwellError("tool.invalid_arguments", call["problem"])
         else:
-            return tool_step(self._registry, name, arguments)
+            # The conversation keeps the call as it came: a signature may cover it.
+            decoded = decode_json_text(arguments, self._offered[name].schema)
+            return tool_step(self._registry, name, decoded)
         return refused_step(name, arguments, error)
 
     def _take_turn(self, own: list[JsonObject], ctx: Context) -> Outcome:

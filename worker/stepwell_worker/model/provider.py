@@ -25,7 +25,7 @@ def request(config: ModelConfig, prompt: Prompt, is_cancelled: Callable[[], bool
     """The turn has an event loop of its own, so it neither delays async tools nor waits on one."""
     key = config.key()
     try:
-        messages = history.to_provider(prompt.messages, config.identity)
+        messages = history.to_provider(prompt.messages, config)
         model = _model(config, key)
         response = asyncio.run(_send(model, messages, _parameters(prompt), is_cancelled))
     except Exception as error:

@@ -1,20 +1,40 @@
 """A provider's reply, as the outcome of a step. Whatever it holds, the outcome can be stored."""
 
 import json
-import os
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from dataclasses import replace
+from typing import Any
 
-from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart, ToolCallPart
+from pydantic_ai.messages import FinishReason, ModelResponse, TextPart, ThinkingPart, ToolCallPart
 
-from stepwell_store.codec import Json, JsonObject
+from stepwell_store.codec import JsonObject
 from stepwell_store.errors import StepwellError
 from stepwell_store.messages import Failure, Outcome
-from stepwell_worker import results
+from stepwell_worker.model import faults
+from stepwell_worker.model.arguments import parse_arguments
+from stepwell_worker.model.call_ids import new_call_id
 from stepwell_worker.model.turn import ModelConfig
 from stepwell_worker.steps.attempts import Transient
 
 _KEPT = ("part_kind", "content", "id", "signature", "provider_name", "provider_details")
+# Of a whole reply: OpenRouter's signed reasoning, and Anthropic's note that it dropped stale
+# reasoning, without which it refuses each later request once.
+_KEPT_DETAILS = ("reasoning_details", "input_transformations")
+# Servers' own finish reasons. The library reads most of them as none, which passes for an answer.
+_BROKEN = (
+    "error",
+    "insufficient_system_resource",
+    "network_error",
+    "abort",
+    "repetition",
+    "incomplete",
+)
+_CONTEXT_FULL = ("model_context_window_exceeded", "model_length")
+_FINISH_REASONS: dict[str, FinishReason] = {
+    **dict.fromkeys((*_BROKEN, "other", "function_call_filter"), "error"),
+    **dict.fromkeys((*_CONTEXT_FULL, "length", "max_tokens"), "length"),
+    **dict.fromkeys(("content_filter", "sensitive", "guardrail_intervened"), "content_filter"),
+}
 _CUT_OFF = (
     "Your reply reached its token limit, so none of its calls was executed. "
     "Send them again, fewer at a time or with shorter arguments."
@@ -22,18 +42,27 @@ _CUT_OFF = (
 
 
 def to_outcome(reply: ModelResponse, earlier: Sequence[JsonObject], config: ModelConfig) -> Outcome:
+    ending = _ending(reply)
+    reply = replace(reply, finish_reason=_FINISH_REASONS.get(ending, reply.finish_reason))
     content = _mended("".join(part.content for part in reply.parts if isinstance(part, TextPart)))
     calls, problems = _calls(reply, earlier)
     said = {"content": content, "toolCalls": calls}
     response = said | {"usage": _usage(reply), "finishReason": reply.finish_reason}
+    if ending in _CONTEXT_FULL:
+        return Outcome(error=Failure.of(faults.context_exceeded(config, ending)), response=response)
     if unusable := _unusable(reply, bool(calls)):
         error = StepwellError("model.failed", config.scrub(f"{config.identity} {unusable}"))
         return Outcome(error=Failure.of(error), response=response)
-    # Saying nothing after a tool's result is how some models say that they have finished.
-    is_blank = not calls and not content.strip() and earlier[-1]["role"] == "user"
-    if is_blank or (reply.finish_reason == "error" and not calls):
+    if ending in _BROKEN or (reply.finish_reason == "error" and not calls):
         raise Transient(
-            "model.failed", f"{config.identity} gave an empty or broken reply. Reword the message."
+            "model.failed",
+            f"{config.identity} broke off its reply ({ending}). Resume the run, or reword the "
+            "message.",
+        )
+    # Saying nothing after a tool's result is how some models say that they have finished.
+    if not calls and not content.strip() and earlier[-1]["role"] == "user":
+        raise Transient(
+            "model.failed", f"{config.identity} gave an empty reply. Reword the message."
         )
     native = {
         "model": config.identity,
@@ -45,7 +74,20 @@ def to_outcome(reply: ModelResponse, earlier: Sequence[JsonObject], config: Mode
         ],
         "problems": problems,
     }
+    details = reply.provider_details or {}
+    if kept := {name: details[name] for name in _KEPT_DETAILS if details.get(name)}:
+        # As text, since the store takes less than JSON can spell.
+        native |= {"host": config.host, "providerDetails": json.dumps(_mended(kept))}
     return Outcome(response=response, message={"role": "assistant", **said, "native": native})
+
+
+def _ending(reply: ModelResponse) -> str:
+    """The server's own finish reason, without the cause in Gemini's "content_filter: SAFETY"."""
+    given = (reply.provider_details or {}).get("finish_reason", "")
+    # A stream that closed before its last event, or a body with neither a reply nor a reason.
+    if reply.state == "incomplete" or not (reply.parts or reply.finish_reason or given):
+        return "incomplete"
+    return str(given).partition(":")[0].lower()
 
 
 def _unusable(reply: ModelResponse, has_calls: bool) -> str | None:
@@ -80,37 +122,23 @@ def _calls(
     for part in reply.parts:
         if isinstance(part, ToolCallPart):
             call_id = _mended(part.tool_call_id)
-            if not call_id or call_id in taken:
-                call_id = f"call_{os.urandom(12).hex()}"
+            while not call_id or call_id in taken:
+                call_id = new_call_id()
             taken.add(call_id)
-            arguments, problem = parse_arguments(part.args)
+            arguments, problem = _arguments(part.args)
             name = _mended(part.tool_name or "unnamed")[:200]
             calls.append({"id": call_id, "toolName": name, "arguments": arguments})
             problems.append(_CUT_OFF if reply.finish_reason == "length" else problem)
     return calls, problems
 
 
-def parse_arguments(given: Any) -> tuple[Json, str | None]:
+def _arguments(given: Any) -> tuple[JsonObject | str | None, str | None]:
     """An object and None; or else the text as it came, and what the model is told of it."""
-    try:
-        value = given
-        if isinstance(given, str):
-            value = json.loads(given.strip() or "{}", parse_constant=_no_constant)
-        if value is None or isinstance(value, dict):
-            return results.to_json(value or {}), None
-        problem = "they are not an object"
-    except ValueError as error:
-        problem = f"they are not valid JSON ({error})"
-    except (StepwellError, RecursionError):
-        problem = (
-            "they hold a lone surrogate or an integer of over 64 bits, or are too deep or too large"
-        )
+    parsed = parse_arguments(given)
+    if isinstance(parsed, dict):
+        return parsed, None
     text = _mended(given) if isinstance(given, str) else None
-    return text, f"The arguments cannot be used: {problem}. Call again with one JSON object."
-
-
-def _no_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not a number")
+    return text, f"The arguments cannot be used: {parsed}. Call again with one JSON object."
 
 
 def _mended(value: Any) -> Any:

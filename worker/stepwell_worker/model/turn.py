@@ -1,6 +1,7 @@
 """Asking the project's model for one turn. The providers' libraries load at the first."""
 
 import os
+import re
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ KEY_VARIABLES = {
     "anthropic": ("ANTHROPIC_API_KEY",),
     "google": ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
 }
+_SHORTEST_REAL_KEY = 20
 
 # Threads that enter a package's circular imports at different modules can see one half made.
 _importing = threading.Lock()
@@ -34,6 +36,10 @@ class ModelConfig:
     def identity(self) -> str:
         """Reasoning and signatures go back only to the model that made them."""
         return f"{self.provider}:{self.name}"
+
+    @property
+    def host(self) -> str | None:
+        return urlsplit(self.base_url or "").hostname
 
     def key(self) -> str:
         names = KEY_VARIABLES[self.provider]
@@ -59,6 +65,11 @@ class ModelConfig:
         for secret in sorted([*keys, password, unquote(password)], key=len, reverse=True):
             if len(secret) > 3:  # A shorter one is a placeholder, and would match ordinary words.
                 text = text.replace(secret, "[hidden]")
+        for key in keys:
+            if len(key) >= _SHORTEST_REAL_KEY:  # Servers also quote its ends, as sk-proj-a1***z9Yx.
+                start, end = re.escape(key[:8]), re.escape(key[-4:])
+                ends = rf"{start}[\w*.…-]*|[\w*.…-]{{0,200}}[*.…]{end}\b"
+                text = re.sub(ends, "[hidden]", text)
         return text
 
 
