@@ -12,9 +12,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from stepwell_api import guards, responses
+from stepwell_api import guards, parameters, responses
 from stepwell_api.backend import Backend
 from stepwell_api.routes import (
+    access,
     archives,
     changes,
     description,
@@ -40,42 +41,51 @@ class Endpoint:
     is_open: bool = False
     by_thread_filter: bool = False
     """A thread's token may call it, with that thread as `threadId`."""
+    for_any_token: bool = False
+    """It shows nothing of any thread, so a thread's token may call it too."""
+    filters: tuple[str, ...] | None = None
+    """For a list, those of `parameters.FILTERS` that it applies. It refuses the others."""
 
 
 _WORKSPACE = {
-    "/exports": workspaces.export,
-    "": workspaces.whole,
-    "/files": workspaces.list_files,
-    "/files/{path:path}": workspaces.get_file,
-    "/versions": workspaces.list_versions,
-    "/diffs": workspaces.diff,
-    "/changes": changes.list_changes,
-    "/search": search.find,
-    "/archive": archives.download,
+    "/exports": (workspaces.export, None),
+    "": (workspaces.whole, ()),
+    "/files": (workspaces.list_files, ("glob", "offset")),
+    "/files/{path:path}": (workspaces.get_file, None),
+    "/versions": (workspaces.list_versions, ("path", "cursor")),
+    "/diffs": (workspaces.diff, None),
+    "/changes": (changes.list_changes, ("since",)),
+    "/search": (search.find, ("pattern", "glob", "offset")),
+    "/archive": (archives.download, ("glob",)),
 }
+_OF_RUNS = ("status", "threadId", "createdAfter", "metadata.<key>", "cursor")
+_OF_FEED = ("types", "threadId", "after")
 
 ENDPOINTS = [
     *(
-        Endpoint("GET", f"{owner}/workspace{suffix}", handler)
-        for suffix, handler in _WORKSPACE.items()
+        Endpoint("GET", f"{owner}/workspace{suffix}", handler, filters=filters)
+        for suffix, (handler, filters) in _WORKSPACE.items()
         for owner in ("/v1/threads/{thread}", "/v1/runs/{run}")
     ),
     Endpoint("POST", "/v1/runs", runs.create),
-    Endpoint("GET", "/v1/runs", runs.page, by_thread_filter=True),
+    Endpoint("GET", "/v1/runs", runs.page, by_thread_filter=True, filters=_OF_RUNS),
     Endpoint("POST", "/v1/runs/batch", runs.create_batch),
     Endpoint("GET", "/v1/runs/{run}", runs.get),
     Endpoint("GET", "/v1/runs/{run}/request", runs.submitted),
-    Endpoint("GET", "/v1/runs/{run}/events", events.of_run),
+    Endpoint("GET", "/v1/runs/{run}/events", events.of_run, filters=("after",)),
     Endpoint("POST", "/v1/runs/{run}/cancel", runs.cancel),
     Endpoint("POST", "/v1/runs/{run}/resume", runs.resume),
     Endpoint("POST", "/v1/threads", threads.create),
-    Endpoint("GET", "/v1/threads", threads.page),
+    Endpoint("GET", "/v1/threads", threads.page, filters=("metadata.<key>", "cursor")),
     Endpoint("GET", "/v1/threads/{thread}", threads.get),
     Endpoint("POST", "/v1/threads/{thread}/tokens", threads.issue_token),
-    Endpoint("GET", "/v1/threads/{thread}/messages", threads.messages),
-    Endpoint("GET", "/v1/runs/{run}/events/stream", events.run_stream),
-    Endpoint("GET", "/v1/events", events.feed, by_thread_filter=True),
-    Endpoint("GET", "/v1/events/stream", events.store_stream, by_thread_filter=True),
+    Endpoint("GET", "/v1/threads/{thread}/messages", threads.messages, filters=()),
+    Endpoint("GET", "/v1/runs/{run}/events/stream", events.run_stream, filters=("after",)),
+    Endpoint("GET", "/v1/events", events.feed, by_thread_filter=True, filters=_OF_FEED),
+    Endpoint(
+        "GET", "/v1/events/stream", events.store_stream, by_thread_filter=True, filters=_OF_FEED
+    ),
+    Endpoint("GET", "/v1/access", access.describe, for_any_token=True),
     Endpoint("GET", "/metrics", metrics.metrics),
     Endpoint("GET", "/openapi.json", description.openapi),
     Endpoint("DELETE", "/v1/runs/{run}", removal.delete_run),
@@ -127,8 +137,12 @@ def _route(path: str, by_method: dict[str, Endpoint]) -> Route:
 
     async def serve(request: Request) -> Response:
         endpoint = by_method["GET" if request.method == "HEAD" else request.method]
-        if not endpoint.is_open:
+        if endpoint.for_any_token:
+            guards.authenticate(request)
+        elif not endpoint.is_open:
             guards.authorise(request, endpoint.by_thread_filter)
+        if endpoint.filters is not None:
+            parameters.refuse_other_filters(request, endpoint.filters)
         return await endpoint.handler(request)
 
     return Route(path, serve, methods=list(by_method))

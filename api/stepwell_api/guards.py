@@ -46,14 +46,19 @@ class SiteGuard:
         return None
 
 
-def authorise(request: Request, by_thread_filter: bool = False) -> None:
-    """`by_thread_filter`: the route shows only the thread that `threadId` names."""
+def authenticate(request: Request) -> Rights:
     backend = backend_of(request)
     parameter = None
     if b"access_token" in request.scope["query_string"]:
         parameter = request.query_params.get("access_token")
     rights = backend.authority.rights(request.headers.get("authorization"), parameter)
     request.scope["rights"] = rights
+    return rights
+
+
+def authorise(request: Request, by_thread_filter: bool = False) -> None:
+    """`by_thread_filter`: the route shows only the thread that `threadId` names."""
+    rights = authenticate(request)
     if not rights.may_write and request.method not in ("GET", "HEAD"):
         raise StepwellError("auth.forbidden", "This token can only read. Use the full token.")
     if rights.thread_id is not None and _thread_of(request, by_thread_filter) != rights.thread_id:

@@ -10,6 +10,12 @@ from stepwell_store import clock
 from stepwell_store.errors import StepwellError, quoted
 
 LARGEST = 2**62
+METADATA_FILTERS = 20
+FILTERS = (
+    *("status", "threadId", "createdAfter", "metadata.<key>", "types"),
+    *("glob", "path", "pattern", "since", "after", "cursor", "offset"),
+)
+"""Every parameter by which some list leaves entries out."""
 
 _DIGITS = re.compile(r"[0-9]{1,19}")
 _DECIMAL = re.compile(r"[0-9]{1,9}(\.[0-9]{0,20})?|\.[0-9]{1,20}")
@@ -17,6 +23,25 @@ _DECIMAL = re.compile(r"[0-9]{1,9}(\.[0-9]{0,20})?|\.[0-9]{1,20}")
 
 def invalid(name: str, given: str, wanted: str, code: str = "request.invalid") -> StepwellError:
     return StepwellError(code, f"`{name}` must be {wanted}, not {quoted(given, 60)}.")
+
+
+def refuse_other_filters(request: Request, applied: Sequence[str]) -> None:
+    """A caller who took a whole list for a filtered one might act on all of it."""
+    for name, value in request.query_params.multi_items():
+        kind = "metadata.<key>" if name.startswith("metadata.") else name
+        if value and kind in FILTERS and kind not in applied:
+            offer = ", ".join(f"`{each}`" for each in applied) or "no filter"
+            message = f"This list cannot be narrowed by {quoted(name, 60)}. It takes {offer}."
+            raise StepwellError("request.invalid", message)
+
+
+def metadata(request: Request) -> dict[str, str]:
+    query = request.query_params
+    wanted = {name[9:]: query[name] for name in query if name.startswith("metadata.")}
+    if len(wanted) > METADATA_FILTERS:
+        message = f"Filter by at most {METADATA_FILTERS} metadata keys."
+        raise StepwellError("request.invalid", message)
+    return wanted
 
 
 def whole_number(

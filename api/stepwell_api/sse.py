@@ -24,13 +24,19 @@ def frames(events: list[tuple[int, bytes]]) -> bytes:
     return data
 
 
+def cursor_frame(cursor: int) -> bytes:
+    """Gives an `EventSource` its `Last-Event-ID`, and fires no event."""
+    return b"id: %d\n\n" % cursor
+
+
 class EventStream(Response):
     """Takes the next chunk only once the last has left, so a slow client grows no buffer."""
 
     media_type = "text/event-stream"
 
-    def __init__(self, chunks: AsyncGenerator[bytes]) -> None:
+    def __init__(self, chunks: AsyncGenerator[bytes], opening: bytes = HEARTBEAT) -> None:
         self._chunks = chunks
+        self._opening = opening
         self.status_code = 200
         self.init_headers({"cache-control": "no-store", "x-accel-buffering": "no"})
 
@@ -48,7 +54,7 @@ class EventStream(Response):
         # It is too late for a status. The client reconnects, and is told the error then.
         with suppress(StepwellError):
             async with aclosing(self._chunks) as chunks:
-                await send({"type": "http.response.body", "body": HEARTBEAT, "more_body": True})
+                await send({"type": "http.response.body", "body": self._opening, "more_body": True})
                 async for chunk in chunks:
                     await send({"type": "http.response.body", "body": chunk, "more_body": True})
 

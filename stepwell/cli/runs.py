@@ -15,6 +15,20 @@ RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's ID.")]
 Limit = Annotated[
     int, typer.Option(min=0, max=10**9, metavar="N", help="The most to list; 0 for all.")
 ]
+Metadata = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="Only those with this metadata. May be repeated."),
+]
+
+
+def _entries(pairs: list[str] | None) -> dict[str, str]:
+    entries: dict[str, str] = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not equals or entries.setdefault(key, value) != value:
+            problem = "give KEY=VALUE, as in team=web, with one value for each key."
+            raise typer.BadParameter(problem, param_hint="--metadata")
+    return entries
 
 
 @commands.command()
@@ -78,6 +92,7 @@ def runs(
         typer.Option(case_sensitive=False, help="Only the runs in this state."),
     ] = None,
     thread: flags.Thread = None,
+    metadata: Metadata = None,
     limit: Limit = 50,
     url: flags.Url = None,
     project: flags.Project = Options.project,
@@ -87,8 +102,9 @@ def runs(
     """List runs, newest first."""
     from stepwell.cli.session import session
 
+    wanted = _entries(metadata)
     with session(url, project, db) as (client, out):
-        listing = client.runs.list(status=status, thread_id=thread)
+        listing = client.runs.list(status=status, thread_id=thread, metadata=wanted)
         found = list(islice(listing, limit or None))
         if as_json:
             out.json(found)
@@ -103,6 +119,7 @@ def runs(
 
 @commands.command()
 def threads(
+    metadata: Metadata = None,
     limit: Limit = 50,
     url: flags.Url = None,
     project: flags.Project = Options.project,
@@ -112,8 +129,9 @@ def threads(
     """List threads, newest first."""
     from stepwell.cli.session import session
 
+    wanted = _entries(metadata)
     with session(url, project, db) as (client, out):
-        listing = client.threads.list()
+        listing = client.threads.list(metadata=wanted)
         found = list(islice(listing, limit or None))
         if as_json:
             out.json(found)

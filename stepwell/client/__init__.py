@@ -2,6 +2,7 @@
 
 from stepwell.client.clients import AsyncClient, Client
 from stepwell.client.values import (
+    Access,
     Change,
     Edit,
     Event,
@@ -16,6 +17,7 @@ from stepwell.client.values import (
 )
 
 __all__ = [
+    "Access",
     "AsyncClient",
     "Change",
     "Client",

@@ -12,7 +12,7 @@ from stepwell.client.plans import Driver, Plan, Resource, call
 from stepwell.client.runs import Runs
 from stepwell.client.server import Server
 from stepwell.client.threads import Threads
-from stepwell.client.values import Pruned
+from stepwell.client.values import Access, Pruned
 from stepwell_store.codec import JsonObject
 
 DEFAULT_URL = "http://127.0.0.1:8787"
@@ -40,6 +40,11 @@ class _Root(Resource[Driver]):
     def file_tools(self) -> Plan[list[JsonObject]]:
         """The `name`, `description` and `inputSchema` of each file tool that the project offers."""
         return list((yield from exchanges.get(self._server, "/v1/file-tools"))["tools"])
+
+    @call
+    def access(self) -> Plan[Access]:
+        """What this client's token allows."""
+        return Access.from_json((yield from exchanges.get(self._server, "/v1/access")))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._server.label!r})"

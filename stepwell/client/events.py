@@ -31,12 +31,15 @@ class Events(Resource[Driver]):
     def follow(
         self,
         *,
-        after: int = 0,
+        after: exchanges.Cursor = 0,
         types: Iterable[str] | None = None,
         thread_id: str | None = None,
         content: bool = True,
     ) -> Items[Event]:
-        """As `list`, and then each new event as it is committed. It never ends by itself."""
+        """As `list`, and then each new event as it is committed. It never ends by itself.
+
+        `after="latest"` skips all that has happened when the iteration starts.
+        """
         query = _filter(types, thread_id, content)
         return exchanges.follow(self._server, "/v1/events/stream", query, after)
 

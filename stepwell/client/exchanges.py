@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Generator, Mapping
-from typing import IO, Any, TypeAlias, TypeVar
+from typing import IO, Any, Literal, TypeAlias, TypeVar
 
 import httpx
 
@@ -16,6 +16,7 @@ from stepwell_store.errors import StepwellError
 
 T = TypeVar("T")
 Query: TypeAlias = Mapping[str, object]
+Cursor: TypeAlias = int | Literal["latest"]
 
 _PASSING = (502, 503, 504)
 _LONGEST_PAUSE = 5
@@ -89,6 +90,13 @@ def _rewound(file: IO[bytes], start: int) -> bool:
     return True
 
 
+def metadata_filter(metadata: Mapping[str, Any] | None) -> dict[str, object]:
+    return {
+        f"metadata.{key}": "null" if value is None else value
+        for key, value in (metadata or {}).items()
+    }
+
+
 def pages(server: Server, path: str, query: Query, key: str, parse: Callable[..., T]) -> Items[T]:
     cursor = None
     while True:
@@ -111,7 +119,7 @@ def whole(
             return found
 
 
-def follow(server: Server, path: str, query: Query, after: int) -> Items[Event]:
+def follow(server: Server, path: str, query: Query, after: Cursor) -> Items[Event]:
     """A stream's events, each once, until the server says that none is left."""
     tries = _Tries(server)
     while True:
@@ -130,11 +138,12 @@ def follow(server: Server, path: str, query: Query, after: int) -> Items[Event]:
             yield tries.pause_or_raise(_unreachable(server, cause))
 
 
-def _frames(after: int) -> Generator[Effect | Emit[Event], Any, tuple[int, str]]:
+def _frames(after: Cursor) -> Generator[Effect | Emit[Event], Any, tuple[Cursor, str]]:
     try:
         while frame := (yield NextFrame()):
             if frame.data:
                 yield Emit(Event.from_json(codec.loads(frame.data)))
+            if frame.id:
                 after = int(frame.id)
     except httpx.RequestError as error:
         return after, _cause(error)

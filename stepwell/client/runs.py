@@ -60,9 +60,7 @@ class Runs(Resource[Driver]):
         created_after: datetime | None = None,
     ) -> Items[Run]:
         """The runs that match every filter, newest first. A naive time is local time."""
-        query = {f"metadata.{key}": value for key, value in (metadata or {}).items()}
-        query = {key: "null" if value is None else value for key, value in query.items()}
-        query |= {"status": status, "threadId": thread_id}
+        query = exchanges.metadata_filter(metadata) | {"status": status, "threadId": thread_id}
         if created_after:
             query["createdAfter"] = created_after.astimezone().isoformat()
         return exchanges.pages(self._server, "/v1/runs", query, "runs", Run.from_json)

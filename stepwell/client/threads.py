@@ -42,9 +42,10 @@ class Threads(Resource[Driver]):
         return Thread.from_json(sent)
 
     @iterate
-    def list(self) -> Items[Thread]:
-        """All threads, newest first."""
-        return exchanges.pages(self._server, "/v1/threads", {}, "threads", Thread.from_json)
+    def list(self, *, metadata: Mapping[str, Any] | None = None) -> Items[Thread]:
+        """The threads that have every entry of `metadata`, newest first."""
+        query = exchanges.metadata_filter(metadata)
+        return exchanges.pages(self._server, "/v1/threads", query, "threads", Thread.from_json)
 
     @call
     def messages(self, thread_id: str) -> Plan[builtins.list[Message]]:

@@ -172,6 +172,15 @@ class Pruned(Value):
 
 
 @dataclass(frozen=True)
+class Access(Value):
+    """What a token allows. `thread_id` is the only thread that it reads, or None for all."""
+
+    may_write: bool
+    thread_id: str | None
+    expires_at: datetime | None
+
+
+@dataclass(frozen=True)
 class Edit(Value):
     path: str
     version: int

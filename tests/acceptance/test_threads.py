@@ -89,3 +89,21 @@ def test_racing_writers_each_get_a_version(api, thread):
     assert sorted(versions) == list(range(1, 9))
     workspace = api.workspace(thread)
     assert [workspace.export("n.txt", version=version).decode() for version in versions] == texts
+
+
+def test_threads_are_filtered_by_metadata(api):
+    team = str(uuid.uuid4())
+    one, two, three = (api.thread(metadata={"team": team, "n": n}) for n in (1, 2, "1"))
+    api.thread(metadata={"team": "another", "n": 1})
+    api.thread()
+
+    def listed(**metadata):
+        query = {f"metadata.{key}": value for key, value in metadata.items()}
+        pages = api.pages("/v1/threads", "threads", limit=2, **query)
+        return [entry["id"] for page in pages for entry in page]
+
+    assert listed(team=team) == [three, two, one]
+    assert listed(team=team, n=1) == [three, one]
+    assert listed(team=team, absent="") == []
+    too_many = {f"metadata.{n}": "x" for n in range(21)}
+    assert refusal(api.get("/v1/threads", **too_many)) == (400, "request.invalid")

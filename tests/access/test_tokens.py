@@ -1,7 +1,9 @@
 import re
+from datetime import datetime
 
 import pytest
 
+from stepwell.client import Access, Client
 from stepwell_api.app import ENDPOINTS
 from tests.support.api import body, refusal
 from tests.support.deployment import Deployment
@@ -61,9 +63,30 @@ def test_every_route_with_every_kind_of_token(guarded, endpoint):
         401
     ] * 4
     assert verdict(READ) == reading
+    out_of_scope = 403
+    if route == "/v1/access":
+        in_scope = out_of_scope = "allowed"
     assert verdict(scoped) == verdict(access_token=scoped) == in_scope
-    assert verdict(foreign) == verdict(access_token=foreign) == 403
+    assert verdict(foreign) == verdict(access_token=foreign) == out_of_scope
     assert verdict(FULL) == "allowed"
+
+
+def test_each_token_is_told_what_it_allows(guarded):
+    api = guarded.api
+    thread = api.thread()
+    issued = body(api.post(f"/v1/threads/{thread}/tokens", {}))
+    unlimited = {"threadId": None, "expiresAt": None}
+    for token, allowed in [
+        (FULL, {"mayWrite": True} | unlimited),
+        (READ, {"mayWrite": False} | unlimited),
+        (
+            issued["token"],
+            {"mayWrite": False, "threadId": thread, "expiresAt": issued["expiresAt"]},
+        ),
+    ]:
+        assert body(api.http.get("/v1/access", headers=bearer(token))) == allowed
+    with Client(guarded.url, token=issued["token"]) as client:
+        assert client.access() == Access(False, thread, datetime.fromisoformat(issued["expiresAt"]))
 
 
 def test_a_threads_token_lists_only_its_thread(guarded):

@@ -126,3 +126,17 @@ def test_a_script_as_people_save_it(tmp_path, encoding):
 def test_json_that_would_be_changed_on_the_way_is_refused(text):
     with pytest.raises(StepwellError, match="--args"):
         scripts.parse(text, "--args")
+
+
+def test_runs_and_threads_are_listed_by_metadata(sh, client, name):
+    script, wanted = [{"type": "tool.call", "toolName": "list_files"}], {"of": name, "q": "a=b"}
+    thread, run = (
+        client.threads.create(metadata=wanted),
+        client.runs.create(script, metadata=wanted),
+    )
+    client.threads.create(metadata={"of": name})
+    client.runs.create(script, metadata={"of": name})
+    flags = ["--metadata", f"of={name}", "--metadata", "q=a=b"]
+    assert [each["id"] for each in sh.json("threads", *flags)] == [thread.id]
+    assert [each["runId"] for each in sh.json("runs", *flags)] == [run.id]
+    assert b"KEY=VALUE" in sh("threads", "--metadata", "of", status=2).stderr

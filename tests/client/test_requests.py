@@ -123,3 +123,16 @@ def test_the_file_tools_return_mistakes_and_raise_the_rest(client):
 def test_a_message_needs_a_model(client):
     options = {"message": "Hello", "instructions": "Be brief.", "tools": ["read_file"]}
     assert code_of(client.runs.create, **options) == "model.not_configured"
+
+
+def test_a_server_without_a_token_allows_everything(client):
+    access = client.access()
+    assert (access.may_write, access.thread_id, access.expires_at) == (True, None, None)
+
+
+def test_threads_are_listed_by_metadata(client):
+    team = client.threads.create().id
+    made = [client.threads.create(metadata={"team&": team, "n": n}) for n in (True, None)]
+    assert list(client.threads.list(metadata={"team&": team})) == made[::-1]
+    assert list(client.threads.list(metadata={"team&": team, "n": True})) == made[:1]
+    assert list(client.threads.list(metadata={"team&": team, "n": None})) == made[1:]

@@ -93,3 +93,15 @@ def test_the_token_is_sent_and_never_shown(connect, proxy, monkeypatch):
 def test_a_bad_url_is_refused_at_once(connect, url):
     with pytest.raises(StepwellError, match=r"config\.invalid"):
         connect(url)
+
+
+def test_following_from_latest_reconnects_from_where_it_began(connect, proxy, client):
+    thread = client.threads.create()
+    old, new = (
+        client.runs.wait(client.runs.create([call("echo")], thread_id=thread.id).id) for _ in "ab"
+    )
+    start = list(client.runs.events(old.id))[-1].position
+    head = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n"
+    proxy.faults += [head + b"id: %d\n\n" % start]
+    first = next(connect(proxy.url).events.follow(after="latest", thread_id=thread.id))
+    assert (first.run_id, first.type) == (new.id, "run.queued")

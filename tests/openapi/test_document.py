@@ -4,6 +4,7 @@ import ast
 import inspect
 import re
 from pathlib import Path
+from urllib.parse import urljoin
 
 import pytest
 import schemathesis
@@ -84,6 +85,11 @@ def test_a_route_is_described_with_its_parameters_and_errors(endpoint):
     assert codes_raised(source) <= codes_of(operation["responses"])
     assert ("requestBody" in operation) == ("bodies.read" in source)
     assert (operation["security"] == []) == endpoint.is_open
+
+
+@pytest.mark.parametrize("base", ["http://localhost:8787/", "https://example.com/agents/stepwell/"])
+def test_the_server_is_wherever_the_document_was_fetched(base):
+    assert [urljoin(f"{base}openapi.json", each["url"]) for each in DOCUMENT["servers"]] == [base]
 
 
 def test_every_error_code_in_the_source_is_described():

@@ -1,8 +1,10 @@
+import itertools
 import json
 import socket
 
 import apsw
 import pytest
+from httpx_sse import connect_sse
 
 from tests.support.api import body, refusal
 from tests.support.consumers import Follower, feed
@@ -61,6 +63,19 @@ def test_latest_skips_what_has_happened_but_not_on_a_reconnection(api, thread):
         assert first(stream) == old[-1]
     assert page["events"] == []
     assert body(api.get("/v1/events", after=page["nextAfter"], threadId=thread))["events"] == new
+
+
+def test_a_stream_from_latest_that_breaks_before_any_event_loses_none(api, thread):
+    api.run(call("echo"), threadId=thread)
+    route = f"/v1/events/stream?after=latest&threadId={thread}"
+    with connect_sse(api.http, "GET", route) as source:
+        opening = next(source.iter_sse())
+    assert opening.data == ""
+    between = api.events(api.run(call("echo"), threadId=thread))
+    with connect_sse(api.http, "GET", route, headers={"Last-Event-ID": opening.id}) as source:
+        again, *frames = itertools.islice(source.iter_sse(), 1 + len(between))
+    assert (again.id, again.data) == (opening.id, "")
+    assert [frame.json() for frame in frames] == between
 
 
 def test_content_can_be_left_out(api, thread):

@@ -26,6 +26,10 @@ class Endpoint(Protocol):
     def is_open(self) -> bool: ...
     @property
     def by_thread_filter(self) -> bool: ...
+    @property
+    def for_any_token(self) -> bool: ...
+    @property
+    def filters(self) -> tuple[str, ...] | None: ...
 
 
 _INTRODUCTION = (
@@ -65,6 +69,8 @@ def build(endpoints: Iterable[Endpoint]) -> JsonObject:
     return {
         "openapi": "3.1.0",
         "info": {"title": "Stepwell", "version": version("stepwell"), "description": _INTRODUCTION},
+        # Relative to the document's own address, so that it holds behind a proxy's path prefix.
+        "servers": [{"url": "."}],
         "tags": [{"name": tag} for tag in dict.fromkeys(each.tag for each in OPERATIONS.values())],
         "paths": dict(paths),
         "components": {
@@ -88,7 +94,8 @@ def _operation(endpoint: Endpoint, operation: Operation) -> JsonObject:
         "responses": {str(status): answers[status] for status in sorted(answers)},
     }
     security: list[JsonObject] = [] if endpoint.is_open else [{"bearer": []}]
-    if security and endpoint.method == "GET" and (names or endpoint.by_thread_filter):
+    takes_thread_token = names or endpoint.by_thread_filter or endpoint.for_any_token
+    if security and endpoint.method == "GET" and takes_thread_token:
         security.append({"threadToken": []})
     return {key: value for key, value in described.items() if value} | {"security": security}
 
@@ -100,7 +107,7 @@ def _codes(endpoint: Endpoint, operation: Operation, names: list[str]) -> Iterat
         yield "route.not_found"  # An ID with a slash in it makes another path.
     if not endpoint.is_open:
         yield from (*errors.OF_TOKEN, *errors.OF_STORE)
-        if operation.parameters or endpoint.method != "GET":
+        if operation.parameters or endpoint.filters is not None or endpoint.method != "GET":
             yield "request.invalid"
     if operation.body:
         yield from errors.OF_BODY

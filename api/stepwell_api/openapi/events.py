@@ -96,7 +96,7 @@ SCHEMAS: dict[str, JsonObject] = {
         record(
             id=about(TEXT | {"pattern": "^[0-9]+$"}, "The cursor to go on from."),
             event_=about(enum("message"), "Never sent: frames have the default name."),
-            data=TEXT | {"contentMediaType": "application/json", "contentSchema": ref("Event")},
+            data_=TEXT | {"contentMediaType": "application/json", "contentSchema": ref("Event")},
         ),
         "One frame of a stream of server-sent events.",
     ),

@@ -14,6 +14,7 @@ from stepwell_api.openapi.parts import (
     request_header,
 )
 from stepwell_api.openapi.schemas import OBJECT, TEXT, TIME, array, enum, ref
+from stepwell_api.parameters import METADATA_FILTERS
 from stepwell_store.read import events, runs
 
 _KEY = TEXT | {"minLength": 1, "maxLength": 255}
@@ -23,6 +24,11 @@ _OF_SUBMISSION = (
     *("request.idempotency_conflict", "run.not_found", "thread.not_found"),
 )
 _THREAD = query("threadId", TEXT, "Only this thread's. A thread's token needs it.")
+_METADATA = query(
+    "metadata",
+    OBJECT | {"propertyNames": {"pattern": r"^metadata\."}, "maxProperties": METADATA_FILTERS},
+    "Parameters such as `metadata.team=web`, each for a top-level key of `metadata`.",
+) | {"style": "form", "explode": True}
 
 _RUNS = {
     "POST /v1/runs": Operation(
@@ -53,12 +59,7 @@ _RUNS = {
             query("status", enum(*runs.STATUSES), "Only runs with this status."),
             _THREAD,
             query("createdAfter", TIME, "Only runs created after this time."),
-            query(
-                "metadata",
-                OBJECT | {"propertyNames": {"pattern": r"^metadata\."}, "maxProperties": 20},
-                "Parameters such as `metadata.team=web`, each for a top-level key of `metadata`.",
-            )
-            | {"style": "form", "explode": True},
+            _METADATA,
             CURSOR,
             limit(),
         ],
@@ -119,7 +120,7 @@ _THREADS = {
         "Threads",
         "List threads",
         {200: answer("Newest first.", "ThreadPage")},
-        [CURSOR, limit()],
+        [_METADATA, CURSOR, limit()],
     ),
     "GET /v1/threads/{thread}": Operation(
         "getThread", "Threads", "Get a thread", {200: answer("The thread.", "Thread")}
@@ -189,6 +190,7 @@ _EVENTS = {
         {200: _FRAMES},
         [_POSITION, _LAST_SEEN, *_FILTERS],
         errors=["events.cursor_ahead", "thread.not_found"],
+        description="With `after=latest`, the first frame has an `id` and no `data`.",
     ),
 }
 
@@ -200,6 +202,12 @@ _SERVER = {
         {200: answer("The IDs of what was deleted, or with `dryRun` would be.", "Pruned")},
         body=requests.PruneRequest,
         description="Idle means that there has been no event for `olderThan` seconds.",
+    ),
+    "GET /v1/access": Operation(
+        "getAccess",
+        "Server",
+        "Ask what your token allows",
+        {200: answer("A server without a token allows everything.", "Access")},
     ),
     "GET /v1/file-tools": Operation(
         "listFileTools",

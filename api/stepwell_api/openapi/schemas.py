@@ -89,6 +89,11 @@ SCHEMAS: dict[str, JsonObject] = {
     "Thread": record(id=TEXT, createdAt=TIME, metadata=nullable(OBJECT)),
     "ThreadPage": record(threads=array(ref("Thread")), nextCursor=_CURSOR),
     "Token": record(token=TEXT, expiresAt=TIME),
+    "Access": record(
+        mayWrite=about(FLAG, "Whether requests other than `GET` and `HEAD` are allowed."),
+        threadId=about(nullable(TEXT), "The only thread that may be read. Null for all."),
+        expiresAt=about(nullable(TIME), "Null for a token that does not expire."),
+    ),
     "ToolCall": record(
         id=TEXT,
         toolName=TEXT,

@@ -83,7 +83,9 @@ async def store_stream(request: Request) -> Response:
         data = sse.frames([(event.position, event.json) for event in page.events])
         return _Chunk(data, page.next_after, page.is_last, has_ended=False)
 
-    return sse.EventStream(_follow(request, "store", wanted, read, start))
+    # To a client that reconnects, `latest` would mean a later position. A number stays the same.
+    opening = sse.cursor_frame(start) if _wants_latest(request) else sse.HEARTBEAT
+    return sse.EventStream(_follow(request, "store", wanted, read, start), opening)
 
 
 async def _follow(
@@ -107,8 +109,12 @@ async def _follow(
                 await signal.wait(quiet_since + sse.HEARTBEAT_SECONDS - time.monotonic())
 
 
+def _wants_latest(request: Request) -> bool:
+    return request.query_params.get("after", "").strip().lower() == "latest"
+
+
 def _position(request: Request) -> int:
-    if request.query_params.get("after", "").strip().lower() == "latest":
+    if _wants_latest(request):
         return backend_of(request).read.now(last_position)
     return parameters.integer(request, "after", 0)
 

@@ -67,15 +67,12 @@ async def get(request: Request) -> Response:
 
 
 async def page(request: Request) -> Response:
-    query = request.query_params
     wanted = runs.Filter(
         status=parameters.choice(request, "status", runs.STATUSES),
-        thread_id=query.get("threadId"),
-        metadata={key[9:]: query[key] for key in query if key.startswith("metadata.")},
+        thread_id=request.query_params.get("threadId"),
+        metadata=parameters.metadata(request),
         created_after=parameters.moment(request, "createdAfter", 0),
     )
-    if len(wanted.metadata) > 20:
-        raise StepwellError("request.invalid", "Filter by at most 20 metadata keys.")
     before, limit = parameters.cursor(request, parameters.LARGEST), parameters.limit(request)
     found, last = await backend_of(request).read.aside(runs.page, wanted, before, limit)
     return responses.json({"runs": found, "nextCursor": parameters.next_cursor(last)})

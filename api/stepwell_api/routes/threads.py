@@ -27,7 +27,8 @@ async def get(request: Request) -> Response:
 
 async def page(request: Request) -> Response:
     before, limit = parameters.cursor(request, parameters.LARGEST), parameters.limit(request)
-    found, last = await backend_of(request).read.aside(threads.page, before, limit)
+    metadata = parameters.metadata(request)
+    found, last = await backend_of(request).read.aside(threads.page, before, limit, metadata)
     return responses.json({"threads": found, "nextCursor": parameters.next_cursor(last)})
 
 
