@@ -1,4 +1,4 @@
-"""What the `.gitignore` files in and above a folder name."""
+"""What the `.gitignore` files in and above a folder name, for where git cannot be asked."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ class Ignores:
     """Each rule with the folder of its file, weakest first."""
 
     rules: tuple[tuple[str, GitIgnoreSpecPattern], ...] = ()
+    reason = "named by .gitignore"
 
     @classmethod
     def above(cls, folder: Path) -> Self:
@@ -26,7 +27,10 @@ class Ignores:
         return ignores
 
     def within(self, folder: Path) -> Self:
-        file, rules = folder / ".gitignore", []
+        return self._with(folder, folder / ".git/info/exclude")._with(folder, folder / ".gitignore")
+
+    def _with(self, folder: Path, file: Path) -> Self:
+        rules = []
         if file.is_symlink() or not file.is_file():
             return self
         for line in file.read_text("utf-8-sig", "surrogateescape").split("\n"):

@@ -4,12 +4,14 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 from stepwell.client import Client, Version
+from stepwell.git_files import GitFiles
 from stepwell.ignores import Ignores
 from stepwell.reach import ensure_thread
 from stepwell.transfers import PRIVATE_NAMES, Progress, Transfer
-from stepwell_store import limits, media_types, paths
+from stepwell_store import content, limits, media_types, paths
 from stepwell_store.codec import JsonObject
 from stepwell_store.errors import StepwellError, quoted
 from stepwell_store.files import digest
@@ -18,7 +20,8 @@ from stepwell_worker.folders import open_in_place
 # As base64, and with the longest paths, this still fits in a request.
 _STEP_BYTES = limits.REQUEST_BYTES // 2
 _UNKNOWN_TYPE = "application/octet-stream"
-_TOO_LARGE = "larger than artifacts.max_write_bytes allows"
+
+_Rules: TypeAlias = GitFiles | Ignores
 
 
 @dataclass(frozen=True, order=True)
@@ -36,7 +39,7 @@ class Push:
         self._database = str(database.resolve())
         self._result = Transfer()
         self._stored: dict[str, Version] = {}
-        self._refused_size = limits.WRITE_BYTES_CEILING + 1
+        self._max_bytes = limits.WRITE_BYTES_CEILING  # Until the server names a lower one.
 
     def run(self, folder: Path) -> Transfer:
         ensure_thread(self._client, self._thread_id)
@@ -75,34 +78,37 @@ class Push:
                 self._result.fail(name, f"cannot be read: {error.strerror}")
 
     def _walk(self, root: Path) -> Iterator[tuple[str, Path]]:
-        waiting: list[tuple[str, Ignores | None]] = [("", None)]
+        waiting: list[tuple[str, _Rules | None]] = [("", None)]
         while waiting:
             folder, inherited = waiting.pop()
             try:
-                ignores = (inherited or Ignores.above(root)).within(root / folder)
+                rules = _rules_in(root / folder, inherited)
                 entries = sorted(os.scandir(root / folder), key=lambda entry: entry.name)
             except OSError as error:
                 self._result.fail(folder or ".", f"cannot be read: {error.strerror}")
                 continue
+            except StepwellError as error:
+                self._result.fail(folder or ".", error.message)
+                continue
             for entry in entries:
                 is_folder = entry.is_dir(follow_symlinks=False)
                 name = folder + entry.name + ("/" if is_folder else "")
-                if reason := self._rule_against(entry, is_folder, ignores):
+                if reason := self._rule_against(entry, is_folder, rules):
                     self._result.skip(name, reason)
                 elif is_folder:
-                    waiting.append((name, ignores))
+                    waiting.append((name, rules))
                 else:
                     yield name, Path(entry.path)
 
-    def _rule_against(self, entry: os.DirEntry[str], is_folder: bool, ignores: Ignores) -> str:
+    def _rule_against(self, entry: os.DirEntry[str], is_folder: bool, rules: _Rules) -> str:
         if entry.name.lower() in PRIVATE_NAMES:
             return "never pushed"
         if entry.path == self._database or entry.path.startswith(
             (f"{self._database}-", f"{self._database}.")
         ):
             return "the project's database"
-        if ignores.name(Path(entry.path), is_folder):
-            return "named by .gitignore"
+        if rules.name(Path(entry.path), is_folder):
+            return rules.reason
         if entry.is_symlink():
             return "a link"
         return "" if is_folder or entry.is_file() else "not a regular file"
@@ -122,22 +128,18 @@ class Push:
             script = [{"type": "artifact.write", "files": files}]
             run = self._client.runs.create(script, thread_id=self._thread_id)
         except StepwellError as error:
-            if error.code != "artifact.too_large":
+            limit = content.limit_of(error)
+            if limit is None or limit >= self._max_bytes:
                 raise
-            self._narrow(list(writes))
+            self._max_bytes = limit
+            self._send(list(writes))
         else:
             self._client.runs.wait(run.id).result()
             self._result.written += [file.path for file in writes]
 
-    def _narrow(self, refused: list[_File]) -> None:
-        """The largest is over the limit, and others may be."""
-        self._refused_size = refused[-1].size
-        self._send(refused[: len(refused) // 2])
-        self._send(refused[len(refused) // 2 :])
-
     def _write_of(self, file: _File) -> JsonObject | None:
-        if file.size >= self._refused_size:
-            self._result.fail(file.path, _TOO_LARGE)
+        if file.size > self._max_bytes:
+            self._result.fail(file.path, _too_large(file.size, self._max_bytes))
             return None
         try:
             data = _read(file)
@@ -158,8 +160,25 @@ class Push:
         return "text/plain" if by_name == _UNKNOWN_TYPE and _is_text(data) else by_name
 
 
+def _rules_in(folder: Path, inherited: _Rules | None) -> _Rules:
+    """Git decides in a repository, except in a folder that it ignores and that was asked for."""
+    if inherited is None or (folder / ".git").exists():
+        if files := GitFiles.of(folder):
+            return Ignores().within(folder) if files.is_ignored_whole else files
+        if not isinstance(inherited, Ignores):
+            inherited = Ignores.above(folder)
+    return inherited.within(folder)
+
+
+def _too_large(size: int, max_bytes: int) -> str:
+    if size > limits.WRITE_BYTES_CEILING:
+        most = f"no setting lets one write be over {limits.WRITE_BYTES_CEILING:,}"
+        return f"is {size:,} bytes, and {most}. Split it, or name it in .gitignore"
+    return f"is {size:,} bytes, and one write may be {max_bytes:,}. {content.advice_for(size)}"
+
+
 def _batches(files: list[_File]) -> Iterator[list[_File]]:
-    """Files over the default limit start a step, so that their refusal does not split the rest."""
+    """Files over the default limit start a step, so that a refusal does not resend the rest."""
     batch: list[_File] = []
     size = 0
     for file in files:

@@ -29,7 +29,7 @@ def push(
 ) -> None:
     """Write the files of a folder that differ to a thread.
 
-    Leaves out .git, .stepwell, links and what .gitignore names. Deletes nothing.
+    Leaves out .git, .stepwell, links and what git ignores. Deletes nothing.
     """
     from stepwell.cli.following import INTERRUPTED
     from stepwell.cli.session import session

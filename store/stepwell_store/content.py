@@ -1,8 +1,9 @@
 """What a write stores: its bytes, their media type, and whether they are text."""
 
+import re
 from dataclasses import dataclass, field
 
-from stepwell_store import media_types
+from stepwell_store import limits, media_types
 from stepwell_store.errors import StepwellError, quoted
 
 
@@ -65,8 +66,26 @@ def _is_utf8(data: bytes) -> bool:
 
 
 def too_large(path: str, size: str, max_bytes: int) -> StepwellError:
+    """`size` is as it will be shown, such as `at least 1,024`."""
+    advice = advice_for(int(re.sub(r"\D", "", size)))
     return StepwellError(
         "artifact.too_large",
-        f"{quoted(path)} would be {size} bytes, and one write may be {max_bytes:,}. Split it into "
-        "several files, or raise artifacts.max_write_bytes in stepwell.toml (up to 8 MiB).",
+        f"{quoted(path)} would be {size} bytes, and one write may be {max_bytes:,}. {advice}.",
     )
+
+
+def advice_for(size: int) -> str:
+    """What can be done about a write that is over the project's limit."""
+    most = f"{limits.WRITE_BYTES_CEILING:,}"
+    if size > limits.WRITE_BYTES_CEILING:
+        return f"Split it into several files: no setting allows over {most} bytes"
+    return (
+        f"Split it into several files, or raise artifacts.max_write_bytes in stepwell.toml (up to "
+        f"{most}) and restart Stepwell"
+    )
+
+
+def limit_of(error: StepwellError) -> int | None:
+    """The project's limit, if `error` came from `too_large`, here or on a server."""
+    named = re.findall(r"one write may be ([\d,]+)\.", error.message)
+    return int(named[-1].replace(",", "")) if named and error.code == "artifact.too_large" else None

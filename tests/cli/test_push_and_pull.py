@@ -69,6 +69,7 @@ def test_push_takes_as_many_steps_as_the_limits_need(client, name, tmp_path):
     unfit = {
         "big": bytes(MIB + 1),
         "bigger": bytes(2 * MIB),
+        "huge": bytes(8 * MIB + 1),
         "a\\b": b"",
         "a\nb": b"",
         "\udcff": b"",
@@ -76,6 +77,11 @@ def test_push_takes_as_many_steps_as_the_limits_need(client, name, tmp_path):
     source = lay(tmp_path / "source", fitting | unfit)
     done = Push(client, name, tmp_path / "db", quietly).run(source)
     assert {each.path for each in done.left_out if each.failed} == set(unfit)
+    reasons = {each.path: each.reason for each in done.left_out}
+    assert reasons["big"].startswith("is 1,048,577 bytes, and one write may be 1,048,576.")
+    assert reasons["bigger"].startswith("is 2,097,152 bytes, and one write may be 1,048,576.")
+    assert "raise artifacts.max_write_bytes" in reasons["big"]
+    assert reasons["huge"].startswith("is 8,388,609 bytes, and no setting")
     pull(client.threads.workspace(name), tmp_path / "copy", False, quietly)
     assert held(tmp_path / "copy") == fitting
 

@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepwell_store.content import Content, prepare
+from stepwell_store.content import Content, limit_of, prepare
 from stepwell_store.errors import StepwellError
+from stepwell_store.limits import MIB
 
 
 @pytest.mark.parametrize(
@@ -50,3 +51,21 @@ def test_preparing_again_changes_nothing(path, content, mime_type):
     first = prepare(path, content, mime_type, 100)
     sent = first.data.decode() if first.is_text else first.data
     assert prepare(path, sent, first.mime_type, 100) == first
+
+
+@pytest.mark.parametrize(
+    ("size", "limit", "can_be_raised"),
+    [
+        (MIB + 1, MIB, True),
+        (8 * MIB, MIB, True),
+        (8 * MIB + 1, MIB, False),
+        (9 * MIB, 8 * MIB, False),
+    ],
+)
+@pytest.mark.parametrize("unit", ["x", b"x"])
+def test_a_higher_limit_is_advised_only_where_one_would_do(unit, size, limit, can_be_raised):
+    with pytest.raises(StepwellError) as raised:
+        prepare("one write may be 7.txt", unit * size, None, limit)
+    assert f"{size:,} bytes" in raised.value.message
+    assert limit_of(raised.value) == limit
+    assert ("raise artifacts.max_write_bytes" in raised.value.message) == can_be_raised
