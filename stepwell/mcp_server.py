@@ -17,6 +17,10 @@ from stepwell.reach import Reached, ensure_thread
 from stepwell_store import codec
 from stepwell_store.codec import Json, JsonObject
 from stepwell_store.errors import StepwellError, quoted
+from stepwell_worker.extra_tools import EXTRA_READING_TOOLS
+from stepwell_worker.file_tools import READING_TOOLS
+
+_READ_ONLY = {tool.name for tool in READING_TOOLS + EXTRA_READING_TOOLS}
 
 
 class _Tools:
@@ -69,7 +73,7 @@ def serve(
 async def _serve(tools: _Tools, wire: TextIO) -> None:
     async def list_tools(_: object, __: object) -> types.ListToolsResult:
         offered = await anyio.to_thread.run_sync(tools.offered, abandon_on_cancel=True)
-        return types.ListToolsResult(tools=[types.Tool.model_validate(each) for each in offered])
+        return types.ListToolsResult(tools=[_described(each) for each in offered])
 
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
         return await anyio.to_thread.run_sync(
@@ -81,6 +85,18 @@ async def _serve(tools: _Tools, wire: TextIO) -> None:
     )
     async with stdio_server(stdout=anyio.wrap_file(wire)) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+def _described(tool: JsonObject) -> types.Tool:
+    """Without hints, a client must assume that a tool destroys data and reaches outside."""
+    only_reads = tool["name"] in _READ_ONLY
+    hints = types.ToolAnnotations(
+        read_only_hint=only_reads,
+        destructive_hint=not only_reads,  # MCP's word for any change that does more than add.
+        idempotent_hint=only_reads,
+        open_world_hint=False,
+    )
+    return types.Tool.model_validate(tool | {"annotations": hints})
 
 
 def _result(value: Json, is_error: bool) -> types.CallToolResult:

@@ -19,6 +19,11 @@ def test_the_official_client_edits_a_thread(sh, client, name):
                 (t.name, t.description, t.schema)
                 for t in Registry((), "read-write", ["delete_file"]).offered
             ]
+            hints = {tool.name: tool.annotations for tool in offered}
+            reading = {"list_files", "read_file"}
+            assert {name for name in hints if hints[name].read_only_hint} == reading
+            assert {name for name in hints if hints[name].destructive_hint is False} == reading
+            assert {each.open_world_hint for each in hints.values()} == {False}
             await mcp.call_tool("write_file", {"path": "a.md", "content": "Friday\n"})
             await mcp.call_tool("edit_file", {"path": "a.md", "old": "Fri", "new": "Mon"})
             read = await mcp.call_tool("read_file", {"path": "a.md"})
