@@ -3,47 +3,40 @@
 import atexit
 import logging
 import os
-import socket
-import tempfile
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+from stepwell import credentials, http_server, logs, notices
 from stepwell.assembly import Assembly
 from stepwell.client.clients import RETRIES, TIMEOUT, Client
 from stepwell.client.server import Server
 from stepwell.options import Options
+from stepwell_api.tokens import Tokens
 from stepwell_store.errors import StepwellError
 from stepwell_worker.tools import is_tool, tool, tool_of
 
 log = logging.getLogger("stepwell")
 
-BASE_URL = "http://localhost"
 
-
-class Embedded:
-    """Opens no port: the API listens on a Unix socket, in a folder private to this user."""
-
-    def __init__(self, options: Options, tools: Iterable[Callable[..., Any]] = ()) -> None:
-        self._tools = [tool_of(each if is_tool(each) else tool(each)) for each in tools]
-        self._options = options
-        self._stack = ExitStack()
-        self.socket_path = ""
-
-    def __enter__(self) -> Self:
-        assembly = Assembly(self._options, _report, self._tools)
-        with ExitStack() as stack:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="stepwell-"))
-            self.socket_path = str(Path(folder, "api"))
-            listener = stack.enter_context(socket.socket(socket.AF_UNIX))
-            listener.bind(self.socket_path)
-            stack.enter_context(assembly.everything(listener))
-            self._stack = stack.pop_all()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
+@contextmanager
+def _embedded(
+    options: Options, tools: Iterable[Callable[..., Any]], port: int | None
+) -> Iterator[Server]:
+    offered = [tool_of(each if is_tool(each) else tool(each)) for each in tools]
+    assembly = Assembly(options, _report, offered)
+    with ExitStack() as stack:
+        if port is None:
+            tokens, listener = Tokens(), stack.enter_context(http_server.listen_privately())
+        else:
+            tokens = credentials.from_environment()
+            has_token = tokens.full is not None
+            listener = stack.enter_context(http_server.listen(options.host, port, has_token))
+        url, path = http_server.url_of(listener), http_server.socket_path_of(listener)
+        stack.enter_context(assembly.everything(listener, tokens))
+        stack.enter_context(notices.posted(options.database, url, path))
+        yield Server(url, tokens.full, TIMEOUT, RETRIES, path)
 
 
 class LocalClient(Client):
@@ -53,10 +46,9 @@ class LocalClient(Client):
     _pid: int
 
     @classmethod
-    def start(cls, embedded: Embedded) -> Self:
+    def start(cls, embedded: AbstractContextManager[Server]) -> Self:
         with ExitStack() as stack:
-            path = stack.enter_context(embedded).socket_path
-            client = cls._of(Server(BASE_URL, None, TIMEOUT, RETRIES, path))
+            client = cls._of(stack.enter_context(embedded))
             client._stack, client._pid = stack.pop_all(), os.getpid()
         atexit.register(client.close)
         return client
@@ -77,15 +69,19 @@ def local(
     tools: Iterable[Callable[..., Any]] = (),
     concurrency: int | None = None,
     grace: float = 2,
+    port: int | None = None,
 ) -> Client:
-    """Start Stepwell inside this process, with no port, and give a client of it.
+    """Start Stepwell inside this process, and give a client of it.
 
     `tools` are offered beside the project's own. On closing, steps in flight have `grace` seconds
     to finish. Unfinished runs go on when the database is next opened.
+
+    With `port` (0 for any free one), the API and the viewer are served at the client's `url`.
     """
     database = None if db is None else Path(db)
-    options = Options(Path(project), database, concurrency=concurrency, grace=grace)
-    return LocalClient.start(Embedded(options, tools))
+    options = Options(Path(project), database, port=port or 0, concurrency=concurrency, grace=grace)
+    logs.add_last_resort()
+    return LocalClient.start(_embedded(options, tools, port))
 
 
 def _report(error: StepwellError) -> None:

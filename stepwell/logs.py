@@ -1,4 +1,4 @@
-"""Logging for the command line. A program that imports Stepwell keeps its own configuration."""
+"""How log records are written. A program that imports Stepwell keeps its own configuration."""
 
 import json
 import logging
@@ -106,6 +106,29 @@ def configure(level: int | str = logging.INFO, form: str = "text") -> None:
     logging.captureWarnings(form == "json")
     for name in _LIBRARIES:
         logging.getLogger(name).setLevel(max(logging.root.level, logging.WARNING))
+
+
+class _LastResort(logging.Handler):
+    """Stands in for `logging.lastResort`, which would print a record without its fields."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        logger: logging.Logger | None = logging.getLogger(record.name)
+        while logger:
+            if any(handler is not self for handler in logger.handlers):
+                return
+            logger = logger.parent if logger.propagate else None
+        if logging.lastResort:
+            whole = {"msg": self.format(record), "levelno": record.levelno}
+            logging.lastResort.handle(logging.makeLogRecord(whole))
+
+
+_LAST_RESORT = _LastResort(logging.WARNING)
+_LAST_RESORT.setFormatter(LineFormatter())
+
+
+def add_last_resort() -> None:
+    """While the program has no handler for Stepwell's warnings, print them as whole lines."""
+    logging.getLogger("stepwell").addHandler(_LAST_RESORT)
 
 
 def is_json() -> bool:

@@ -7,6 +7,7 @@ that was copied with the project, never leads to whatever listens at that addres
 import fcntl
 import json
 import logging
+import os
 import socket
 import uuid
 from collections.abc import Iterator
@@ -48,7 +49,13 @@ def find(database: Path) -> list[Notice]:
         with suppress(OSError, ValueError, TypeError):
             if text := _text_if_held(path):
                 found.append(Notice(**json.loads(text)))
-    return [notice for notice in found if notice.network == _network()]
+    return [notice for notice in found if _is_within_reach(notice)]
+
+
+def _is_within_reach(notice: Notice) -> bool:
+    """A socket may be another user's, or in a temporary folder that only its service sees."""
+    path = notice.socket_path
+    return notice.network == _network() and (path is None or os.access(path, os.W_OK))
 
 
 @contextmanager
@@ -64,11 +71,13 @@ def _held(database: Path, text: str) -> Iterator[None]:
         fcntl.flock(file, fcntl.LOCK_EX)
         print(text, file=file, flush=True)
         draft.replace(path)  # So it is never seen unlocked or half written.
+        pid = os.getpid()
         try:
             yield
         finally:
-            with suppress(OSError):
-                path.unlink()
+            if os.getpid() == pid:  # A forked child that exits leaves it to its parent.
+                with suppress(OSError):
+                    path.unlink()
 
 
 def _files(database: Path) -> list[Path]:

@@ -1,7 +1,6 @@
 """A client of a project: through its server if one is running, else by opening it here."""
 
 import socket
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -24,7 +23,6 @@ Need: TypeAlias = Literal["read", "change", "submit", "work", "host"]
 `work` for a long time, so other commands may use it as their server.
 """
 
-_LOCAL_URL = "http://localhost"
 _PATIENCE_SECONDS = 10
 
 
@@ -81,7 +79,8 @@ def _first_free(stack: ExitStack, options: Options, need: Need) -> Reached:
                 raise StepwellError(
                     error.code,
                     f"Another command or program is writing to {options.database}. Wait for it to "
-                    "end, or give its --url. With `stepwell serve` running, commands share it.",
+                    "end; if it is a server in a container, give its --url. To let commands share "
+                    "a project, start `stepwell serve` before them.",
                 ) from None
         time.sleep(0.2)
 
@@ -111,15 +110,15 @@ def _embedded(options: Options, need: Need) -> Iterator[Reached]:
             f"There is no store at {options.database}. `stepwell run` or `push` starts one; to "
             "use another, give --project, --db or --url.",
         )
+    from stepwell import http_server
+
     with ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="stepwell-"))
-        path = str(Path(folder, "api"))
-        listener = stack.enter_context(socket.socket(socket.AF_UNIX))
-        listener.bind(path)
+        listener = stack.enter_context(http_server.listen_privately())
+        url, path = http_server.url_of(listener), http_server.socket_path_of(listener)
         stack.enter_context(_parts(options, need, listener))
         if need in ("work", "host"):
-            stack.enter_context(notices.posted(options.database, _LOCAL_URL, path, need == "work"))
-        client = Client._of(Server(_LOCAL_URL, None, TIMEOUT, RETRIES, path))
+            stack.enter_context(notices.posted(options.database, url, path, need == "work"))
+        client = Client._of(Server(url, None, TIMEOUT, RETRIES, path))
         yield Reached(stack.enter_context(client), is_embedded=True)
 
 

@@ -27,6 +27,11 @@ class _Root(Resource[Driver]):
         self.threads: Threads[Driver] = Threads(driver)
         self.events: Events[Driver] = Events(driver)
 
+    @property
+    def url(self) -> str | None:
+        """The server's address, and its viewer's. None for a `local()` that has no port."""
+        return None if self._server.socket_path else self._server.url
+
     @call
     def prune(self, older_than: float | timedelta, *, dry_run: bool = False) -> Plan[Pruned]:
         """Delete the threads, and the runs without one, that have been idle so many seconds."""

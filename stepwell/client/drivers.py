@@ -24,6 +24,10 @@ class Blocking:
         transport = None
         if server.socket_path:
             transport = httpx.HTTPTransport(uds=server.socket_path, verify=False, limits=_LIMITS)
+        elif (
+            server.is_on_this_host
+        ):  # Given a transport, httpx takes no proxy from the environment.
+            transport = httpx.HTTPTransport(limits=_LIMITS)
         self.http = httpx.Client(transport=transport, limits=_LIMITS)
 
     def run(self, plan: Plan[T]) -> T:
@@ -85,6 +89,8 @@ class Asyncio:
         transport = None
         if path := server.socket_path:
             transport = httpx.AsyncHTTPTransport(uds=path, verify=False, limits=_LIMITS)
+        elif server.is_on_this_host:
+            transport = httpx.AsyncHTTPTransport(limits=_LIMITS)
         self.http = httpx.AsyncClient(transport=transport, limits=_LIMITS)
 
     async def run(self, plan: Plan[T]) -> T:

@@ -1,5 +1,6 @@
 """Where a Stepwell is, and how a request to it is addressed."""
 
+import ipaddress
 import re
 from dataclasses import dataclass, field
 from urllib.parse import quote
@@ -29,6 +30,16 @@ class Server:
     @property
     def label(self) -> str:
         return f"unix:{self.socket_path}" if self.socket_path else self.url
+
+    @property
+    def is_on_this_host(self) -> bool:
+        """A proxy would take such an address for its own, and would be sent the token."""
+        host = httpx.URL(self.url).host.removesuffix(".")
+        try:
+            address = ipaddress.ip_address(host)
+        except ValueError:
+            return host.rpartition(".")[2] == "localhost"
+        return address.is_loopback or address.is_unspecified
 
     def request(self, send: Send) -> httpx.Request:
         headers = {"Accept": "text/event-stream" if send.stream else "*/*"}

@@ -33,3 +33,8 @@ def test_nothing_is_sent_once_another_server_has_the_address(server, tmp_path, m
         notice.__exit__(None, None, None)
         with pytest.raises(StepwellError, match="server has stopped"):
             reached.client.file_tools()
+
+
+def test_a_socket_that_cannot_be_seen_from_here_is_passed_over(tmp_path):
+    with notices.posted(tmp_path / "a.db", "http://localhost", str(tmp_path / "elsewhere/api")):
+        assert notices.find(tmp_path / "a.db") == []

@@ -1,13 +1,16 @@
 import asyncio
+import re
 import subprocess
 import sys
 import threading
 from pathlib import Path
 
+import httpx
 import pytest
 
 import stepwell
 from tests.support.process import clean_environment
+from tests.support.shell import Shell
 from tests.support.steps import call
 from tests.support.waiting import wait_for
 
@@ -97,3 +100,68 @@ Client().threads.workspace("t").tools()
 print({"celery", "kombu", "apsw", "uvicorn"} & set(sys.modules))
 """
     assert python("-c", program, cwd=tmp_path) == "set()\n"
+
+
+def test_commands_reach_a_program_that_holds_the_project(tmp_path):
+    def mine() -> str:
+        return "from the program"
+
+    sh = Shell(tmp_path)
+    with stepwell.local(tmp_path, tools=[mine]) as client:
+        assert client.url is None
+        assert sh.json("run", "--tool", "mine")["output"] == "from the program"
+    assert list(tmp_path.glob(".stepwell/*.server")) == []
+    assert [run["status"] for run in sh.json("runs")] == ["completed"]
+
+
+def test_with_a_port_it_serves_the_viewer_and_keeps_to_the_token(tmp_path, monkeypatch):
+    monkeypatch.setenv("STEPWELL_TOKEN", "a-token")
+    with stepwell.local(tmp_path, port=0) as client:
+        thread = client.threads.create()
+        assert re.fullmatch(r"http://127\.0\.0\.1:\d+", client.url)
+        with httpx.Client(base_url=client.url, trust_env=False) as http:
+            assert http.get("/").headers["content-type"].startswith("text/html")
+            assert http.get("/v1/threads").status_code == 401
+        assert Shell(tmp_path, STEPWELL_TOKEN="a-token").json("threads")[0]["id"] == thread.id
+        with pytest.raises(stepwell.StepwellError, match=r"api\.cannot_listen"):
+            stepwell.local(tmp_path, db=tmp_path / "other.db", port=httpx.URL(client.url).port)
+
+
+def test_a_tmpdir_too_long_for_a_socket_does_not_matter(tmp_path):
+    (temporary := tmp_path / ("t" * 100)).mkdir()
+    program = "import stepwell; print(stepwell.local().threads.create('t').id)"
+    assert python("-c", program, cwd=tmp_path, TMPDIR=str(temporary)) == "t\n"
+    run = Shell(tmp_path, TMPDIR=str(temporary)).json("run", "--tool", "list_files")
+    assert run["status"] == "completed"
+
+
+def test_a_forked_child_that_exits_leaves_the_way_in(tmp_path):
+    program = """
+import os, pathlib, stepwell, sys
+from stepwell import notices
+client = stepwell.local()
+if os.fork() == 0:
+    sys.exit()
+os.wait()
+print(client.threads.create("t").id, len(notices.find(pathlib.Path(".stepwell/stepwell.db"))))
+"""
+    assert python("-W", "ignore::DeprecationWarning", "-c", program, cwd=tmp_path) == "t 1\n"
+
+
+def test_a_warning_is_a_whole_line_until_the_program_has_a_handler(tmp_path):
+    program = """
+import logging, stepwell, sys
+sys.stderr = sys.stdout
+def fail():
+    with stepwell.local() as client:
+        run = client.runs.create([{"type": "tool.call", "toolName": "absent"}])
+        client.runs.wait(run.id)
+    return run.id
+print(fail())
+logging.basicConfig(format="mine: %(message)s")
+fail()
+"""
+    *ours, run_id, theirs = python("-c", program, cwd=tmp_path).splitlines()
+    assert len(ours) == 1
+    assert re.search(rf"warning run\.failed .*run={run_id} .*There is no tool", ours[0])
+    assert theirs == "mine: run.failed"

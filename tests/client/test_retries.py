@@ -1,3 +1,4 @@
+import os
 import random
 import traceback
 from itertools import islice
@@ -5,6 +6,7 @@ from itertools import islice
 import pytest
 
 from stepwell import StepwellError
+from stepwell.client.server import Server
 from tests.client.proxy import answer
 from tests.support.process import free_port
 from tests.support.steps import call
@@ -105,3 +107,35 @@ def test_following_from_latest_reconnects_from_where_it_began(connect, proxy, cl
     proxy.faults += [head + b"id: %d\n\n" % start]
     first = next(connect(proxy.url).events.follow(after="latest", thread_id=thread.id))
     assert (first.run_id, first.type) == (new.id, "run.queued")
+
+
+@pytest.fixture
+def http_proxy(proxy, monkeypatch):
+    """Named by the environment. It answers by itself, and passes nothing on."""
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HTTP_PROXY", proxy.url)
+    proxy.faults += [answer(200, b'{"tools": []}')]
+    return proxy
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "LocalHost"])
+def test_a_server_on_this_host_is_reached_without_the_proxy(connect, server, http_proxy, host):
+    assert connect(f"http://{host}:{server.port}", retries=0).file_tools()
+    assert http_proxy.heads == []
+
+
+def test_any_other_is_reached_through_it(connect, http_proxy):
+    assert connect("http://stepwell.invalid", retries=0).file_tools() == []
+    assert http_proxy.heads[0].startswith("GET http://stepwell.invalid/v1/file-tools ")
+
+
+@pytest.mark.parametrize(
+    ("host", "is_here"),
+    [
+        *((host, True) for host in ("127.8.9.1", "[::1]", "0.0.0.0", "localhost.", "a.localhost")),
+        *((host, False) for host in ("192.0.2.1", "localhost.invalid", "127.0.0.1.invalid")),
+    ],
+)
+def test_which_hosts_are_this_one(host, is_here):
+    assert Server(f"http://{host}:8787", None, 1, 0).is_on_this_host == is_here
