@@ -1,5 +1,6 @@
 """Durable tool steps and versioned file workspaces for AI agents."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -68,6 +69,11 @@ _HOMES = {
     "tool": "stepwell_worker.tools",
 }
 
+_NEEDS_UNIX = (
+    "Stepwell runs on Linux and macOS. On Windows use WSL or Docker, or reach a server with "
+    "stepwell.Client."
+)
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
@@ -75,6 +81,8 @@ if not TYPE_CHECKING:
             return import_module("stepwell.testing")
         if name not in __all__:
             raise AttributeError(f"module 'stepwell' has no attribute {name!r}")
+        if name == "local" and sys.platform == "win32":
+            raise ImportError(_NEEDS_UNIX)
         return getattr(import_module(_HOMES.get(name, "stepwell.client")), name)
 
     def __dir__() -> list[str]:

@@ -1,5 +1,8 @@
 """Putting the API, the writer and the workers together. Each role imports only its own parts."""
 
+import glob
+import logging
+import os
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
@@ -7,16 +10,19 @@ from typing import TYPE_CHECKING
 
 from stepwell.options import Options
 from stepwell.settings import load_settings
-from stepwell_store.bus import Bus
+from stepwell_store.bus import Bus, Worker
 from stepwell_store.codec import JsonObject
 from stepwell_store.errors import StepwellError
+from stepwell_worker import open_files
 from stepwell_worker.steps.shutdown import Shutdown
+from stepwell_worker.tasks import forks
 
 if TYPE_CHECKING:
     from stepwell_api.backend import Backend
     from stepwell_api.tokens import Tokens
     from stepwell_worker.steps.runner import Toolkit
     from stepwell_worker.tasks.app import App
+    from stepwell_worker.tasks.child import Parent, Work
     from stepwell_worker.tools import Tool
 
 DEFAULT_THREADS = 64
@@ -34,6 +40,7 @@ class Assembly:
         self.settings = load_settings(options.project)
         self.shutdown = Shutdown(options.grace)
         self._fatal = fatal
+        open_files.raise_limit()
 
     def connect(self) -> Bus:
         if self.options.broker is None:
@@ -59,7 +66,9 @@ class Assembly:
     @contextmanager
     def everything(self, listener: socket.socket, tokens: "Tokens | None" = None) -> Iterator[None]:
         """All three roles. They stop in order: submissions, steps, the API's reads, the writer."""
-        toolkit, app, bus = self.toolkit(), self.celery(), self.connect()
+        with forks.withholding_sockets(listener):  # A module may fork as it is imported.
+            toolkit = self.toolkit()
+        app, bus = self.celery(), self.connect()
         with (
             self.writer(bus, app),
             self.api(bus, listener, tokens) as backend,
@@ -92,7 +101,8 @@ class Assembly:
 
         return App(self.options.broker, self.options.namespace)
 
-    def writer(self, bus: Bus, app: "App") -> AbstractContextManager[None]:
+    @contextmanager
+    def writer(self, bus: Bus, app: "App") -> Iterator[None]:
         from stepwell_store.apply.batch import Policy
         from stepwell_worker.writer.service import run_writer
 
@@ -104,7 +114,11 @@ class Assembly:
 
             budget = self.settings.events.stream_bytes
             stream = ResultStream(connect(self.options.broker), self.options.namespace, budget)
-        return run_writer(self.options.database, policy, bus, app, stream, self._fatal)
+        with (
+            self._withholding(".lock"),
+            run_writer(self.options.database, policy, bus, app, stream, self._fatal, self.shutdown),
+        ):
+            yield
 
     @contextmanager
     def api(
@@ -118,6 +132,8 @@ class Assembly:
         from stepwell_worker.bus.link import Link
 
         with ExitStack() as stack:
+            stack.enter_context(forks.withholding_sockets(listener))
+            stack.enter_context(self._withholding(".*.server"))  # The notices: see `notices`.
             reader = stack.enter_context(closing(Reader(self.options.database)))
             link = stack.enter_context(closing(Link(bus, reader.store_id, self._fatal)))
             settings = self.settings
@@ -133,6 +149,11 @@ class Assembly:
             stack.callback(backend.changes.close)
             yield backend
 
+    def _withholding(self, suffix: str) -> AbstractContextManager[None]:
+        """Keep the locked files beside the database from a tool's forked children."""
+        database = self.options.database.resolve()
+        return forks.withholding_files(database.parent, glob.escape(database.name) + suffix)
+
     def _file_tools(self) -> list[JsonObject]:
         from stepwell_worker.registry import Registry
 
@@ -142,24 +163,41 @@ class Assembly:
             for tool in Registry((), artifacts.access, artifacts.extra_tools).offered
         ]
 
-    def threads(self, bus: Bus, app: "App", toolkit: "Toolkit") -> AbstractContextManager[None]:
-        from stepwell_worker.tasks.workers import run_threads
+    def threads(
+        self, bus: Bus, app: "App", toolkit: "Toolkit", parent: "Parent | None" = None
+    ) -> AbstractContextManager[None]:
+        """A worker on this process's threads, or this process's share of its `parent`'s."""
+        from stepwell_worker.tasks.workers import Share, run_threads
 
-        queues = self.options.queues or toolkit.registry.queues
-        slots = self.options.concurrency or DEFAULT_THREADS
-        return run_threads(app, bus, toolkit, queues, slots, self.shutdown)
+        queues = tuple(self.options.queues or toolkit.registry.queues)
+        pid = os.getppid() if parent else os.getpid()
+        worker = Worker(socket.gethostname(), pid, queues, self._slots)
+        fields: JsonObject = {"queues": ",".join(queues), "concurrency": self._slots}
 
-    def run_supervised(self) -> None:
-        from stepwell_worker.tasks import workers  # noqa: F401  # Once, not in each child.
+        def on_ready() -> None:
+            if parent:
+                parent.ready(fields)
+            else:
+                _log_ready(fields)
+
+        share = Share(worker, self._slots // self._processes if parent else self._slots, on_ready)
+        return run_threads(app, bus, toolkit, share, self.shutdown, self._fatal)
+
+    def children(self, work: "Work") -> AbstractContextManager[None]:
+        """A worker in child processes: one for all its slots, or with `prefork` one for each."""
         from stepwell_worker.tasks.supervisor import supervise
 
-        toolkit, app = self.toolkit(), self.celery()
-        supervise(lambda: self.threads(self.connect(), app, toolkit), self.shutdown)
+        return supervise(work, self._processes, self.shutdown, _log_ready)
 
-    def run_processes(self) -> None:
-        from stepwell_worker.tasks.workers import run_processes
+    @property
+    def _slots(self) -> int:
+        default = DEFAULT_PROCESSES if self.options.pool == "prefork" else DEFAULT_THREADS
+        return self.options.concurrency or default
 
-        toolkit = self.toolkit()
-        queues = self.options.queues or toolkit.registry.queues
-        slots = self.options.concurrency or DEFAULT_PROCESSES
-        run_processes(self.celery(), self.connect, toolkit, queues, slots, self.shutdown)
+    @property
+    def _processes(self) -> int:
+        return self._slots if self.options.pool == "prefork" else 1
+
+
+def _log_ready(fields: JsonObject) -> None:
+    logging.getLogger("stepwell.worker").info("worker.ready", extra={"fields": fields})

@@ -1,51 +1,57 @@
 """The long-running commands. Each blocks until SIGINT or SIGTERM; a second one ends the grace."""
 
 import logging
-import signal
 import socket
-from contextlib import AbstractContextManager, ExitStack, suppress
-from queue import Empty, SimpleQueue
+from contextlib import AbstractContextManager, ExitStack
+from functools import partial
+from typing import TYPE_CHECKING
 
-from stepwell import notices
+from stepwell import logs, notices
 from stepwell.assembly import Assembly
 from stepwell.options import Options
 from stepwell_store.bus import BusError
 from stepwell_store.errors import StepwellError
+from stepwell_worker.tasks import forks
 from stepwell_worker.threads import relax_collector
+
+if TYPE_CHECKING:
+    from stepwell_worker.tasks.child import Parent
 
 log = logging.getLogger("stepwell")
 
 
 class _Process:
     def __init__(self, options: Options) -> None:
-        self._endings: SimpleQueue[StepwellError | None] = SimpleQueue()
-        self._is_stopping = False
-        self.parts = Assembly(options, self._endings.put)
+        self._fault: StepwellError | None = None
+        self.parts = Assembly(options, self._failed)
 
     def run(self, role: AbstractContextManager[object], url: str | None = None) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self._signalled)
+        forks.handle_stop_signals(self._signalled)
         with role, ExitStack() as stack:
-            relax_collector()
             if url:
                 stack.enter_context(notices.posted(self.parts.options.database, url))
                 log.info("api.listening", extra={"fields": {"url": url}})
-            if error := self._wait_for_ending():
-                self.parts.shutdown.hurry()
-                raise error
+            self.wait()
             log.info("stepwell.stopping")
 
-    def _wait_for_ending(self) -> StepwellError | None:
-        """A signal may land on any thread, and its handler runs only once this one wakes."""
-        while True:
-            with suppress(Empty):
-                return self._endings.get(timeout=0.2)
+    def wait(self) -> None:
+        """Until the shutdown begins. Raises the fault that began it, if one did."""
+        relax_collector()
+        shutdown = self.parts.shutdown
+        # A signal may land on any thread, and its handler runs only once this one wakes.
+        while not shutdown.wait_for(shutdown.has_begun, 0.2):
+            pass
+        if self._fault:
+            raise self._fault
 
-    def _signalled(self, *_: object) -> None:
-        if self._is_stopping:
+    def _failed(self, error: StepwellError) -> None:
+        self._fault = self._fault or error
+        self.parts.shutdown.hurry()
+
+    def _signalled(self) -> None:
+        if self.parts.shutdown.has_begun():
             self.parts.shutdown.hurry()
-        self._is_stopping = True
-        self._endings.put(None)
+        self.parts.shutdown.begin()
 
 
 def serve(options: Options) -> None:
@@ -83,10 +89,21 @@ def worker(options: Options) -> None:
     parts = process.parts
     if options.pool == "threads":
         process.run(parts.threads(parts.connect(), parts.celery(), parts.toolkit()))
-    elif options.pool == "prefork":
-        parts.run_processes()
     else:
-        parts.run_supervised()
+        log_format = "json" if logs.is_json() else "text"
+        process.run(parts.children(partial(_child, options, logging.root.level, log_format)))
+
+
+def _child(options: Options, log_level: int, log_format: str, parent: "Parent") -> None:
+    """The work of a worker's child process, which alone imports the tools."""
+    logs.configure(log_level, log_format)
+    process = _Process(options)
+    parts = process.parts
+    parent.relay_to(parts.shutdown)
+    toolkit = parts.toolkit()
+    forks.handle_stop_signals(parts.shutdown.begin)  # An import may have replaced the handlers.
+    with parts.threads(parts.connect(), parts.celery(), toolkit, parent):
+        process.wait()
 
 
 def check(role: str, options: Options) -> None:

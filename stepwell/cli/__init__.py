@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from stepwell import logs
+from stepwell import _NEEDS_UNIX, logs
 from stepwell.cli import example, files, folders, maintenance, processes, project, runs
 from stepwell_store.errors import StepwellError
 
@@ -39,6 +39,8 @@ def _start(
 ) -> None:
     """Durable tool steps and versioned file workspaces for AI agents."""
     logs.configure()
+    if sys.platform == "win32":
+        raise StepwellError("system.unsupported", _NEEDS_UNIX)
 
 
 def main() -> None:

@@ -75,10 +75,11 @@ def writer(
     namespace: flags.Namespace = Options.namespace,
     log_format: flags.LogFormat = "text",
     log_level: flags.LogLevel = "info",
+    grace: flags.Grace = Options.grace,
 ) -> None:
     """Run the database's one writer. Needs --broker."""
     logs.configure(log_level, log_format)
-    options = Options(project, db, broker, namespace)
+    options = Options(project, db, broker, namespace, grace=grace)
     from stepwell import roles
 
     roles.writer(options)

@@ -5,7 +5,9 @@ import signal
 
 import pytest
 
-from tests.support.steps import write
+from tests.support.api import refusal
+from tests.support.steps import call, write
+from tests.support.waiting import wait_for
 
 # Longer than any test waits, so a run goes on only if its claim was handed back.
 LONG_LEASE = "[runs]\nlease_seconds = 300\n"
@@ -51,6 +53,63 @@ def test_a_stuck_tool_is_left_behind_after_the_grace_time(deploy, broker, probe)
     deployment.start(role)
     api.completed(run)
     assert api.workspace(run).history() == [("stuck.txt", 1)]
+
+
+def test_a_writer_that_is_stopped_with_its_worker_commits_the_step(deploy, redis_server, probe):
+    deployment = deploy(redis_server.url, settings=LONG_LEASE, concurrency=1).start()
+    api, (writer, _, worker) = deployment.api, deployment.processes.values()
+    run = api.submit(probe.step("held", hold=True), probe.step("next"))
+    probe.wait_for("held")
+    waiting = api.submit(probe.step("waiting"))
+
+    writer.signal(signal.SIGTERM)
+    worker.signal(signal.SIGTERM)
+    wait_for(lambda: "The writer is stopping" in api.get("/health").text, "/health to say so")
+    assert refusal(api.post("/v1/runs", {"script": [call("echo")]})) == (503, "store.unavailable")
+    probe.release()
+    assert (worker.wait(), writer.wait()) == (0, 0)
+    assert api.workspace(run).history() == [("held.txt", 1)]
+    assert "writer.left_claims" not in writer.log
+
+    deployment.start("writer", "worker")
+    api.completed(run)
+    api.completed(waiting)
+    assert sorted(probe.labels()) == ["held", "next", "waiting"]
+
+
+def test_a_stopping_writer_gives_out_no_run(deploy, redis_server, probe):
+    deployment = deploy(redis_server.url, settings=LONG_LEASE, concurrency=1, cold=False).start()
+    api, writer = deployment.api, deployment.processes["writer"]
+    run = api.submit(probe.step("held", hold=True), probe.step("next"))
+    probe.wait_for("held")
+    waiting = api.submit(probe.step("waiting"))
+
+    writer.signal(signal.SIGTERM)
+    wait_for(lambda: api.health() == 503, "the writer to begin stopping")
+    probe.release()
+    assert writer.wait() == 0
+    assert [api.current(each)["status"] for each in (run, waiting)] == ["completed", "queued"]
+
+
+@pytest.mark.parametrize("grace", [0, 300], ids=["the grace time", "a second signal"])
+def test_a_writers_wait_for_a_stuck_step_is_ended(deploy, redis_server, probe, grace):
+    deployment = deploy(redis_server.url, settings=LONG_LEASE, cold=False)
+    writer = deployment.launch("writer", "--grace", grace)
+    api = deployment.start("api", "worker").api
+    run = api.submit(probe.step("stuck", hold=True))
+    probe.wait_for("stuck")
+
+    if grace:
+        writer.signal(signal.SIGTERM)
+        wait_for(lambda: api.health() == 503, "the writer to begin stopping")
+    writer.signal(signal.SIGTERM)
+    assert writer.wait(20) == 0
+    assert "writer.left_claims" in writer.log
+
+    probe.release()
+    deployment.start("writer")
+    api.completed(run)
+    assert probe.labels() == ["stuck"]
 
 
 def test_everything_is_there_after_a_stop_and_a_start(deploy, broker):

@@ -6,6 +6,7 @@ next sends such a message takes the file away, so each fault strikes once and ca
 
 import contextlib
 import os
+import sys
 import threading
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from stepwell_store.messages import WriteEvent
 from stepwell_worker.bus import wire
 from stepwell_worker.bus.local import LocalBus
 from stepwell_worker.bus.redis import RedisBus
+from stepwell_worker.tasks import child, supervisor
 from stepwell_worker.writer.inbox import Inbox
 
 GUARDS = {"fencing": "_holds_claim", "step-id": "_is_current"}
@@ -108,4 +110,8 @@ if __name__ == "__main__":
     if broken := os.environ["FAULTS_BROKEN"]:
         assert hasattr(steps, GUARDS[broken])
         setattr(steps, GUARDS[broken], lambda *_: True)
-    main()
+    supervisor.CHILD_COMMAND = [sys.executable, "-P", __file__, "child"]  # Patched likewise.
+    if sys.argv[1] == "child":
+        child.main()
+    else:
+        main()

@@ -10,9 +10,11 @@ from typing import Any
 
 import redis
 from redis.backoff import NoBackoff
+from redis.exceptions import NoPermissionError
 from redis.retry import Retry
 
 from stepwell_store.bus import BusError
+from stepwell_worker import open_files
 
 Command = tuple[str | bytes | int | float, ...]
 
@@ -33,7 +35,7 @@ def as_bus_error() -> Iterator[None]:
     try:
         yield
     except (redis.RedisError, OSError) as error:
-        raise _bus_error(error) from None
+        raise bus_error(error) from None
 
 
 class Lines:
@@ -60,7 +62,7 @@ class Lines:
             line.disconnect()
             if not isinstance(error, redis.ResponseError):
                 self.close()  # The others went to the same server.
-            raise _bus_error(error) from None
+            raise bus_error(error) from None
         self._idle.append(line)
         return answers
 
@@ -70,7 +72,13 @@ class Lines:
             line.disconnect()
 
 
-def _bus_error(error: Exception) -> BusError:
+def bus_error(error: Exception) -> BusError:
     if isinstance(error, redis.OutOfMemoryError):
         return BusError("Redis is at its maxmemory limit. Raise it, or free memory")
-    return BusError(f"Redis cannot be used: {error}")
+    # Inside a script, Redis reports a missing permission as a plain error.
+    if isinstance(error, NoPermissionError) or "ACL failure in script" in str(error):
+        return BusError(
+            f"Redis's user lacks a permission ({error}). Its ACL rule needs the namespace's keys "
+            "and channels, by default `~stepwell:* &stepwell:*`, and `+@all -@dangerous`"
+        )
+    return BusError(open_files.exhaustion(error) or f"Redis cannot be used: {error}")

@@ -12,8 +12,8 @@ from kombu import Connection, Producer
 from kombu.exceptions import KombuError
 from redis import RedisError
 
-from stepwell_store.bus import BusError
 from stepwell_worker.bus import wire
+from stepwell_worker.bus.redis_lines import bus_error
 from stepwell_worker.tasks.memory import MemoryBroker, MemoryTransport
 
 RUN_STEPS = "stepwell.run_steps"
@@ -33,7 +33,6 @@ _SETTINGS = {
     "worker_cancel_long_running_tasks_on_connection_loss": False,
     "worker_disable_rate_limits": True,
     "worker_hijack_root_logger": False,
-    "worker_pool_start_method": "fork",
     "broker_connection_retry_on_startup": True,
     "broker_connection_max_retries": None,
     "broker_channel_error_retry": True,
@@ -150,4 +149,4 @@ class CeleryQueues:
             yield self._producer
         except _BROKER_ERRORS as error:
             self.close()
-            raise BusError(f"Redis cannot be used: {error}") from None
+            raise bus_error(error) from None

@@ -26,6 +26,10 @@ class ThreadPool(BasePool):
         self._idle: list[SimpleQueue[tuple[Any, ...] | None]] = []
         self._busy = 0
 
+    @property
+    def free_slots(self) -> int:
+        return int(self.limit - self._busy)
+
     def on_apply(
         self,
         target: Callable[..., Any],

@@ -1,19 +1,18 @@
-"""Running a Celery worker for `stepwell.run_steps`, on threads or on processes."""
+"""Running a Celery worker for `stepwell.run_steps`, on this process's threads."""
 
-import logging
 import os
-import signal
 import socket
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
-from celery import signals
-from celery.worker import WorkController, state
+from celery.worker import WorkController
 
 from stepwell_store.bus import Bus, BusError, Worker
+from stepwell_store.errors import StepwellError
 from stepwell_worker.steps.runner import Runner, Toolkit
 from stepwell_worker.steps.shutdown import Shutdown
 from stepwell_worker.tasks import guest
@@ -21,17 +20,24 @@ from stepwell_worker.tasks.app import RUN_STEPS, App, celery_queue
 from stepwell_worker.tasks.pool import ThreadPool
 from stepwell_worker.threads import Loop
 
-log = logging.getLogger("stepwell.worker")
+
+@dataclass(frozen=True)
+class Share:
+    """This process's part in a worker, which may have several."""
+
+    worker: Worker
+    slots: int
+    on_ready: Callable[[], None]
+    """Called before the first task is taken."""
 
 
 class _Controller(WorkController):
-    attend: Callable[[], None]
+    fault: BaseException | None = None
 
-    def register_with_event_loop(self, hub: Any) -> None:
-        """Celery often misses a child's death, and by itself looks again only after 5 s."""
-        super().register_with_event_loop(hub)
-        hub.call_repeatedly(0.25, cast("Any", self.pool).maintain_pool)
-        hub.call_repeatedly(1, self.attend)
+    def stop(self, *args: Any, **options: Any) -> None:
+        """Celery calls this while it handles the error that ended its consumer."""
+        self.fault = sys.exception()
+        super().stop(*args, **options)
 
     def _shutdown(self, warm: bool = True) -> None:
         """Celery's own changes the default socket timeout of the whole process meanwhile."""
@@ -45,15 +51,31 @@ class _GuestController(guest.WithoutSignals, _Controller):
 
 @contextmanager
 def run_threads(
-    app: App, bus: Bus, toolkit: Toolkit, queues: Sequence[str], slots: int, shutdown: Shutdown
+    app: App,
+    bus: Bus,
+    toolkit: Toolkit,
+    share: Share,
+    shutdown: Shutdown,
+    fatal: Callable[[StepwellError], None],
 ) -> Iterator[None]:
     """Work in the background. Leaving the block waits for steps in flight, up to the grace time."""
     runner = Runner(bus, toolkit, shutdown)
     _declare(app, runner.run)
-    worker = _controller(app, queues, slots, ThreadPool, prefetch_multiplier=0, use_eventloop=False)
-    thread = threading.Thread(target=worker.start, name="stepwell-consumer", daemon=True)
+    controller = _controller(app, share.worker.queues, share.slots, share.on_ready)
+
+    def consume() -> None:
+        controller.start()
+        if not shutdown.has_begun():
+            cause = f"{type(controller.fault).__name__}: {controller.fault}"
+            fatal(StepwellError("worker.failed", f"The worker cannot take tasks ({cause})."))
+
+    def attend() -> None:
+        free = 0 if shutdown.has_begun() else cast("ThreadPool", controller.pool).free_slots
+        _attend(bus, replace(share.worker, free_slots=free), thread.is_alive())
+
+    thread = threading.Thread(target=consume, name="stepwell-consumer", daemon=True)
     thread.start()
-    attendance = Loop("attendance", lambda: _attend(bus, queues, slots, thread.is_alive()), pause=1)
+    attendance = Loop("attendance", attend, pause=1)
     attendance.start()
     try:
         yield
@@ -64,60 +86,14 @@ def run_threads(
         runner.close()
         attendance.stop()
         attendance.join(1)
-        _attend(bus, queues, slots, is_present=False)
+        _attend(bus, share.worker, is_present=False)
         if app.memory:
             thread.join(5)
 
 
-def run_processes(
-    app: App,
-    connect: Callable[[], Bus],
-    toolkit: Toolkit,
-    queues: Sequence[str],
-    slots: int,
-    shutdown: Shutdown,
-) -> None:
-    """Work until SIGINT or SIGTERM. Call it on the main thread, before any other is started."""
-    runner = cache(lambda: Runner(connect(), toolkit, shutdown))  # Made in each child.
-
-    def run(queue: str) -> None:
-        # A signal to the whole process group must not cut a step short.
-        before = signal.signal(signal.SIGTERM, lambda *_: shutdown.begin())
-        try:
-            runner().run(queue)
-        finally:
-            signal.signal(signal.SIGTERM, before)
-
-    def stop(*_: object) -> None:
-        if not shutdown.has_begun():
-            log.info("worker.stopping")
-        shutdown.begin()
-        state.should_stop = 0  # type: ignore[assignment]
-        # Celery can wait for ever on a broker that is down. The children die with this process.
-        timer = threading.Timer(shutdown.seconds_left() + 2, os._exit, (0,))
-        timer.daemon = True
-        timer.start()
-
-    _declare(app, run)
-    signals.setup_logging.connect(_keep_logging)
-    worker = _controller(app, queues, slots, "prefork")
-    signal.signal(signal.SIGINT, stop)
-    signal.signal(signal.SIGTERM, stop)
-    bus = connect()
-    worker.attend = lambda: _attend(bus, queues, slots)
-    worker.start()
-    _attend(bus, queues, slots, is_present=False)
-    if not shutdown.has_begun():
-        raise SystemExit(1)
-
-
-def _attend(bus: Bus, queues: Sequence[str], slots: int, is_present: bool = True) -> None:
+def _attend(bus: Bus, worker: Worker, is_present: bool) -> None:
     with suppress(BusError):  # Celery reports the outage.
-        bus.attend(Worker(socket.gethostname(), os.getpid(), tuple(queues), slots), is_present)
-
-
-def _keep_logging(**_: object) -> None:
-    """While this signal has a receiver, Celery's children leave logging as they find it."""
+        bus.attend(worker, is_present)
 
 
 def _declare(app: App, run: Callable[[str], None]) -> None:
@@ -127,18 +103,18 @@ def _declare(app: App, run: Callable[[str], None]) -> None:
 
 
 def _controller(
-    app: App, queues: Sequence[str], slots: int, pool: object, **options: Any
+    app: App, queues: Sequence[str], slots: int, on_ready: Callable[[], None]
 ) -> _Controller:
-    fields = {"queues": ",".join(queues), "concurrency": slots}
     return (_GuestController if app.is_embedded else _Controller)(
         app=app,
         hostname=f"stepwell-{os.getpid()}@{socket.gethostname()}",
         queues=[celery_queue(queue) for queue in queues],
         concurrency=slots,
-        pool_cls=pool,
+        pool_cls=ThreadPool,
+        prefetch_multiplier=0,
+        use_eventloop=False,
         without_heartbeat=True,
         without_gossip=True,
         without_mingle=True,
-        ready_callback=lambda _: log.info("worker.ready", extra={"fields": fields}),
-        **options,
+        ready_callback=lambda _: on_ready(),
     )

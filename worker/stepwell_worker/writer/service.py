@@ -14,10 +14,12 @@ from stepwell_store.database import Connection, DatabaseError
 from stepwell_store.errors import StepwellError
 from stepwell_store.messages import Answer, Failure, Query, Receipt, Renew, Request
 from stepwell_store.read import backlog, queries
+from stepwell_worker.steps.shutdown import Shutdown
 from stepwell_worker.tasks.app import App, CeleryQueues
 from stepwell_worker.threads import Loop
 from stepwell_worker.writer.commits import Commits
 from stepwell_worker.writer.dispatcher import Dispatcher
+from stepwell_worker.writer.draining import DrainingInbox
 from stepwell_worker.writer.inbox import Inbox
 from stepwell_worker.writer.leases import Leases
 from stepwell_worker.writer.meter import Meter
@@ -36,8 +38,12 @@ def run_writer(
     app: App,
     stream: ResultStream | None,
     fatal: Callable[[StepwellError], None],
+    shutdown: Shutdown,
 ) -> Iterator[None]:
-    """Serve the database for the length of the block. It waits for the bus in the background."""
+    """Serve the database for the length of the block. It waits for the bus in the background.
+
+    Leaving the block waits for the runs that workers hold, until `shutdown` is over.
+    """
     with ExitStack() as stack:
         db = stack.enter_context(database.open_writer(path))
         _notice_restore(db)
@@ -47,7 +53,8 @@ def run_writer(
         leases.update(dict.fromkeys(backlog.live_claims(db), True))
         readers = [stack.enter_context(closing(database.open_reader(path))) for _ in range(4)]
         dispatcher = Dispatcher(readers[0], stack.enter_context(closing(CeleryQueues(app))))
-        registration = Registration(bus, database.store_id(db), path)
+        store_id = database.store_id(db)
+        registration = Registration(bus, store_id, path)
         queues = QueueWatch(readers[3], bus)
         watchdog = Watchdog(queues)
         gate = _Gate(
@@ -56,17 +63,19 @@ def run_writer(
             fatal,
             lambda: _notice_restore(db, stream.end() if stream else 0),
         )
-        writes, asked, renewals = Inbox(bus, "writes"), Inbox(bus, "queries"), Inbox(bus, "leases")
+        writes = DrainingInbox(bus, db, shutdown)
+        asked, renewals = Inbox(bus, "queries"), Inbox(bus, "leases")
         publisher = Publisher(readers[2], stream) if stream else None
         published = publisher.wake if publisher else lambda: None
         meter = Meter(db)
         commits = Commits(app, applier, writes, leases, dispatcher, registration, published, meter)
         with suppress(BusError):
             gate.renew()
+        dispatch = Loop("dispatch", gate.guard(dispatcher.turn))
         loops = [
             Loop("registration", gate.renew, pause=0.25),
             Loop("commits", gate.guard(commits.turn)),
-            Loop("dispatch", gate.guard(dispatcher.turn)),
+            dispatch,
             Loop("queries", gate.guard(lambda: _serve_queries(asked, readers[1]))),
             Loop("leases", gate.guard(lambda: _serve_renewals(renewals, leases))),
             Loop("tallies", gate.guard(lambda: bus.report(meter.tallies.encode())), pause=0.5),
@@ -80,6 +89,13 @@ def run_writer(
         try:
             yield
         finally:
+            shutdown.begin()
+            writes.refuse_claims()
+            dispatch.stop()
+            if gate.is_open() and not app.is_embedded:  # Embedded, the workers have stopped.
+                gate.announce_stop(Registration(bus, store_id, path))
+                if not writes.wait_until_drained():
+                    log.warning("writer.left_claims")
             for loop in loops:
                 loop.stop()
             dispatcher.wake()
@@ -113,10 +129,17 @@ class _Gate:
         self._fatal = fatal
         self._open = threading.Event()
         self.is_open = self._open.is_set
+        self._is_stopping = False
+
+    def announce_stop(self, registration: Registration) -> None:
+        """Have the API refuse requests. `Commits` would clear a problem on its own registration."""
+        registration.problem = "The writer is stopping"
+        self._registration, self._is_stopping = registration, True
 
     def renew(self) -> None:
         try:
-            is_ours = self._registration.renew(self._watchdog.stall())
+            stall = None if self._is_stopping else self._watchdog.stall()
+            is_ours = self._registration.renew(stall)
         except BusError:
             self._watchdog.forget()  # In an outage every loop fails, and the cause is known.
             raise
