@@ -23,7 +23,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "http-api.md"
 # A step or a command fails with these. No response has one as its own error.
 NEVER_A_RESPONSE = {
     *("artifact.not_text", "artifact.version_conflict", "workspace.too_large", "step.worker_lost"),
-    *("store.locked", "store.not_found", "backup.exists", "backup.failed"),
+    *("store.damaged", "store.locked", "store.not_found", "backup.exists", "backup.failed"),
 }
 READS_A_NAME = re.compile(
     r"""(?:(?:query_params|query|headers)\.get(?:list)?\(|(?<!_follow)\(request,\ )"([\w-]+)" """,
