@@ -1,7 +1,9 @@
 """The promises, checked from the public API, the Redis Stream and the tools' log alone."""
 
 import contextlib
+import time
 from collections import Counter, defaultdict
+from datetime import datetime
 
 from tests.faults.history import History, Violation, require
 from tests.support.api import ENDED, body, pick
@@ -54,6 +56,8 @@ class Checker:
             self._consumers(events)
         with self.noting():
             self._attempts()
+        with self.noting():
+            self._date(events[-1])
         with self.noting():
             verify = self._cluster.command("verify", "verify", "--db", self._cluster.db)
             require(verify.wait() == 0, "the store verifies", verify.log)
@@ -130,6 +134,11 @@ class Checker:
             require(seen == events, "every event once, in order", f"the {name} consumer")
         if self._cluster.redis:
             wait_for(lambda: redis_events(self._cluster) == events, "the stream to be whole again")
+
+    def _date(self, last):
+        age = time.time() + self._cluster.clock_error
+        age -= datetime.fromisoformat(last["timestamp"]).timestamp()
+        require(-2 < age < 30, "dates follow the clock", last)
 
     def _attempts(self):
         counts = Counter(pick(entry, "step", "attempt") for entry in self._cluster.executions())

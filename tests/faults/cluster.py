@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import struct
 import sys
 import threading
 from collections import defaultdict
@@ -27,6 +28,9 @@ class Cluster(Deployment):
         self.armed.mkdir(parents=True)
         self._log = folder / "executions.log"
         self._log.touch()
+        self._clock = folder / "clock"
+        self._clock.write_bytes(bytes(8))
+        self.clock_error = 0
         self.redis = RedisServer(folder / "redis").start() if mode == "distributed" else None
         super().__init__(
             folder,
@@ -37,6 +41,7 @@ class Cluster(Deployment):
             env={"FAULTS_ARMED": str(self.armed), "FAULTS_LOG": str(self._log)},
         )
         self.env["FAULTS_BROKEN"] = broken or ""
+        self.env["FAULTS_CLOCK"] = str(self._clock)
         self.workers = ["worker-prefork", "worker-supervised"] if self.redis else ["serve"]
         self.roles = ["writer", "api", *self.workers] if self.redis else ["serve"]
         self.proxies = {role: Proxy(self.redis.port) for role in self.roles if self.redis}
@@ -69,12 +74,18 @@ class Cluster(Deployment):
         with contextlib.ExitStack() as stack:
             for target in sorted(targets):
                 stack.enter_context(self._locks[target])
-            self.assert_running(*(target for target in targets if target != "redis"))
+            self.assert_running(*(target for target in targets if target in self.roles))
             yield
 
     def assert_running(self, *roles):
         for role in roles:
             assert self.processes[role].running, f"{role} stopped:\n{self.log(role)[-3000:]}"
+
+    def set_clock(self, error):
+        """Put the date of every Stepwell process this many seconds ahead, at once."""
+        with self._clock.open("r+b") as file:
+            file.write(struct.pack("q", error * 10**9))
+        self.clock_error = error
 
     def executions(self):
         """The tools' log, without a line that is still being written."""

@@ -90,6 +90,16 @@ class Strike:
             proxy.heal()
         return True
 
+    def move_clock(self):
+        """Forward or back, and then perhaps to the right time again."""
+        with self.cluster.alone_with("clock"):
+            seconds = self.chance.choice([3, 40, 3600, 400 * 86_400])
+            self.cluster.set_clock(self.chance.choice([-seconds, seconds]))
+            time.sleep(self.chance.uniform(0.1, 1.5))
+            if self.chance.random() < 0.5:
+                self.cluster.set_clock(0)
+        return True
+
     def disturb(self, action, message):
         seconds = self.chance.random() ** 3 * (self.cluster.lease + 1)  # Mostly short.
         order = self.cluster.armed / f"{message}_{action}_{seconds}"
@@ -115,7 +125,7 @@ _LIGHT = {
     f"{action}-{message}": partial(Strike.disturb, action=action, message=message)
     for action in ("drop", "repeat", "delay", "reorder")
     for message in ("event", "receipt")
-} | {"cancel": Strike.cancel, "resume": Strike.resume}
+} | {"cancel": Strike.cancel, "resume": Strike.resume, "move-clock": Strike.move_clock}
 
 _HEAVY = {
     "embedded": {

@@ -5,9 +5,11 @@ next sends such a message takes the file away, so each fault strikes once and ca
 """
 
 import contextlib
+import mmap
 import os
 import sys
 import threading
+import time
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -103,7 +105,16 @@ def disturb_receipts():
     Inbox.answer = answer
 
 
+def follow_moved_clock():
+    with Path(os.environ["FAULTS_CLOCK"]).open("rb") as file:
+        error = memoryview(mmap.mmap(file.fileno(), 8, access=mmap.ACCESS_READ)).cast("q")
+    true_time = time.time_ns
+    time.time_ns = lambda: true_time() + error[0]
+    time.time = lambda: time.time_ns() / 1e9
+
+
 if __name__ == "__main__":
+    follow_moved_clock()
     disturb_events(LocalBus)
     disturb_events(RedisBus)
     disturb_receipts()

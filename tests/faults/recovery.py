@@ -32,7 +32,7 @@ class Drills:
         gates = self._occupy()
         group = cluster.processes[role].pid
         orphans = [run for run in gates if self._executions(run)[-1]["group"] == group]
-        killed_at = time.time()
+        killed_at = time.monotonic()
         cluster.kill(role)
         if not cluster.redis:
             cluster.launch(role)

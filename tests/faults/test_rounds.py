@@ -12,6 +12,7 @@ def test_the_promises_hold_under_every_kind_of_fault(tmp_path, mode):
     assert set(report.struck) == set(faults.kinds(mode))
     assert report.recovery
     assert report.seen["versions"] and report.seen["workspace reads"]
+    assert report.seen["executions that forked"]
 
 
 def test_histories_hold_while_they_are_undone_forked_and_pruned(tmp_path, mode):

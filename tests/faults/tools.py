@@ -1,7 +1,9 @@
 """The tools of the harness's project. Every execution is logged, and stamps what it writes."""
 
 import json
+import multiprocessing
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -9,15 +11,23 @@ from stepwell import Context, ToolError, tool
 
 
 @tool(retries=1)
-def stamp(ctx: Context, seconds: float = 0, fail: str = "never", until: str | None = None) -> str:
+def stamp(
+    ctx: Context,
+    seconds: float = 0,
+    fail: str = "never",
+    until: str | None = None,
+    forks: str | None = None,
+) -> str:
     """Write one stamp to two files. It counts the stamps before it, so a stale read shows."""
     execution = {"step": ctx.step_id, "attempt": ctx.attempt, "id": os.urandom(8).hex()}
-    place = {"pid": os.getpid(), "group": os.getpgrp(), "time": time.time()}
+    place = {"pid": os.getpid(), "group": os.getpgrp(), "time": time.monotonic(), "forks": forks}
     with Path(os.environ["FAULTS_LOG"]).open("ab", buffering=0) as log:
         log.write(json.dumps(execution | place).encode() + b"\n")
     before = ctx.artifacts.read("left.txt")
     text = json.dumps(execution | {"count": json.loads(before.text)["count"] + 1 if before else 1})
     ctx.artifacts.write("left.txt", text)
+    if forks:
+        _fork(forks)
     time.sleep(seconds)
     while until and not Path(until).exists() and not ctx.cancelled:
         time.sleep(0.02)
@@ -27,6 +37,19 @@ def stamp(ctx: Context, seconds: float = 0, fail: str = "never", until: str | No
         raise ToolError(text, code="stamp.refused")
     ctx.artifacts.write("right.bin", text.encode())
     return text
+
+
+def _fork(how: str) -> None:
+    if how == "a pool":
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            assert pool.map(abs, [-1, -2]) == [1, 2]
+    elif not (child := os.fork()):
+        if how == "a child that lingers":  # Past a kill of its worker's group, and the restart.
+            os.setsid()
+            time.sleep(4)
+        sys.exit(7)
+    elif how == "a child that exits":
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
 
 
 @tool(queue="other")

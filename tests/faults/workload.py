@@ -12,6 +12,7 @@ from tests.support.steps import call, file, tolerated, write_all
 
 _CLIENTS = 8
 _THREADS = 3
+FORKS = ("a pool", "a child that exits", "a child that lingers")
 
 
 class Stopped(Exception):
@@ -127,6 +128,7 @@ def _step(chance):
         "retried": (1, call("stamp", fail="once, with a retry")),
         "resumable": (2, call("stamp", fail="once")),
         "tolerated": (1, tolerated(call("stamp", fail="always"))),
+        "forking": (2, call("stamp", forks=chance.choice(FORKS))),
         "upload": (2, write_all([file("in/a.txt", note), file("in/b.txt", note)])),
     }
     shares, steps = zip(*weights.values(), strict=True)

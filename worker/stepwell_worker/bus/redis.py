@@ -1,6 +1,9 @@
 """The bus on Redis: a list for each lane and each reply address, and a channel for commits."""
 
+import os
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 
 import redis
 
@@ -150,7 +153,7 @@ class RedisBus:
         return found.decode() if found else None
 
     def attend(self, worker: Worker, is_present: bool) -> None:
-        key, name = f"{self._prefix}attendance", f"{worker.host}:{worker.pid}"
+        key, name = f"{self._prefix}attendance", f"{worker.host}:{worker.pid}:{os.getpid()}"
         if is_present:
             self._lines.ask("EVAL", _ATTEND, 1, key, name, codec.dumps(worker), _ATTENDANCE_SECONDS)
         else:
@@ -159,8 +162,10 @@ class RedisBus:
     def workers(self) -> list[Worker]:
         key = f"{self._prefix}attendance"
         found = self._lines.ask("EVAL", _ATTENDING, 1, key, _ATTENDANCE_SECONDS)
-        listed = map(codec.loads, found)
-        return [Worker(**each | {"queues": tuple(each["queues"])}) for each in listed]
+        free: Counter[Worker] = Counter()  # Each of a worker's processes speaks for itself.
+        for each in map(codec.loads, found):
+            free[Worker(**each | {"queues": tuple(each["queues"])})] += each["free_slots"]
+        return [replace(worker, free_slots=count) for worker, count in free.items()]
 
     def report(self, tallies: bytes) -> None:
         self._lines.ask("SET", f"{self._prefix}tallies", tallies, "PX", _PRESENCE_MILLISECONDS)

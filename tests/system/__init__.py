@@ -1,0 +1,1 @@
+"""The whole product under projects, names, settings and loads that a seed chooses."""
