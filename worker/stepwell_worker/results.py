@@ -2,10 +2,11 @@
 
 import dataclasses
 import datetime
+import ipaddress
 import math
 import numbers
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping, Set, ValuesView
+from collections.abc import Iterable, Mapping, Set, ValuesView
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
@@ -17,11 +18,13 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from stepwell_store import codec, limits
 from stepwell_store.codec import Json, JsonObject
 from stepwell_store.errors import StepwellError, quoted
+from stepwell_worker.array_results import Items, Members, unpacked
 
 _INTEGERS = range(-(2**63), 2**64)
 # No value's JSON is longer than this many times what the walk charges for it.
 _WORST_GROWTH = 16
 _PLACES_SHOWN = 12
+_NETWORKS = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 
 def to_json(value: object) -> Json:
@@ -75,9 +78,9 @@ class _Walk:
         if kind is float:
             return value if math.isfinite(value) else None
         if kind is dict:
-            return self._object(value, value)
+            return self._object(value.items(), len(value), value)
         if kind is list or kind is tuple:
-            return self._array(value)
+            return self._array(value, len(value), value)
         return self._other(value)
 
     def _other(self, value: Any) -> Json:
@@ -90,16 +93,22 @@ class _Walk:
         if isinstance(value, BaseModel):
             return self.convert(_dumped(value))
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            names = [field.name for field in dataclasses.fields(value)]
-            return self._object({name: getattr(value, name) for name in names}, value)
+            fields = [(each.name, getattr(value, each.name)) for each in dataclasses.fields(value)]
+            return self._object(fields, len(fields), value)
         if isinstance(value, Mapping):
-            return self._object(value, value)
+            return self._object(value.items(), len(value), value)
         if isinstance(value, range):
             # Its length may be past what `len` can give; this much is already too large.
-            return self._array(value[: limits.RESULT_BYTES])
-        if isinstance(value, list | tuple | deque | ValuesView | Set):
-            return self._array(value)
-        return self.convert(_scalar(value))
+            value = value[: limits.RESULT_BYTES]
+        if isinstance(value, list | tuple | deque | range | ValuesView | Set):
+            ordered = _sorted(value) if isinstance(value, set | frozenset) else value
+            return self._array(ordered, len(value), value)
+        plainer = unpacked(value)
+        if isinstance(plainer, Items):
+            return self._array(plainer.values, plainer.length, value)
+        if isinstance(plainer, Members):
+            return self._object(plainer.pairs, plainer.length, value)
+        return self.convert(_scalar(value) if plainer is value else plainer)
 
     def _text(self, text: str) -> str:
         self._charge(len(text))
@@ -113,22 +122,24 @@ class _Walk:
                 ) from None
         return text
 
-    def _array(self, items: Collection[Any]) -> list[Json]:
-        self._enter(items, 2 * len(items))
+    def _array(self, items: Iterable[Any], length: int, source: object) -> list[Json]:
+        self._enter(source, 2 * length)
         plain: list[Json] = []
         try:
-            for item in _sorted(items) if isinstance(items, set | frozenset) else items:
+            for item in items:
                 plain.append(self.convert(item))
         except _Unstorable as refusal:
             refusal.places.append(f"[{len(plain)}]")
             raise
-        self._open.remove(id(items))
+        self._open.remove(id(source))
         return plain
 
-    def _object(self, members: Mapping[Any, Any], source: object) -> JsonObject:
-        self._enter(source, 5 * len(members))
+    def _object(
+        self, members: Iterable[tuple[Any, Any]], length: int, source: object
+    ) -> JsonObject:
+        self._enter(source, 5 * length)
         plain: JsonObject = {}
-        for key, item in members.items():
+        for key, item in members:
             name = self._key(key)
             if name in plain:
                 raise _Unstorable(f"has two keys that are both {quoted(name, 60)} in JSON")
@@ -194,7 +205,7 @@ def _scalar(value: object) -> object:
         return str(value) if value.is_finite() else None
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
-    if isinstance(value, PurePath | SecretStr | SecretBytes):
+    if isinstance(value, PurePath | SecretStr | SecretBytes | _NETWORKS):
         return str(value)
     # Durations, UUIDs, URLs and addresses. An iterator is kept from pydantic, as it may never end.
     if not isinstance(value, Iterable):
