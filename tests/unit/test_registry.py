@@ -122,3 +122,17 @@ def test_a_duplicate_names_both_places(project):
     loaded = load_tools(project({"tools/x.py": source("a"), "tools/y.py": source("a")}), None)
     with pytest.raises(StepwellError, match=r"duplicate.*x\.py, line 2 .*y\.py, line 2"):
         Registry(loaded, "off")
+
+
+def test_partials_and_methods_are_found_and_placed(project):
+    text = (
+        f"{HEAD}import functools\nclass Shop:\n @tool\n def stock(self): return 1\n"
+        " def price(self, n=0): return n\n"
+        "shop = Shop()\nstock, again = shop.stock, shop.stock\nprice = tool(shop.price)\n"
+        "fixed = tool(functools.partial(shop.price, n=2))\n"
+    )
+    loaded = load_tools(project({"tools.py": text}), None)
+    assert names(loaded) == ["stock", "price", "price"]
+    assert [each.bind(None, {})() for each in loaded] == [1, 0, 2]
+    with pytest.raises(StepwellError, match=r"duplicate.*tools\.py, line 6 .*tools\.py, line 6"):
+        Registry(loaded, "off")

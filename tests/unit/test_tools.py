@@ -1,5 +1,6 @@
 import asyncio
 import copy
+import dataclasses
 import datetime as dt
 import functools
 import threading
@@ -11,7 +12,7 @@ from pydantic import BaseModel, Field
 from stepwell_store.codec import tag
 from stepwell_store.errors import StepwellError
 from stepwell_worker.context import Context
-from stepwell_worker.tools import Retry, ToolError, tool, tool_of
+from stepwell_worker.tools import Retry, ToolError, is_tool, tool, tool_of
 
 CTX = object()
 
@@ -146,6 +147,73 @@ def test_a_decorator_above_tool_is_not_bypassed():
     assert call(same, n=4) == 8
 
 
+def search(index: "Unresolved", ctx: Context, query: "str", key: str, top: int = 3, **more):  # noqa: F821
+    """Search an index."""
+    return index, ctx, query, key, top
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_partial_hides_what_it_has_bound(wrapped):
+    bound = functools.partial(search, "books", key="secret")
+    assert tool(functools.update_wrapper(bound, search) if wrapped else bound) is bound
+    declared = tool_of(bound)
+    assert (declared.name, declared.description) == ("search", "Search an index.")
+    assert list(declared.schema["properties"]) == ["query", "top"]
+    assert call(bound, query="q", top="1") == ("books", CTX, "q", "secret", 1)
+    with pytest.raises(StepwellError, match="'key' is unknown"):
+        call(bound, query="q", key="other")
+
+
+def test_partials_of_one_tool_are_tools_of_their_own():
+    short = tool(name="short")(functools.partial(summarise, rows=1))
+    assert (tool_of(short).name, tool_of(summarise).name) == ("short", "summarise")
+    assert call(short, source="a") == (CTX, "a", 1, True)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Shop:
+    """Ask a shop."""
+
+    name: str
+
+    async def __call__(self, day: "dt.date"):
+        return self.name, day
+
+    def price(self, ctx: Context, item: "int"):
+        """Give a price."""
+        return self.name, ctx, item
+
+    @tool(retries=2)
+    def stock(self, item: int):
+        return self.name, item
+
+    @classmethod
+    def kind(cls):
+        return cls.__name__
+
+
+def test_a_bound_method_keeps_its_own_object():
+    north, south = tool(Shop("north").price), tool(name="south")(Shop("south").price)
+    assert (tool_of(north).name, tool_of(north).description) == ("price", "Give a price.")
+    assert call(north, item="1") == north(CTX, 1) == ("north", CTX, 1)
+    assert call(south, item=2) == ("south", CTX, 2)
+    assert call(tool(Shop.kind)) == "Shop"
+
+
+def test_a_method_may_be_declared_in_its_class():
+    stock = Shop("north").stock
+    assert is_tool(stock)
+    assert (tool_of(stock).retries, list(tool_of(stock).schema["properties"])) == (2, ["item"])
+    assert call(stock, item="1") == ("north", 1)
+
+
+def test_a_callable_object_is_described_by_its_class():
+    shop = tool(Shop("north"))
+    declared = tool_of(shop)
+    assert (declared.name, declared.description, declared.is_async) == ("Shop", "Ask a shop.", True)
+    assert asyncio.run(call(shop, day="2031-02-03")) == ("north", dt.date(2031, 2, 3))
+
+
 def plain(): ...
 def starred(*rows): ...
 def unresolved(row: "Missing"): ...  # noqa: F821
@@ -166,6 +234,10 @@ def generator():
         (lambda: tool(unresolved), "hint on 'row'"),
         (lambda: tool(unsendable), "cannot take 'lock' from JSON"),
         (lambda: tool(generator), "is a generator"),
+        (lambda: tool(functools.partial(generator)), "is a generator"),
+        (lambda: tool(functools.partial(plain, 1)), "bound that it does not take"),
+        (lambda: tool(functools.partial(len)), "not a plain function"),
+        (lambda: tool(5), "not a plain function"),
         (lambda: tool(Attachment), "not a plain function"),
         (lambda: tool(name="other")(summarise), "already declared as 'summarise'"),
         (lambda: tool_of(plain), "Put @tool above it"),

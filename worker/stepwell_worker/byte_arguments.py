@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic_core import ErrorDetails
+
 from stepwell_store import codec
 from stepwell_store.codec import Json, JsonObject
 from stepwell_store.errors import quoted
@@ -28,6 +30,22 @@ def mentions_bytes(schema: Json) -> bool:
 def with_bytes(arguments: JsonObject, schema: JsonObject) -> Any:
     """A copy of `arguments` with its bytes decoded. A `ValueError` names the place of bad ones."""
     return _decoded(arguments, [schema], schema.get("$defs", {}), "")
+
+
+def apart_from_bytes(problems: list[ErrorDetails], arguments: JsonObject) -> list[ErrorDetails]:
+    """Of the problems that pydantic has with `arguments` as JSON, those not owed to their tags."""
+    tagged = {_place(each, arguments) for each in problems if codec.is_tagged(each["input"])}
+    return [each for each in problems if _place(each, arguments) not in tagged]
+
+
+def _place(problem: ErrorDetails, value: Json) -> tuple[str | int, ...]:
+    """A problem's place, up to the first union: there, one tag fails every alternative."""
+    for depth, key in enumerate(problem["loc"]):
+        try:
+            value = value[key]
+        except (LookupError, TypeError):
+            return problem["loc"][:depth]
+    return problem["loc"]
 
 
 def _decoded(value: Json, shapes: list[Json], definitions: JsonObject, place: str) -> Any:

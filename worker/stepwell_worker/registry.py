@@ -2,15 +2,16 @@
 
 import difflib
 import importlib
-import inspect
 import pkgutil
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, MethodType, ModuleType
+from typing import cast
 
 from stepwell_store.errors import StepwellError, quoted
+from stepwell_worker.callables import source_of
 from stepwell_worker.extra_tools import EXTRA_READING_TOOLS, EXTRA_WRITING_TOOLS
 from stepwell_worker.file_tools import READING_TOOLS, WRITING_TOOLS
 from stepwell_worker.parameters import bad_definition
@@ -78,9 +79,9 @@ def load_tools(project: Path, modules: Sequence[str] | None) -> list[Tool]:
     with imports.importing(modules):
         loaded = [module for name in modules for module in _with_submodules(name, imports.root)]
     # One function that several modules import is still one tool.
-    functions = {
-        id(value): value for module in loaded for value in vars(module).values() if is_tool(value)
-    }
+    found = [value for module in loaded for value in vars(module).values() if is_tool(value)]
+    # A method is a new object each time that it is looked up, but an equal one.
+    functions = {each if isinstance(each, MethodType) else id(each): each for each in found}
     return [replace(tool_of(each), enter_project=imports.enter) for each in functions.values()]
 
 
@@ -129,5 +130,5 @@ def _place(root: Path, error: BaseException) -> str:
 
 
 def _origin(tool: Tool) -> str:
-    code = inspect.unwrap(tool.function).__code__
+    code = cast(FunctionType, source_of(tool.function)).__code__
     return f"{code.co_filename}, line {code.co_firstlineno}"

@@ -5,10 +5,13 @@ import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
+from types import MethodType
 from typing import Any, TypeVar, cast, overload
 
 from stepwell_store.codec import JsonObject
 from stepwell_store.errors import StepwellError
+from stepwell_worker import callables
 from stepwell_worker.context import Context
 from stepwell_worker.parameters import Parameters, bad_definition
 
@@ -92,17 +95,23 @@ def tool(
 
     A model sees its docstring and its type hints. If it raises, it is tried `retries` more times.
     Each attempt has `timeout` seconds, and runs on a worker that serves `queue`.
+
+    For a bound method or a callable object, the tool is the new callable that this returns.
     """
 
-    def declare(function: Function) -> Function:
+    def declare(function: Callable[..., Any]) -> Callable[..., Any]:
         _check_function(function)
-        chosen = function.__name__ if name is None else name
-        _check_options(function.__name__, chosen, retries, timeout, queue)
+        own_name = callables.name_of(function)
+        chosen = own_name if name is None else name
+        _check_options(own_name, chosen, retries, timeout, queue)
+        is_object = not (inspect.isfunction(function) or hasattr(function, "__wrapped__"))
+        if inspect.ismethod(function) or (is_object and not isinstance(function, partial)):
+            function = partial(function)  # Which, unlike them, is sure to take the mark.
         declared = Tool(
             name=chosen,
-            description=inspect.getdoc(function) or "",
+            description=callables.description_of(function),
             function=function,
-            is_async=inspect.iscoroutinefunction(function),
+            is_async=callables.is_async(function),
             retries=retries,
             timeout=timeout,
             queue=queue,
@@ -115,6 +124,8 @@ def tool(
 
 
 def is_tool(value: object) -> bool:
+    if type(value) is MethodType:  # `@tool` stands above the method, in its class.
+        value = value.__func__
     # A static look-up, because a module's globals may hold proxies that act on any attribute.
     return isinstance(inspect.getattr_static(value, _MARK, None), Tool)
 
@@ -123,12 +134,14 @@ def tool_of(function: Callable[..., Any]) -> Tool:
     """The tool that `@tool` declared on `function`."""
     declared = getattr(function, _MARK, None)
     if not isinstance(declared, Tool):
-        name = getattr(function, "__name__", type(function).__name__)
-        raise bad_definition(name, "is not declared. Put @tool above it")
+        raise bad_definition(callables.name_of(function), "is not declared. Put @tool above it")
     if declared.function is function:
         return declared
     # A decorator above @tool copied the mark, and must not be bypassed.
-    return replace(declared, function=function, is_async=inspect.iscoroutinefunction(function))
+    declared = replace(declared, function=function, is_async=callables.is_async(function))
+    if isinstance(function, partial | MethodType):  # It takes fewer arguments than was declared.
+        return replace(declared, parameters=Parameters(declared.name, function))
+    return declared
 
 
 def _mark(function: Callable[..., Any], declared: Tool) -> None:
@@ -143,11 +156,10 @@ def _mark(function: Callable[..., Any], declared: Tool) -> None:
 def _check_function(function: Any) -> None:
     if isinstance(function, str):
         raise bad_definition(function, f"needs its name as a keyword: @tool(name={function!r})")
-    name = getattr(function, "__name__", type(function).__name__)
-    is_plain = callable(function) and inspect.isfunction(inspect.unwrap(function))
-    if not is_plain or inspect.ismethod(function):
+    name = callables.name_of(function)
+    if not callable(function) or callables.source_of(function) is None:
         raise bad_definition(name, "is not a plain function. Call it from a def under @tool")
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+    if callables.is_generator(function):
         raise bad_definition(name, "is a generator. Return one result instead of yielding")
 
 
