@@ -56,6 +56,21 @@ def test_read_file_describes_a_binary_file():
     }
 
 
+@pytest.mark.parametrize(
+    ("path", "data", "note"),
+    [
+        ("a.csv", "grün".encode("utf-16"), "not UTF-8, from byte 1."),
+        ("a.json", '"grün"'.encode("latin-1"), "not UTF-8, from byte 4."),
+        ("LIESMICH", "grün".encode("latin-1"), "not UTF-8, from byte 3."),
+        ("LIESMICH", "grün".encode(), "a media type that is not text"),
+    ],
+)
+def test_read_file_says_why_text_counts_as_binary(path, data, note):
+    result = call(context(files={path: data}), "read_file", path=path)
+    assert result["binary"] is True
+    assert note in result["note"]
+
+
 def test_an_unknown_extension_is_text():
     ctx = context()
     written = call(ctx, "write_file", path="job.recipe", content="stir", mimeType=None)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from stepwell_store import media_types
 from stepwell_store.codec import JsonObject
 from stepwell_store.errors import StepwellError, quoted
 from stepwell_store.files import File
@@ -60,7 +61,8 @@ def read_file(
     result: JsonObject = {"path": file.path, "mimeType": file.mime_type, "version": file.version}
     if isinstance(file.content, bytes):
         facts = {"sizeBytes": file.size_bytes, "contentHash": file.content_hash, "binary": True}
-        return result | facts
+        note = _why_not_text(file)
+        return result | facts | ({"note": note} if note else {})
     page = page_of(file.content, offset, limit, column)
     result.update(content=page.content, offset=offset, totalLines=page.total_lines)
     if page.next_offset is not None:
@@ -107,6 +109,20 @@ def edit_file(
     text, count = edit(file.text, old, new, replace_all)
     written = ctx.artifacts.write(file.path, text, file.mime_type)
     return {"path": written.path, "version": written.version, "replacementCount": count}
+
+
+def _why_not_text(file: File) -> str | None:
+    """Nothing for a type, such as an image's, that says so itself."""
+    if not (media_types.is_textual(file.mime_type) or file.mime_type == "application/octet-stream"):
+        return None
+    try:
+        file.data.decode()
+    except UnicodeDecodeError as error:
+        return (
+            f"This file is not UTF-8, from byte {error.start + 1:,}. If it is text in another "
+            "encoding, such as UTF-16 or Latin-1, it must be converted to UTF-8 to be read."
+        )
+    return "This file was stored as bytes, under a media type that is not text."
 
 
 def _existing(ctx: Context, path: str) -> File:
