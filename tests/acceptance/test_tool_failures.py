@@ -1,6 +1,7 @@
 """Exceptions, retries and timeouts."""
 
 import datetime
+import socket
 
 import pytest
 
@@ -109,3 +110,44 @@ def test_a_tool_past_its_timeout_fails_and_its_late_writes_are_refused(api, thre
 
 def test_a_tool_within_its_timeout_commits(api):
     assert api.workspace(api.run(call("punctual"))).contents() == {"punctual.txt": "in time"}
+
+
+def retried_codes(api, run):
+    return [entry["error"]["code"] for entry in api.payloads(run, "step.retried")]
+
+
+def test_an_error_in_a_task_group_keeps_its_meaning(api):
+    run = api.failure(call("fan_out", errors=["declined"]))
+    assert pick(run["error"], "code", "message") == ("billing.declined", "The card was declined.")
+    assert retried_codes(api, run) == []
+
+    run = api.run(call("fan_out", errors=["later", "later"], times=2))
+    assert retried_codes(api, run) == ["tool.retry", "tool.retry"]
+
+    run = api.failure(call("fan_out", errors=["dropped"]))
+    assert run["error"]["message"] == "ConnectionError: the line was dropped"
+    assert retried_codes(api, run) == ["tool.failed"]
+
+
+def test_of_several_errors_all_are_named_and_the_gravest_decides(api):
+    run = api.failure(call("fan_out", errors=["wordy", "dropped", "dropped", "later", "declined"]))
+    assert run["error"]["code"] == "billing.declined"
+    for words in "5 errors", "ValueError: xx", "dropped (2 times)", "Retry", "card was declined":
+        assert words in run["error"]["message"]
+    assert retried_codes(api, run) == []
+
+    run = api.failure(call("fan_out", errors=["later", "dropped"]))
+    assert [*retried_codes(api, run), run["error"]["code"]] == ["tool.failed"] * 2
+
+
+def test_an_error_of_a_tools_own_client_is_retried_and_keeps_its_code(api):
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unanswered.getsockname()[1]}"
+        run = api.failure(call("ask_another_server", url=url))
+    assert [*retried_codes(api, run), run["error"]["code"]] == ["client.unreachable"] * 2
+
+
+def test_bad_arguments_are_not_retried(api):
+    run = api.failure(call("ask_another_server"))
+    assert [*retried_codes(api, run), run["error"]["code"]] == ["tool.invalid_arguments"]

@@ -1,6 +1,7 @@
 """What a tool is given, and what becomes of its result."""
 
 import datetime
+import signal
 
 import pytest
 
@@ -141,3 +142,33 @@ def test_a_result_that_cannot_be_stored_fails_its_step_alone(api, kind):
     assert api.wait(bad)["error"]["code"] == "tool.invalid_result"
     assert api.workspace(bad).history() == []
     assert api.completed(neighbour)["output"] == 1
+
+
+@pytest.mark.parametrize("name", ["fork", "fork_timed", "fork_async", "fork_in_task"])
+def test_a_forked_child_exits_as_python_would_and_settles_nothing(api, name):
+    statuses = {
+        "returns": 0,
+        "exits": 0,
+        "exits with 3": 3,
+        "exits with a message": 1,
+        "raises": 1,
+        "is interrupted": -signal.SIGINT,
+    }
+    run = api.run(*(call(name, how=how) for how in statuses))
+    assert [each["result"] for each in api.payloads(run, "tool.result")] == [*statuses.values()]
+
+
+@pytest.mark.parametrize("name", ["fork_async", "fork_in_task"])
+def test_a_forked_child_cannot_run_the_workers_event_loop(api, deployment, name):
+    assert api.output(call(name, how="awaits")) == 1
+    deployment.wait_for_log(deployment.worker_role, "A forked child cannot await")
+
+
+def test_a_forked_child_is_told_that_it_cannot_use_the_workspace(api):
+    assert api.output(call("fork_and_write")) == "step.forked_child"
+
+
+@pytest.mark.parametrize("how", ["returns", "exits"])
+def test_a_forked_child_leaves_a_checkout_to_its_parent(api, how):
+    run = api.run(call("fork_in_checkout", how=how))
+    assert (run["output"], api.workspace(run).contents()) == (0, {"made.txt": "by the child"})

@@ -19,7 +19,7 @@ from typing import Any
 
 import pydantic
 
-from stepwell import Context, Retry, ToolError, tool
+from stepwell import Client, Context, Retry, StepwellError, ToolError, tool
 
 
 @contextlib.contextmanager
@@ -265,3 +265,98 @@ def until_cancelled(ctx: Context, probe: str) -> str:
 def die(ctx: Context, probe: str) -> None:
     with logged(ctx, probe, "die"):
         os.kill(os.getpid(), signal.SIGKILL)
+
+
+def _end(how):
+    if how == "raises":
+        raise ToolError("The child failed.")
+    if how == "is interrupted":
+        raise KeyboardInterrupt
+    if how != "returns":
+        sys.exit({"exits": None, "exits with 3": 3, "exits with a message": "No good."}[how])
+    return "from the child"
+
+
+def _status(child):
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+@tool
+def fork(how: str) -> Any:
+    """Give the exit status of a child that ends as `how` says."""
+    return _status(child) if (child := os.fork()) else _end(how)
+
+
+@tool(timeout=60)
+def fork_timed(how: str) -> Any:
+    return fork(how)
+
+
+@tool
+async def fork_async(how: str) -> Any:
+    await asyncio.sleep(0)
+    if child := os.fork():
+        return _status(child)
+    return await asyncio.sleep(0) if how == "awaits" else _end(how)
+
+
+@tool
+async def fork_in_task(how: str) -> Any:
+    return await asyncio.create_task(fork_async(how))
+
+
+@tool
+def fork_and_write(ctx: Context) -> str:
+    """Give the code of the error that a child gets from the workspace."""
+    reader, writer = os.pipe()
+    if child := os.fork():
+        os.close(writer)
+        _status(child)
+        with os.fdopen(reader) as pipe:
+            return pipe.read()
+    try:
+        ctx.artifacts.write("lost.txt", "from the child")
+    except StepwellError as error:
+        os.write(writer, error.code.encode())
+    return "from the child"
+
+
+@tool
+def fork_in_checkout(ctx: Context, how: str) -> Any:
+    with ctx.artifacts.checkout(write_back="*") as folder:
+        if child := os.fork():
+            return _status(child)
+        (folder / "made.txt").write_text("by the child")
+        return _end(how)
+
+
+_ERRORS = {
+    "declined": lambda: ToolError("The card was declined.", code="billing.declined"),
+    "later": lambda: Retry(after=0),
+    "dropped": lambda: ConnectionError("the line was dropped"),
+    "wordy": lambda: ValueError("x" * 9000),
+}
+
+
+@tool(retries=1)
+async def fan_out(ctx: Context, errors: list[str], times: int = 9) -> int:
+    """In its first `times` attempts, raise these errors in nested task groups."""
+
+    async def fail(kind):
+        raise _ERRORS[kind]()
+
+    async def inner():
+        async with asyncio.TaskGroup() as group:
+            for kind in errors:
+                group.create_task(fail(kind))
+
+    if ctx.attempt <= times:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(inner())
+    return ctx.attempt
+
+
+@tool(retries=1)
+def ask_another_server(url: str) -> None:
+    with Client(url, retries=0) as client:
+        client.runs.get("run_absent")

@@ -1,7 +1,9 @@
 """`ctx.artifacts`: the workspace, as a tool sees it."""
 
 import builtins
-from contextlib import AbstractContextManager
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from stepwell_store import content as contents
@@ -18,7 +20,20 @@ class Artifacts:
     """A step sees its own changes at once. Others see them when it commits."""
 
     def __init__(self, staging: Staging) -> None:
-        self._staging = staging
+        self._own_staging = staging
+        self._pid = os.getpid()
+        self._inherited: list[ExitStack] = []
+
+    @property
+    def _staging(self) -> Staging:
+        """A forked child's writes would be lost with it, and nobody would answer its reads."""
+        if os.getpid() != self._pid:
+            raise StepwellError(
+                "step.forked_child",
+                "A forked child cannot use ctx. Read the files before forking, and send the "
+                "results back for the tool to write.",
+            )
+        return self._own_staging
 
     def write(
         self,
@@ -77,15 +92,20 @@ class Artifacts:
         with self._staging as staging:
             return info_of(staging.move(paths.normalize(source), paths.normalize(target)))
 
-    def checkout(
-        self, glob: str | None = None, write_back: str | None = None
-    ) -> AbstractContextManager[Path]:
+    @contextmanager
+    def checkout(self, glob: str | None = None, write_back: str | None = None) -> Iterator[Path]:
         """Lay the files that match `glob` in a temporary folder. It is not a sandbox.
 
         A clean exit stages all that was added, changed or removed under `write_back`, or raises
         and stages none of it.
         """
-        return checkout(self._staging, glob, write_back)
+        with ExitStack() as stack:
+            try:
+                yield stack.enter_context(checkout(self._staging, glob, write_back))
+            finally:
+                # A forked child leaves the folder to its parent. Collecting it would remove it too.
+                if os.getpid() != self._pid:
+                    self._inherited.append(stack.pop_all())
 
 
 def _fields(entry: Entry) -> tuple[str, int, str, int, str]:

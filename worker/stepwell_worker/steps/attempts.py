@@ -2,18 +2,31 @@
 
 import logging
 import random
+from collections import Counter
+from collections.abc import Iterator
 
 from stepwell_store.errors import StepwellError
 from stepwell_store.messages import Failure, TryAgain
 from stepwell_worker.context import Context
-from stepwell_worker.steps.execution import Abandoned
+from stepwell_worker.steps.execution import Abandoned, LoopBlocked
 from stepwell_worker.steps.plan import Step
-from stepwell_worker.tools import Retry
+from stepwell_worker.tools import Retry, ToolError
 
 log = logging.getLogger("stepwell.step")
 
 _FIRST_BACK_OFF_SECONDS = 0.5
 _LAST_BACK_OFF_SECONDS = 60
+_BLOCKED_DELAY_SECONDS = 1
+_MESSAGE_CHARACTERS = 7000
+# The workspace's refusals, and those of a call's name, arguments or result, would only be repeated.
+_FINAL_CODES = (
+    "artifact.",
+    "edit.",
+    "workspace.",
+    "step.too_large",
+    "tool.invalid_",
+    "tool.not_found",
+)
 
 
 class Transient(StepwellError):
@@ -35,19 +48,32 @@ def judge(error: BaseException, step: Step, ctx: Context, failures: int) -> Fail
     if isinstance(error, Transient) and failures < step.retries:
         delay = back_off(failures) if error.delay is None else error.delay
         return TryAgain(Failure.of(error), delay, uses_retry=True)
-    if isinstance(error, StepwellError):
-        return Failure.of(error)
-    if isinstance(error, Retry):
-        asked = Failure("tool.retry", f"The tool asked to run again in {error.after:g} s.")
-        return TryAgain(asked, error.after, uses_retry=False)
+    if isinstance(error, LoopBlocked):
+        log.warning("step.loop_blocked", extra={"fields": fields | {"by": error.place}})
+        message = (
+            f"The tool could not start, because {error.place} is blocking the worker's event loop. "
+            "Move that call into asyncio.to_thread, or restart the worker if it never returns."
+        )
+        blocked = Failure.of(StepwellError("step.loop_blocked", message))
+        return TryAgain(blocked, _BLOCKED_DELAY_SECONDS, uses_retry=False)
     if isinstance(error, Abandoned) and not error.timed_out:
         return interrupted(ctx.step_id)
     if isinstance(error, Abandoned):
         log.warning("step.timed_out", extra={"fields": fields})
         failure = Failure("tool.timeout", f"The tool did not finish within {step.timeout:g} s.")
     else:
-        log.warning("step.raised", extra={"fields": fields}, exc_info=error)
-        failure = Failure.of(StepwellError("tool.failed", _describe(error)))
+        errors = list(_leaves(error))
+        final = [each for each in errors if _is_final(each, step)]
+        delays = [each.after for each in errors if isinstance(each, Retry)]
+        if len(final) + len(delays) < len(errors):
+            log.warning("step.raised", extra={"fields": fields}, exc_info=error)
+        if len(delays) == len(errors):
+            asked = Failure("tool.retry", f"The tool asked to run again in {max(delays):g} s.")
+            return TryAgain(asked, max(delays), uses_retry=False)
+        faults = final or [each for each in errors if not isinstance(each, Retry)]
+        failure = _failure(faults[0], errors)
+        if final:
+            return failure
     if failures >= step.retries:
         return failure
     return TryAgain(failure, back_off(failures), uses_retry=True)
@@ -62,6 +88,41 @@ def interrupted(step_id: str) -> TryAgain:
 def back_off(failures: int) -> float:
     longest = min(_FIRST_BACK_OFF_SECONDS * 2.0 ** min(failures, 16), _LAST_BACK_OFF_SECONDS)
     return random.uniform(longest / 2, longest)
+
+
+def _leaves(error: BaseException) -> Iterator[BaseException]:
+    """The errors inside a group, such as a `TaskGroup` raises, or else the error itself."""
+    if isinstance(error, BaseExceptionGroup):
+        for member in error.exceptions:
+            yield from _leaves(member)
+    else:
+        yield error
+
+
+def _is_final(error: BaseException, step: Step) -> bool:
+    """Stepwell's own steps raise `Transient` for what may pass. A tool can also meet the errors of
+    a `Client`, which are about some other server or run, and count as any exception does."""
+    if not isinstance(error, StepwellError):
+        return False
+    if step.tool_name is None or isinstance(error, ToolError):
+        return True
+    return str(error.code).startswith(_FINAL_CODES)
+
+
+def _failure(decisive: BaseException, errors: list[BaseException]) -> Failure:
+    """With the code of the `decisive` error, and a message that names them all."""
+    if len(errors) == 1 and isinstance(decisive, StepwellError):
+        return Failure.of(decisive)
+    code = decisive.code if isinstance(decisive, StepwellError) else "tool.failed"
+    if len(errors) == 1:
+        return Failure.of(StepwellError(code, _describe(decisive)))
+    counts = Counter(map(_describe, errors))
+    room = max(_MESSAGE_CHARACTERS // len(counts) - 20, 60)
+    named = [
+        text[:room] + ("…" if len(text) > room else "") + (f" ({count} times)" if count > 1 else "")
+        for text, count in counts.items()
+    ]
+    return Failure.of(StepwellError(code, f"{len(errors)} errors: {'; '.join(named)}"))
 
 
 def _describe(error: BaseException) -> str:

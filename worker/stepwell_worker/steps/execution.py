@@ -11,7 +11,12 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, TypeAlias
 
+from stepwell_worker.steps.event_loop import SharedLoop, shared_loop
+from stepwell_worker.steps.forks import exit_if_forked
+
 _CHECK_SECONDS = 0.1
+BLOCKED_SECONDS = 20.0
+"""How long a coroutine waits for its start before its step gives up the worker's slot."""
 
 _Result: TypeAlias = tuple[Any, BaseException | None]
 _Job: TypeAlias = tuple[Callable[[], Any], SimpleQueue[_Result]]
@@ -22,6 +27,13 @@ class Abandoned(Exception):
         self.timed_out = timed_out
 
 
+class LoopBlocked(Exception):
+    """A coroutine was never started, as other code held the event loop. `place` says which."""
+
+    def __init__(self, place: str) -> None:
+        self.place = place
+
+
 class Executor:
     """Functions run on reused daemon threads. Coroutines share one event loop, so that a client
     made at a module's top level works in all of them."""
@@ -29,27 +41,29 @@ class Executor:
     def __init__(self) -> None:
         self._idle: list[SimpleQueue[_Job | None]] = []
         self._lock = threading.Lock()
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._shared: SharedLoop | None = None
 
     def run(
         self, call: Callable[[], Any], timeout: float | None, give_up: Callable[[], bool]
     ) -> Any:
-        """What `call` returns, awaited if need be. Raises what it raises, or `Abandoned`.
+        """What `call` returns, awaited if need be. Raises what it raises, `Abandoned` or
+        `LoopBlocked`. Waiting for the event loop does not count towards `timeout`.
 
         With no timeout a function runs on this thread, which must itself be one put `aside`.
         """
+
+        def guarded() -> Any:
+            with exit_if_forked():
+                return call()
+
         deadline = time.monotonic() + (timeout or math.inf)
-        value = (
-            self.aside(call, give_up, deadline) if timeout else contextvars.copy_context().run(call)
-        )
+        if timeout:
+            value = self.aside(guarded, give_up, deadline)
+        else:
+            value = contextvars.copy_context().run(guarded)
         if not inspect.isawaitable(value):
             return value
-        results: SimpleQueue[_Result] = SimpleQueue()
-        task = asyncio.run_coroutine_threadsafe(_report(value, results), self._event_loop())
-        try:
-            return _wait(results, deadline, give_up)
-        finally:
-            task.cancel()
+        return self._await(value, deadline - time.monotonic(), give_up)
 
     def aside(
         self, call: Callable[[], Any], give_up: Callable[[], bool], deadline: float = math.inf
@@ -63,8 +77,29 @@ class Executor:
     def close(self) -> None:
         while self._idle:
             self._idle.pop().put(None)
-        if self._loop:
-            self._loop.call_soon_threadsafe(self._loop.stop)
+        with self._lock:
+            if self._shared:
+                self._shared.release()
+            self._shared = None
+
+    def _await(self, work: Awaitable[Any], seconds: float, give_up: Callable[[], bool]) -> Any:
+        shared = self._shared_loop()
+        results: SimpleQueue[_Result] = SimpleQueue()
+        unstarted = [work]  # Whichever thread pops it decides whether it runs.
+        task = asyncio.run_coroutine_threadsafe(_report(unstarted, results), shared.loop)
+        try:
+            try:
+                started = _wait(results, time.monotonic() + BLOCKED_SECONDS, give_up)
+            except Abandoned as abandoned:
+                is_withdrawn = _withdraw(unstarted)
+                if not abandoned.timed_out:
+                    raise
+                if is_withdrawn:
+                    raise LoopBlocked(shared.blocker()) from None
+                started = _wait(results, math.inf, give_up)
+            return _wait(results, started + seconds, give_up)
+        finally:
+            task.cancel()
 
     def _thread(self) -> SimpleQueue[_Job | None]:
         with suppress(IndexError):
@@ -83,31 +118,39 @@ class Executor:
             job[1].put(result)
             del job, result
 
-    def _event_loop(self) -> asyncio.AbstractEventLoop:
-        """The shared loop, or a new one if a tool has blocked it: later steps must not wait."""
+    def _shared_loop(self) -> SharedLoop:
         with self._lock:
-            if self._loop and not self._loop.is_closed():
-                answered = threading.Event()
-                self._loop.call_soon_threadsafe(answered.set)
-                if answered.wait(5):
-                    return self._loop
-            loop = self._loop = asyncio.new_event_loop()
-        threading.Thread(target=_spin, args=(loop,), name="stepwell-async", daemon=True).start()
-        return loop
+            if self._shared is None:
+                shared = shared_loop()
+                shared.acquire()
+                self._shared = shared
+            return self._shared
 
 
-def _spin(loop: asyncio.AbstractEventLoop) -> None:
+async def _report(unstarted: list[Awaitable[Any]], results: SimpleQueue[_Result]) -> None:
+    """Gives two results: the time at which the work starts, and its own."""
     try:
-        loop.run_forever()
-    finally:
-        loop.close()
-
-
-async def _report(work: Awaitable[Any], results: SimpleQueue[_Result]) -> None:
+        work = unstarted.pop()
+    except IndexError:
+        return
+    results.put((time.monotonic(), None))
     try:
-        results.put((await work, None))
-    except BaseException as error:  # `SystemExit` would otherwise stop the loop for everyone.
+        with exit_if_forked():
+            value = await work
+    except BaseException as error:
         results.put((None, error))
+    else:
+        results.put((value, None))
+
+
+def _withdraw(unstarted: list[Awaitable[Any]]) -> bool:
+    try:
+        work = unstarted.pop()
+    except IndexError:
+        return False
+    if inspect.iscoroutine(work):
+        work.close()
+    return True
 
 
 def _wait(results: SimpleQueue[_Result], deadline: float, give_up: Callable[[], bool]) -> Any:

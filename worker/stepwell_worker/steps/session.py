@@ -30,6 +30,8 @@ log = logging.getLogger("stepwell.worker")
 
 
 class Session:
+    """Takes a claimed run's steps in turn, until the run ends or has to be handed back."""
+
     def __init__(self, claim: HeldClaim, plan: Plan, view: View, executor: Executor) -> None:
         self._claim = claim
         self._plan = plan
@@ -63,8 +65,14 @@ class Session:
             step = self._take(step)
 
     def interrupt(self) -> None:
-        """Hand the run back from another thread, as this session's own is stuck in a tool."""
+        """Hand the run back from another thread, as this session's own is stuck in a tool.
+
+        A void claim has nothing to hand back. That includes one whose last event has committed,
+        which a renewal can find out before the receipt has reached this session.
+        """
         try:
+            if self._claim.is_void:
+                raise ClaimLost
             self._emit(None, attempts.interrupted(self._step_id()))
         finally:
             self._claim.is_void = True

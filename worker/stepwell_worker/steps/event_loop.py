@@ -1,0 +1,85 @@
+"""The one event loop on which a process runs its async tools."""
+
+import asyncio
+import atexit
+import os
+import sys
+import threading
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from stepwell_worker.steps.forks import ForkGuard
+
+_PLUMBING = ("asyncio", "selectors", "stepwell_worker", "threading")
+
+
+class SharedLoop:
+    """A semaphore or a client at a module's top level binds itself to the first loop that uses it.
+
+    So the loop lasts as long as modules do, and is never replaced. Its thread runs only between
+    `acquire` and the last `release`, so that a closed `stepwell.local()` leaves none behind.
+    """
+
+    def __init__(self) -> None:
+        self.loop = asyncio.new_event_loop()
+        self.loop.set_task_factory(_guarded_task)
+        self._lock = threading.Lock()
+        self._users = 0
+        self._thread: threading.Thread | None = None
+
+    def acquire(self) -> None:
+        with self._lock:
+            if self._thread is None:
+                thread = threading.Thread(target=self._run, name="stepwell-async", daemon=True)
+                thread.start()
+                self._thread = thread
+            self._users += 1
+
+    def release(self) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self.loop.call_soon_threadsafe(self.loop.stop)
+
+    def blocker(self) -> str:
+        """The function that has the loop at this moment, and its line. For any thread to call."""
+        top = sys._current_frames().get(self._thread.ident or 0) if self._thread else None
+        for frame, line in reversed(list(traceback.walk_stack(top))) if top else ():
+            if frame.f_globals.get("__name__", "").partition(".")[0] not in _PLUMBING:
+                return f"{frame.f_code.co_qualname} ({frame.f_code.co_filename}, line {line})"
+        return "a callback"
+
+    def _run(self) -> None:
+        threads = ThreadPoolExecutor(thread_name_prefix="stepwell-to-thread")
+        self.loop.set_default_executor(threads)
+        while True:
+            # asyncio lets these out of any task, after handing them to whoever awaits it.
+            with suppress(SystemExit, KeyboardInterrupt):
+                self.loop.run_forever()
+            with self._lock:
+                if not self._users:
+                    self._thread = None
+                    break
+        threads.shutdown(wait=False)
+
+
+_by_process: dict[int, SharedLoop] = {}
+
+
+def shared_loop() -> SharedLoop:
+    """This process's own. A forked child leaves its parent's alone, as they share a selector."""
+    return _by_process.get(os.getpid()) or _by_process.setdefault(os.getpid(), SharedLoop())
+
+
+@atexit.register
+def _close() -> None:
+    shared = _by_process.get(os.getpid())
+    if shared and shared._thread is None:
+        shared.loop.close()
+
+
+def _guarded_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> Any:
+    guarded = ForkGuard(coroutine) if asyncio.iscoroutine(coroutine) else coroutine
+    return asyncio.Task(guarded, loop=loop, **options)
