@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from stepwell import testing
     from stepwell.client import (
+        Access,
         AsyncClient,
         Change,
         Client,
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from stepwell_worker.tools import Retry, ToolError, tool
 
 __all__ = [
+    "Access",
     "Artifacts",
     "AsyncClient",
     "Change",

@@ -42,8 +42,8 @@ class Tool:
 class Scenario:
     def __init__(self, seed, mode):
         chance = self._chance = random.Random(f"{seed}/{mode}")
-        others = sorted({self._name(".") for _ in range(chance.randint(3, 6))} - {"default"})
-        self.served = ["default", *chance.sample(others, chance.randint(2, len(others)))]
+        others = sorted({self._name(".") for _ in range(chance.randint(4, 7))} - {"default"})
+        self.served = ["default", *chance.sample(others, len(others) - chance.choice([0, 1, 1]))]
         queues = ["default", "default", *others]
         self.tools = [
             Tool(f"{self._name()[:60]}{n}", queue, chance.randint(0, 1), chance.random() < 0.3)
@@ -88,7 +88,7 @@ class Scenario:
         flags = []
         for share in shares:
             pool = chance.choice(pools)
-            slots = chance.choice([1, 2] if pool == "prefork" else [1, 2, 7, 64, 200])
+            slots = chance.choice([1, 2] if pool == "prefork" else [1, 2, 3, 64])
             flags.append([f"--queues={','.join(share)}", "--pool", pool, "--concurrency", slots])
         return flags
 

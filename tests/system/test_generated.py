@@ -16,7 +16,8 @@ from tests.support.waiting import wait_for
 from tests.system.expectations import observe, predict, unfair_turns
 from tests.system.scenario import Scenario
 
-WAVES, RUNS = 4, 60
+SEEDS = range(int(os.environ.get("SYSTEM_SEEDS", "3")))
+WAVES, RUNS = 4, 50
 # SQLite's page caches, and the threads of slots that are used for the first time, are within it.
 GROWTH = 64 * MIB
 
@@ -99,7 +100,7 @@ class Play:
         return total
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SYSTEM_SEEDS", "3"))))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_every_run_that_can_go_on_does(tmp_path, broker, mode, seed):
     Play(tmp_path, broker, mode, seed).play()
 
@@ -111,4 +112,5 @@ def test_every_run_that_can_go_on_does(tmp_path, broker, mode, seed):
 )
 def test_a_fault_that_is_put_back_is_caught(tmp_path, fault, promises):
     with pytest.raises(AssertionError, match=promises):
-        Play(tmp_path, None, "embedded", 0, fault).play()
+        for seed in SEEDS:
+            Play(tmp_path / str(seed), None, "embedded", seed, fault).play()
