@@ -21,7 +21,11 @@ from stepwell_worker.tasks.forks import STOP_SIGNALS
 
 log = logging.getLogger("stepwell.worker")
 
-CHILD_COMMAND = [sys.executable, "-P", "-c", f"from {child.__name__} import main; main()"]
+CHILD_COMMAND = [
+    sys.executable,
+    *subprocess._args_from_interpreter_flags(),  # type: ignore[attr-defined]  # -O, -W, -X
+    *("-P", "-c", f"from {child.__name__} import main; main()"),
+]
 
 _PAUSE_AFTER_DEATH = 0.1
 _PAUSES_AFTER_FAILED_STARTS = (0.5, 1, 2, 4)
