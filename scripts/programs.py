@@ -58,7 +58,7 @@ def advice(name: str) -> str:
         apt and f"`sudo apt-get install {apt}`",
         brew and f"`brew install {brew}`",
         conda and f"`conda install -c conda-forge {conda}`",
-        name == "chromium" and "`make test` where Playwright can download it",
+        name == "chromium" and "`rm -rf .tools/playwright; make test`, to download it again",
     ]
     return f"{name} is missing. Install it with {' or '.join(filter(None, ways))}."
 
@@ -98,10 +98,13 @@ def _from_playwright(name: str) -> None:
         return
     from playwright.sync_api import sync_playwright
 
-    print("Installing chromium with Playwright in .tools/playwright ...", flush=True)
-    os.environ["PLAYWRIGHT_BROWSERS_PATH"] = str(TOOLS / "playwright")
-    command = (sys.executable, "-m", "playwright", "install", "--no-shell", "chromium")
-    _attempt(*command, PLAYWRIGHT_DOWNLOAD_CONNECTION_TIMEOUT="5000")
+    folder = TOOLS / "playwright"
+    os.environ["PLAYWRIGHT_BROWSERS_PATH"] = str(folder)
+    if not folder.exists():  # Only once, since a silent network takes half a minute to fail.
+        print("Installing chromium with Playwright in .tools/playwright ...", flush=True)
+        folder.mkdir(parents=True)
+        command = (sys.executable, "-m", "playwright", "install", "--no-shell", "chromium")
+        _attempt(*command, PLAYWRIGHT_DOWNLOAD_CONNECTION_TIMEOUT="5000")
     with sync_playwright() as playwright:
         browser = playwright.chromium.executable_path
     # On Linux it needs system libraries, which the download does not bring.
