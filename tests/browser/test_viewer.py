@@ -1,4 +1,4 @@
-"""The viewer, in a real browser. One file, so that the tests share the browser and the server."""
+"""Each view of the viewer, in a real browser."""
 
 import re
 import threading
@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 from playwright.sync_api import expect
 
 from stepwell.demo.chart import bar_chart
+from tests.browser.actions import button, link, press
 from tests.support.api import body, refusal
 from tests.support.providers import Fault, Reply
 from tests.support.steps import call, file, write, write_all
@@ -18,14 +19,6 @@ SVG = (
     '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9" onload="alert(3)">'
     '<script>alert(4)</script><rect width="9" height="9" fill="red"/></svg>'
 )
-
-
-def link(page, name):
-    return page.get_by_role("link", name=name, exact=True)
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def downloaded(page, name):
@@ -72,7 +65,12 @@ def test_cancel_and_resume(page, visit, api, probe):
     held = api.submit(probe.call("until_cancelled"))
     visit(f"runs/{held['runId']}")
     expect(page.locator(".step").first).to_have_attribute("data-state", "running")
-    button(page, "Cancel run").click()
+    press(button(page, "Cancel run"))
+    press(button(page, "Keep it"))
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert api.current(held)["status"] == "running"
+    press(button(page, "Cancel run"))
+    press(button(page, "Cancel it for good"))
     expect(page.locator(".step").first).to_have_attribute("data-state", "cancelled")
     assert api.current(held)["status"] == "cancelled"
 
@@ -125,7 +123,7 @@ def test_files_images_diffs_and_downloads(page, visit, api, thread):
     expect(page.locator(".added")).to_have_text(["same", "++ new"])
 
     page.get_by_label("As of").select_option(first["runId"])
-    expect(page.locator(".code .text")).to_have_text(["same", "old"])
+    expect(page.locator(".added")).to_have_text(["same", "old"])
     visit(f"runs/{second['runId']}/changes")
     expect(page.locator(".change summary")).to_have_text(
         ["modifiedchart.pngv1 → v2", "modifiedd/a.mdv1 → v2"]
@@ -170,16 +168,28 @@ def test_signing_in_with_each_kind_of_token(page, api, thread):
     sign_in("wrong")
     expect(page.locator(".sign-in .problem")).to_contain_text("not valid")
     sign_in(" read-secret ")
-    button(page, "Resume run").click()
-    expect(page.locator("#toast")).to_contain_text("can only read")
+    expect(page.locator(".title .status")).to_have_text("failed")
+    expect(button(page, "Resume run")).to_have_count(0)
+    elsewhere = f"/#/threads/{api.thread()}"
+    page.goto(elsewhere)
+    expect(page.get_by_text("No runs yet")).to_be_visible()
+    expect(page.locator("main")).not_to_contain_text("curl")
+
     button(page, "Sign out").click()
+    page.goto("/")
     sign_in(body(api.post(f"/v1/threads/{thread}/tokens", {}))["token"])
-    link(page, thread).click()
-    expect(link(page, run["runId"])).to_be_visible()
-    link(page, "Runs").click()
-    expect(page.locator(".sign-in .problem")).to_contain_text("reads only the thread")
+    expect(page.locator("h1")).to_have_text(thread)
+    press(link(page, run["runId"]))
+    expect(page.locator(".title .status")).to_have_text("failed")
+    expect(page.locator("a[href='#/runs'], a[href='#/threads'], .steering")).to_have_count(0)
+    page.goto(elsewhere)
+    press(link(page, "Open its thread"))
+    expect(page.locator("h1")).to_have_text(thread)
+
+    button(page, "Sign out").click()
     sign_in("full-secret")
-    expect(link(page, run["runId"])).to_be_visible()
+    link(page, run["runId"]).click()
+    expect(button(page, "Resume run")).to_be_visible()
     assert "secret" not in page.url
 
 
@@ -233,14 +243,48 @@ def test_the_theme_follows_the_system_until_it_is_switched(page, visit):
     expect(page.locator("html")).to_have_css("background-color", light)
 
 
-def test_a_view_without_a_token_outlasts_a_restart(page, deploy):
-    own = deploy().start()
-    page.goto(own.url)
-    expect(page.get_by_text("No runs yet")).to_be_visible()
-    own.kill("serve")
-    expect(page.locator("#connection")).to_have_text("Reconnecting")
-    run = own.start().api.failure(call("explode"))
-    link(page, run["runId"]).click()
-    with page.expect_response("**/resume") as answer:
-        button(page, "Resume run").click()
-    assert answer.value.ok
+def test_runs_are_found_by_id_and_threads_by_metadata(page, visit, api, thread):
+    run_id = api.run(call("echo"))["runId"]
+    api.run(call("echo"))
+    for typed in (f" {run_id} ", run_id[-8:].upper(), f"{run_id}:1"):
+        visit("runs")
+        expect(page.locator(".row-link").nth(1)).to_be_visible()
+        page.get_by_label("Run ID").fill(typed)
+        page.keyboard.press("Enter")
+        expect(page.locator(".row-link")).to_have_text([run_id])
+
+    tagged = api.thread(metadata={"owner": thread})
+    api.thread(metadata={"owner": f"not {thread}"})
+    for typed, found in (f"owner = {thread}", tagged), (f"{thread}=", api.thread(id=f"{thread}=")):
+        visit("threads")
+        expect(page.locator(".row-link").nth(1)).to_be_visible()
+        page.get_by_label("key=value").fill(typed)
+        page.keyboard.press("Enter")
+        expect(page.locator(".row-link")).to_have_text([found])
+
+
+def test_values_and_names_read_as_they_are(page, visit, api, thread):
+    note = "word " * 100 + "end"
+    metadata = {"n": 5, "s": "5", "note": note} | {f"key{n}": n for n in range(12)}
+    name = api.thread(id=f"two  {thread}")
+    script = call("echo", value={"n": 5, "s": "5", "yes": "true"}), write("two  spaces.md", "")
+    run = api.run(*script, threadId=name, metadata=metadata)
+    visit(f"runs/{run['runId']}")
+    press(button(page, "Show all 503 characters"))
+    press(button(page, "Show 3 more"))
+    expect(page.locator(".tag")).to_have_count(15)
+    assert page.locator(".tag").all_inner_texts()[:3] == ["n 5", 's "5"', f"note {note}"]
+    press(page.locator(".step summary").first)
+    expect(page.locator(".value").nth(1).locator("dd")).to_have_text(["5", '"5"', '"true"'])
+
+    views = {
+        f"runs/{run['runId']}": {".facts a": name, ".chip .name": "two  spaces.md"},
+        f"runs/{run['runId']}/changes": {".change .path": "two  spaces.md"},
+        f"threads/{name}/files": {"h1": name, ".rows .name": "two  spaces.md"},
+        f"runs?threadId={name}": {"td.thread": name},
+    }
+    for view, texts in views.items():
+        visit(view)
+        for selector, text in texts.items():
+            expect(page.locator(selector)).to_have_text(text)
+            assert page.locator(selector).inner_text() == text

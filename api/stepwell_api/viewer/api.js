@@ -1,5 +1,7 @@
 // Requests to the HTTP API. URLs are relative, so the viewer also works under a proxy's prefix.
 
+import { SILENCE, heard, persist, setClock } from "./connection.js";
+
 const TOKEN = "stepwell.token";
 
 export const token = {
@@ -8,6 +10,7 @@ export const token = {
   forget: () => sessionStorage.removeItem(TOKEN),
 };
 
+/** Status 0 stands for no answer. */
 export class ApiError extends Error {
   constructor(status, { code, message }) {
     super(message);
@@ -15,8 +18,9 @@ export class ApiError extends Error {
   }
 }
 
+/** Leaves out what is empty, except a value of metadata, which may be. */
 export function queryString(query = {}) {
-  const given = Object.entries(query).filter(([, value]) => (value ?? "") !== "");
+  const given = Object.entries(query).filter(([name, value]) => (value ?? "") !== "" || name.startsWith("metadata."));
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
@@ -24,23 +28,55 @@ export function queryString(query = {}) {
 export const ofRun = (id) => `runs/${encodeURIComponent(id)}`;
 export const ofThread = (id) => `threads/${encodeURIComponent(id)}`;
 
-export async function request(route, query, options = {}) {
+/** One try. It gives up on a server that falls silent, before its answer or in the middle of it. */
+export async function request(route, query, { method, signal } = {}) {
+  const silence = new AbortController();
+  const within = async (promise) => {
+    const timer = setTimeout(() => silence.abort(), SILENCE);
+    try {
+      return await promise;
+    } catch {
+      signal?.throwIfAborted();
+      throw new ApiError(0, { message: "The server does not answer." });
+    } finally {
+      clearTimeout(timer);
+    }
+  };
   const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
-  const url = `v1/${route}${queryString(query)}`;
-  const response = await fetch(url, { headers, cache: "no-store", ...options }).catch((error) => {
-    if (options.signal?.aborted) throw error;
-    throw new ApiError(0, { message: "The server does not answer. Check that Stepwell is running." });
-  });
-  if (response.ok) return response;
-  const body = await response.json().catch(() => ({}));
-  const fallback = { message: `The server answered ${response.status}. Try again in a moment.` };
-  throw new ApiError(response.status, body.error ?? fallback);
+  const options = { method, headers, cache: "no-store", signal: AbortSignal.any([silence.signal, signal ?? silence.signal]) };
+  const sentAt = Date.now();
+  const response = await within(fetch(`v1/${route}${queryString(query)}`, options));
+  setClock(response.headers.get("date"), sentAt);
+  if (!response.ok) {
+    const body = await within(response.json()).catch(() => ({}));
+    throw new ApiError(response.status, body.error ?? { message: `The server answered ${response.status}.` });
+  }
+  async function* chunks(reader) {
+    for (let chunk; reader && !(chunk = await within(reader.read())).done; heard()) yield chunk.value;
+  }
+  return { type: response.headers.get("content-type"), chunks: chunks(response.body?.getReader()) };
 }
 
-export const get = async (route, query, signal) =>
-  parse(await (await request(route, query, { signal })).text());
+async function whole(route, query, options) {
+  const { type, chunks } = await request(route, query, options);
+  return new Blob(await Array.fromAsync(chunks), { type });
+}
 
-export const post = (route) => request(route, {}, { method: "POST" });
+/** These two wait out an outage, so they fail only on a refusal or when `signal` aborts. */
+export const getBlob = (route, query, signal) => persist(signal, () => whole(route, query, { signal }));
+export const get = async (route, query, signal) => parse(await (await getBlob(route, query, signal)).text());
+
+/** Each page of a list that has a `nextCursor`. */
+export async function* pages(route, query, signal) {
+  let page = {};
+  do yield (page = await get(route, { ...query, cursor: page.nextCursor }, signal));
+  while (page.nextCursor);
+}
+
+/** For `catch`: null for what does not exist, or is outside the token's thread. */
+export const absent = (error) => (error.status === 404 || error.status === 403 ? null : Promise.reject(error));
+
+export const post = (route) => whole(route, {}, { method: "POST" });
 
 /** Keeps the digits of an integer that a JavaScript number would round. */
 export function parse(text) {
@@ -52,8 +88,7 @@ export function parse(text) {
 
 /** Typed as plain bytes, a blob cannot be opened as a document on this origin. */
 export async function download(route, query, name) {
-  const blob = new Blob([await (await request(route, query)).blob()], { type: "application/octet-stream" });
-  const href = URL.createObjectURL(blob);
+  const href = URL.createObjectURL(new Blob([await whole(route, query)], { type: "application/octet-stream" }));
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 10_000);
 }

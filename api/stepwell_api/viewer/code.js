@@ -1,61 +1,45 @@
-// Text with line numbers, and diffs.
+// Text with line numbers.
 
-import { get, request } from "./api.js";
-import { batched, h } from "./dom.js";
+import { h } from "./dom.js";
 import { longText } from "./parts.js";
-import { picture } from "./picture.js";
+import { batched } from "./place.js";
 
-const line = (kind, numbers, text) =>
-  h(`div.line${kind}`, numbers.map((n) => h("span.gutter", { "data-n": n })), h("span.text", longText(text.replace(/\r$/, ""))));
-
-const block = (selector, lines, draw) => batched(h(`div.code${selector}`), lines, draw, { size: 1000 });
-
-export function numbered(text) {
-  if (!text) return h("p.aside", "This file is empty.");
-  return block("", text.replace(/\n$/, "").split("\n"), (each, index) => line("", [index + 1], each));
-}
-
-const NO_DIFF = {
-  "artifact.diff_unsupported_media_type": "This file is not text, so it has no diff.",
-  "artifact.diff_too_large": "This file is too large to diff. Download both versions to compare them.",
-};
-
-export async function diff(route, query, signal) {
+/** The bytes as text, or null if they are not UTF-8 text. */
+export async function asText(blob) {
+  const bytes = await blob.arrayBuffer();
   try {
-    const lines = diffLines((await get(`${route}/workspace/diffs`, query, signal)).diff);
-    if (!lines.length) return h("p.aside", "The two versions have the same text.");
-    return block(".diff", lines, (each) => line(...each));
-  } catch (error) {
-    if (!NO_DIFF[error.code]) throw error;
-    return (await pictures(route, query, signal)) ?? h("p.aside", NO_DIFF[error.code]);
+    const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+    return text.includes("\0") ? null : text;
+  } catch {
+    return null;
   }
 }
 
-/** The two versions side by side, if they are images. */
-async function pictures(route, { path, fromVersion, toVersion }, signal) {
-  const side = async (version) => {
-    const response = await request(`${route}/workspace/exports`, { path, version }, { signal });
-    const figure = await picture(await response.arrayBuffer(), response.headers.get("content-type"), path);
-    figure?.lastChild.prepend(h("strong", `v${version}`), " · ");
-    return figure;
-  };
-  // Version 0 and a deletion have no bytes.
-  const absent = (error) => (error.status === 404 ? null : Promise.reject(error));
-  const sides = await Promise.all([fromVersion, toVersion].filter(Number).map((each) => side(each).catch(absent)));
-  return sides.some(Boolean) ? h("div.pictures", sides) : null;
+export const lineText = (text) => longText(text.replace(/\r$/, ""));
+
+/** Gives the function that describes `lines`, each with `kind`, `numbers`, `text` and maybe `describe`. */
+export function codeBlock(id, selector, lines) {
+  const keys = lineKeys(lines);
+  const line = ({ kind = "", numbers, text, describe }) =>
+    h(`div.line${kind}`, numbers.map((n) => h("span.gutter", { "data-n": n })), h("span.text", describe?.() ?? lineText(text)));
+  return () => h(`div.code${selector}`, batched(id, lines, line, { size: 1000, key: (_, index) => keys[index] }));
 }
 
-function diffLines(patch) {
-  const lines = [];
-  let before, after;
-  for (const text of patch.split("\n")) {
-    const hunk = text.match(/^@@ -(\d+)\S* \+(\d+)/);
-    if (hunk) [before, after] = [Number(hunk[1]), Number(hunk[2])];
-    if (before === undefined || !text) continue;
-    if (text[0] === "+") lines.push([".added", [null, after++], text.slice(1)]);
-    else if (text[0] === "-") lines.push([".removed", [before++, null], text.slice(1)]);
-    else if (text[0] === " ") lines.push(["", [before++, after++], text.slice(1)]);
-    else lines.push([".hunk", [null, null], text]);
-  }
-  return lines;
+/**
+ * A line goes by its text, so that it keeps its element when a new version adds lines above it.
+ * One that is repeated goes by its distance from the last that is not.
+ */
+function lineKeys(lines) {
+  const counts = new Map();
+  for (const { text } of lines) counts.set(text, (counts.get(text) ?? 0) + 1);
+  let [anchor, distance] = ["", 0];
+  return lines.map(({ text }) => {
+    if (counts.get(text) === 1) [anchor, distance] = [`:${text}`, 0];
+    return `${distance++}${anchor}`;
+  });
+}
+
+export function numbered(id, text) {
+  if (!text) return () => h("p.aside", "This file is empty.");
+  return codeBlock(id, "", text.replace(/\n$/, "").split("\n").map((each, index) => ({ numbers: [index + 1], text: each })));
 }

@@ -1,34 +1,65 @@
 // A thread's conversation with its model.
 
-import { get, ofRun, ofThread } from "./api.js";
-import { batched, disclosure, fill, h } from "./dom.js";
-import { brief } from "./format.js";
-import { onChange, watch } from "./live.js";
-import { empty, href, longText, problem, value, when } from "./parts.js";
+import { absent, get, ofRun, ofThread } from "./api.js";
+import { afterDraw, h } from "./dom.js";
+import { brief, briefValue } from "./format.js";
+import { empty, href, longText, problem, status, value, when } from "./parts.js";
+import { batched, disclosure, hasSelection } from "./place.js";
+import { ThreadRuns } from "./thread-runs.js";
+
+const page = document.documentElement;
+const toEnd = () => scrollTo(0, page.scrollHeight);
+const isFollowing = () => scrollY + innerHeight >= page.scrollHeight - 40 && !hasSelection(page);
 
 export async function conversation(view, threadId) {
-  const root = h("section.conversation");
-  const drawn = []; // Messages never change, and keeping their elements keeps what is open.
-  const draw = onChange(({ messages }) => {
-    if (messages.length) return batched(root, messages, (each, n) => (drawn[n] ??= message(each)), { size: 200 });
-    fill(root, empty("No conversation yet",
-      h("p", "Submit a run with a ", h("code", "message"), " to this thread, and the model’s turns appear here.")));
-  });
-  const refresh = async () => draw(await get(`${ofThread(threadId)}/messages`, {}, view.signal));
+  const own = new ThreadRuns(threadId, view.signal);
+  const runs = new Map();
+  let entries, described;
+
+  async function refresh() {
+    const { messages } = await get(`${ofThread(threadId)}/messages`, {}, view.signal);
+    await own.refresh();
+    for (const run of own.list) runs.set(run.runId, run);
+    const isLastOfRun = (each, n) => each.runId !== messages[n + 1]?.runId;
+    // A fork inherits messages from the runs of other threads. One that ends in an answer completed.
+    const inherited = messages.filter((each, n) => isLastOfRun(each, n) && !runs.has(each.runId) && !isAnswer(each));
+    for (const { runId } of inherited) runs.set(runId, await get(ofRun(runId), {}, view.signal).catch(absent));
+    entries = messages.flatMap((each, n) => {
+      const run = isLastOfRun(each, n) && runs.get(each.runId);
+      return [{ key: n, message: each }, ...(run && run.status !== "completed" ? [{ key: run.runId, run }] : [])];
+    });
+  }
   await refresh();
-  watch(view, { threadId, types: ["run.started", "model.response", "tool.result"] }, refresh, 1000);
-  return root;
+  view.onShown = toEnd;
+
+  function describe() {
+    if (described && described !== entries && isFollowing()) afterDraw(toEnd);
+    described = entries;
+    if (!entries.length) {
+      return empty("No conversation yet", h("p", "When a run of this thread has a ", h("code", "message"), ", the model’s turns appear here."));
+    }
+    const entry = (each) => (each.run ? outcome(each.run) : message(each.message, each.key));
+    return h("section.conversation", batched("messages", entries, entry, { size: 200, key: (each) => each.key, fromEnd: true }));
+  }
+  return { describe, refresh };
 }
 
-function message({ role, content, toolCalls, toolName, result, error, runId, createdAt }) {
-  const exchange = (verb, name, data, body) =>
-    disclosure(".exchange", [h("span.muted", verb), h("strong.mono", name), h("span.brief", brief(data))], body);
+const isAnswer = ({ role, toolCalls }) => role === "assistant" && !toolCalls?.length;
+
+/** Follows the messages of a run that has not completed. */
+const outcome = ({ runId, status: state, error }) =>
+  h("div.outcome", h("p", status(state), " ", h("a", { href: href(ofRun(runId)) }, "Open the run")), error && problem(error, 400));
+
+function message({ role, content, toolCalls, toolName, result, error, runId, createdAt }, index) {
+  const exchange = (id, verb, name, gist, body) =>
+    disclosure(`exchange ${id}`, ".exchange", [h("span.muted", verb), h("strong.mono", name), h("span.brief", gist)], body);
   if (role === "tool") {
-    return exchange(error ? "Error of" : "Result of", toolName, error?.message ?? result,
-      () => (error ? problem(error) : value(result)));
+    return error
+      ? exchange(index, "Error of", toolName, h("span.bad", brief(error.message)), () => problem(error))
+      : exchange(index, "Result of", toolName, briefValue(result), () => value(result));
   }
   return h("article.message", { "data-role": role },
     h("p.byline", h("strong", role === "user" ? "User" : "Model"), h("a", { href: href(ofRun(runId)) }, when(createdAt))),
-    content ? h("p.prose", longText(content)) : null,
-    toolCalls?.map((call) => exchange("Calls", call.toolName, call.arguments, () => value(call.arguments))));
+    !!content && h("p.prose", longText(content)),
+    toolCalls?.map((call, n) => exchange(`${index} ${n}`, "Calls", call.toolName, brief(call.arguments), () => value(call.arguments))));
 }

@@ -1,72 +1,81 @@
 // One file: a version of it, the difference between two, or the list of all.
 
-import { get, ofRun, request } from "./api.js";
-import { diff, numbered } from "./code.js";
-import { batched, h } from "./dom.js";
+import { getBlob, ofRun, pages } from "./api.js";
+import { asText, numbered } from "./code.js";
+import { downloadButton, loaded } from "./controls.js";
+import { loadDiff } from "./diff.js";
+import { h, keyed } from "./dom.js";
 import { size } from "./format.js";
-import { picture } from "./picture.js";
-import { downloadButton, empty, href, segments, select, when } from "./parts.js";
+import { empty, href, problem, segments, select, when } from "./parts.js";
+import { loadPicture } from "./picture.js";
+import { batched } from "./place.js";
 
-export async function filePane(route, query, signal) {
+/** `latest` is the version that the tree has, by which the pane knows to look again. */
+export function filePane(route, query, latest) {
   const { path } = query;
-  const versions = await listVersions(route, path, signal);
-  const shown = query.version ? versions.find(({ version }) => `${version}` === query.version) : versions[0];
-  if (!shown) throw new Error(`It has no version ${query.version} here. The latest is ${versions[0].version}.`);
-  const url = (more) => href(`${route}/files`, { path, version: query.version, ...more });
-  const mode = query.from ? "diff" : query.show === "versions" ? "versions" : "content";
-  const body = {
-    content: () => content(route, shown, signal),
-    diff: () => diff(route, { path, fromVersion: query.from, toVersion: shown.version }, signal),
-    versions: () => batched(h("div.versions"), versions, (each) => versionRow(each, url)),
-  };
-  const options = versions.map(({ version, deleted }) => [version, `v${version}${deleted ? " (deleted)" : ""}`]);
-  const choose = (key) => (chosen) => (location.hash = url({ from: query.from, [key]: chosen }));
-  return [
-    h("header",
-      h("div", h("h2.mono", path),
-        h("p.muted", shown.deleted ? "Deleted " : `${shown.mimeType} · ${size(shown.sizeBytes)} · written `,
-          h("a", { href: href(ofRun(shown.runId)) }, when(shown.createdAt)))),
-      !shown.deleted && downloadButton("Download", `${route}/workspace/exports`, { path, version: shown.version }, path.split("/").pop())),
-    h("div.toolbar",
-      segments("File", [
-        ["Content", url(), mode === "content"],
-        ["Diff", url({ from: shown.version - 1 }), mode === "diff"],
-        [`Versions (${versions.length.toLocaleString()})`, url({ show: "versions" }), mode === "versions"],
-      ]),
-      h("div.actions",
-        mode === "diff" && select("From", [...options, [0, "empty"]], query.from, choose("from")),
-        mode !== "versions" && select(mode === "diff" ? "To" : "Version", options, shown.version, choose("version")))),
-    await body[mode](),
-  ];
+  return keyed(path, h("div",
+    h("h2.mono", path),
+    loaded(latest, (signal) => listVersions(route, path, signal), (versions) => describe(route, query, versions), unreadable)));
+}
+
+function unreadable(error) {
+  const missing = error.code === "artifact.not_found";
+  return empty(missing ? "No such file here" : "This file cannot be shown", !missing && problem(error), h("p", "Choose another from the tree."));
 }
 
 /** Newest first. */
 async function listVersions(route, path, signal) {
-  const versions = [];
-  let cursor;
-  do {
-    const page = await get(`${route}/workspace/versions`, { path, cursor, limit: 1000 }, signal);
-    versions.push(...page.versions);
-    cursor = page.nextCursor;
-  } while (cursor);
-  return versions.reverse();
+  const found = await Array.fromAsync(pages(`${route}/workspace/versions`, { path, limit: 1000 }, signal));
+  return found.flatMap((page) => page.versions).reverse();
 }
 
-async function content(route, { path, version, deleted, mimeType }, signal) {
-  if (deleted) return empty("Deleted in this version", h("p", "Choose an earlier version to see what it held."));
-  const bytes = await (await request(`${route}/workspace/exports`, { path, version }, { signal })).arrayBuffer();
-  const [image, text] = [await picture(bytes, mimeType, path), asText(bytes)];
-  if (!image && text === null) return empty("No preview", h("p", "This file is binary. Download it to open it."));
-  return [image, text !== null && numbered(text)];
+function describe(route, query, versions) {
+  const { path } = query;
+  const asked = versions.find(({ version }) => `${version}` === query.version);
+  const shown = asked ?? versions[0];
+  const isMissing = !!query.version && !asked;
+  const mode = query.from ? "diff" : query.show === "versions" ? "versions" : "content";
+  const from = isMissing ? Math.min(query.from, shown.version - 1) : query.from;
+  const url = (more) => href(`${route}/files`, { path, ...more });
+  // The content follows the latest version. A diff always names both, so that its link stays true.
+  const pinned = shown === versions[0] ? null : shown.version;
+  const urlOf = (version) => url(mode === "diff" ? { from, version } : { version });
+  if (mode === "diff" && !query.version) location.replace(urlOf(shown.version));
+
+  const lazily = (load) => keyed(`${mode} ${from} ${query.version}`, loaded(shown.version, load, (content) => content(), unreadable));
+  const body = {
+    content: () => lazily((signal) => loadContent(route, shown, signal)),
+    diff: () => lazily((signal) => loadDiff(route, { path, fromVersion: from, toVersion: shown.version }, signal)),
+    versions: () => h("div.versions", batched(`versions ${path}`, versions, (each) => versionRow(each, url), { key: (each) => each.version })),
+  };
+  const options = versions.map(({ version, deleted }) => [version, `v${version}${deleted ? " (deleted)" : ""}`]);
+  return [
+    h("header",
+      h("p.muted", shown.deleted ? "Deleted " : `${shown.mimeType} · ${size(shown.sizeBytes)} · written `,
+        h("a", { href: href(ofRun(shown.runId)) }, when(shown.createdAt))),
+      !shown.deleted && downloadButton("Download", `${route}/workspace/exports`, { path, version: shown.version }, path.split("/").pop())),
+    h("div.toolbar",
+      segments("File", [
+        ["Content", url({ version: pinned }), mode === "content"],
+        ["Diff", url({ from: mode === "diff" ? from : shown.version - 1, version: shown.version }), mode === "diff"],
+        [`Versions (${versions.length.toLocaleString()})`, url({ version: pinned, show: "versions" }), mode === "versions"],
+      ]),
+      h("div.actions",
+        mode === "diff" && select("From", [...options, [0, "empty"]], from, (chosen) => (location.hash = url({ from: chosen, version: shown.version }))),
+        mode !== "versions" && select(mode === "diff" ? "To" : "Version", options, shown.version, (chosen) => (location.hash = urlOf(chosen))))),
+    isMissing && h("p.aside.missing", `It has no version ${query.version} here, so this is the latest, version ${shown.version}.`),
+    body[mode](),
+  ];
 }
 
-function asText(bytes) {
-  try {
-    const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
-    return text.includes("\0") ? null : text;
-  } catch {
-    return null;
-  }
+/** Gives the function that describes it. */
+async function loadContent(route, { path, version, deleted }, signal) {
+  if (deleted) return () => empty("Deleted in this version", h("p", "Choose an earlier version to see what it held."));
+  const blob = await getBlob(`${route}/workspace/exports`, { path, version }, signal);
+  const [picture, text] = [await loadPicture(blob, path), await asText(blob)];
+  if (!picture && text === null) return () => empty("No preview", h("p", "This file is not UTF-8 text. Download it to open it."));
+  const lines = text === null ? null : numbered(`lines ${path}`, text);
+  return () => [picture?.(), lines?.()];
 }
 
 const versionRow = ({ version, deleted, sizeBytes, createdAt, runId, stepId }, url) =>

@@ -1,10 +1,12 @@
 // Numbers, times and values as short text.
 
+import { now } from "./connection.js";
+
 export const count = (n, noun) => `${n.toLocaleString()} ${noun}${n === 1 ? "" : "s"}`;
 
 export const clip = (text, most) => (text.length > most ? `${text.slice(0, most)}…` : text);
 
-export const between = (from, to) => Math.max(0, (to ? Date.parse(to) : Date.now()) - Date.parse(from));
+export const between = (from, to) => Math.max(0, (to ? Date.parse(to) : now()) - Date.parse(from));
 
 export function duration(ms) {
   if (ms < 1000) return ms < 1 ? "<1 ms" : `${Math.round(ms)} ms`;
@@ -30,13 +32,28 @@ export function ago(time) {
 export const isObject = (value) =>
   value !== null && typeof value === "object" && !Array.isArray(value) && !JSON.isRawJSON?.(value);
 
-export const plain = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+/** Strings that would pass for another value, or whose ends could not be seen. */
+const AMBIGUOUS = /^(|true|false|null|-?\d[\d.eE+-]*|".*"|\[.*\]|\{.*\}|[ \t].*|.*[ \t])$/;
 
-/** A value on one line. */
+/** A value as JSON, except that a string has quotes only where it needs them. */
+export const literal = (value, indent) =>
+  typeof value === "string" && !AMBIGUOUS.test(value) ? value : JSON.stringify(value, null, indent);
+
+const oneLine = (text, most) => clip(text, most).replace(/\s*[\r\n]\s*/g, " ");
+
+/** Text, or an object's first fields, on one line. */
 export function brief(value, most = 160) {
   if (value === null || value === undefined) return "";
-  if (!isObject(value)) return clip(plain(value), most);
+  if (!isObject(value)) return oneLine(typeof value === "string" ? value : literal(value), most);
   const pair = ([key, each]) =>
-    `${key}: ${Array.isArray(each) && each.some(isObject) ? count(each.length, "item") : clip(plain(each), 48)}`;
-  return clip(Object.entries(value).slice(0, 12).map(pair).join(", "), most);
+    `${key}: ${Array.isArray(each) && each.some(isObject) ? count(each.length, "item") : clip(literal(each), 48)}`;
+  return oneLine(Object.entries(value).slice(0, 12).map(pair).join(", "), most);
 }
+
+/** A result on one line. */
+export const briefValue = (value) => brief(typeof value === "string" ? literal(value) : value);
+
+/** Text as a search compares it: whatever its case, and however its accents are encoded. */
+export const folded = (text) => text.normalize("NFC").toLowerCase();
+
+export const stepNumber = (stepId) => Number(stepId.slice(stepId.lastIndexOf(":") + 1));

@@ -1,5 +1,7 @@
 // Line icons on a grid of 16.
 
+import { h } from "./dom.js";
+
 const PATHS = {
   completed: "M3.5 8.5l3 3 6-7",
   failed: "M4.5 4.5l7 7M11.5 4.5l-7 7",
@@ -15,13 +17,6 @@ const PATHS = {
   download: "M8 2.5v8M4.8 7.5L8 10.7l3.2-3.2M3 13.5h10",
   theme: "M13.5 9.5A5.8 5.8 0 0 1 6.5 2.5a5.8 5.8 0 1 0 7 7z",
 };
-const SVG = "http://www.w3.org/2000/svg";
 
-export function icon(name) {
-  const svg = document.createElementNS(SVG, "svg");
-  svg.setAttribute("viewBox", "0 0 16 16");
-  svg.setAttribute("aria-hidden", "true");
-  svg.setAttribute("class", `icon icon-${name}`);
-  svg.appendChild(document.createElementNS(SVG, "path")).setAttribute("d", PATHS[name] ?? "");
-  return svg;
-}
+export const icon = (name) =>
+  h(`svg.icon.icon-${name}`, { viewBox: "0 0 16 16", "aria-hidden": "true" }, h("path", { d: PATHS[name] }));

@@ -1,91 +1,81 @@
-// Following the server's event streams. This uses fetch, as EventSource cannot send a token.
+// Keeping a view up to date. An event only says that there is news; the view then reads what it
+// shows, so it needs nothing special after a gap. This uses fetch, as EventSource cannot send a token.
 
-import { ApiError, parse, request } from "./api.js";
+import { request } from "./api.js";
+import { pause, persist, whileLive } from "./connection.js";
+import { redraw } from "./dom.js";
 
 const RUN_EVENTS = ["queued", "started", "resumed", "cancelled", "completed", "failed"].map((s) => `run.${s}`);
 export const RUN_CHANGES = [...RUN_EVENTS, "workspace.deleted"];
 
-export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+/** A source for `watch`: the events of these types, or all, in one thread or the whole store. */
+export const feed = (types, threadId) => ["events/stream", { after: "latest", types: types?.join(), threadId }];
 
-export function showConnection(state) {
-  const badge = document.getElementById("connection");
-  badge.className = state.toLowerCase();
-  if (badge.textContent !== state) badge.textContent = state;
-}
+/**
+ * Calls `refresh(hasNews)` after events and on each connection, one call at a time with a `rest`
+ * between, and then redraws. `hasNews(runId)` tells whether that run may have changed. `source()`
+ * gives the stream's route and query, and is asked again after each refresh.
+ */
+export function watch(view, source, refresh, rest = 400) {
+  let [news, isBusy, following, hangUp] = [null, false, null, null];
+  const name = ([route, query]) => `${route} ${query.types}`;
 
-const visibilityChange = () =>
-  new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+  async function onNews(runIds) {
+    news ??= new Set();
+    for (const id of runIds) news.add(id);
+    if (isBusy) return;
+    for (isBusy = true; news && !view.signal.aborted; await pause(rest)) {
+      const known = news;
+      news = null;
+      await refresh((id) => known.has(id) || known.has(ANY)).catch(view.fail);
+      redraw();
+      if (name(source()) !== following) hangUp.abort();
+    }
+    isBusy = false;
+  }
 
-/** Calls `attempt` until it gives true or the view is left. Only a refusal ends it with an error. */
-export async function persist(view, attempt, interval = 1000) {
-  let wasAway = false;
-  while (!view.signal.aborted) {
+  async function listen(recovered) {
+    hangUp = new AbortController();
+    const signal = AbortSignal.any([view.signal, hangUp.signal]);
+    // A browser has six connections to a host for all its tabs, so a hidden tab gives its own back.
+    document.addEventListener("visibilitychange", () => hangUp.abort(), { signal });
     try {
-      if (document.hidden) await visibilityChange();
-      const isDone = view.signal.aborted || (await attempt());
-      if (wasAway) showConnection("Live");
-      if (isDone) return;
-      wasAway = false;
+      following = name(source());
+      const [route, query] = source();
+      const { chunks } = await request(route, { content: false, ...query }, { signal });
+      recovered();
+      onNews([ANY]);
+      await whileLive(async () => {
+        for await (const events of eventsIn(chunks)) onNews(events.map((event) => event.runId ?? ANY));
+      });
     } catch (error) {
-      if (error instanceof ApiError && error.status >= 400 && error.status < 500) return view.fail(error);
-      wasAway = error.name !== "AbortError";
-      if (wasAway) showConnection("Reconnecting");
+      if (!signal.aborted) throw error;
+    } finally {
+      hangUp.abort();
     }
-    await pause(interval);
+  }
+
+  repeat(view, () => persist(view.signal, listen), 300);
+}
+
+const ANY = Symbol("any run");
+
+async function* eventsIn(chunks) {
+  const decoder = new TextDecoder();
+  let rest = "";
+  for await (const chunk of chunks) {
+    const lines = (rest + decoder.decode(chunk, { stream: true })).split("\n");
+    rest = lines.pop();
+    const events = lines.filter((line) => line.startsWith("data: ")).map((line) => JSON.parse(line.slice(6)));
+    if (events.length) yield events;
   }
 }
 
-/** Gives `onEvents` an empty list on connecting, then each batch. Ends when the stream does. */
-export async function stream(route, query, signal, onEvents) {
-  // A browser has six connections to a host for all its tabs, so a hidden tab gives its own back.
-  const own = new AbortController();
-  document.addEventListener("visibilitychange", () => own.abort(), { signal: own.signal });
-  try {
-    const options = { signal: AbortSignal.any([signal, own.signal]) };
-    const response = await request(route, { content: false, ...query }, options);
-    showConnection("Live");
-    onEvents([]);
-    if (response.status === 204) return;
-    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-    for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
-      const lines = (rest + chunk.value).split("\n");
-      rest = lines.pop();
-      const events = lines.filter((line) => line.startsWith("data: ")).map((line) => parse(line.slice(6)));
-      if (events.length) onEvents(events);
-    }
-  } finally {
-    own.abort();
+/** Does `work` again and again while the view is in sight. A refusal ends the view. */
+export async function repeat(view, work, rest) {
+  for (; !view.signal.aborted; await pause(rest)) {
+    if (document.hidden) await new Promise((shown) => document.addEventListener("visibilitychange", shown, { once: true }));
+    await work().catch(view.fail);
+    redraw();
   }
-}
-
-/** Asks for `work`, which then runs one at a time, with a rest between, and once after the last ask. */
-export function coalesced(view, work, rest = 400) {
-  let wanted = false;
-  let busy = false;
-  return async () => {
-    wanted = true;
-    if (busy) return;
-    for (busy = true; wanted && !view.signal.aborted; await pause(rest)) {
-      wanted = false;
-      await persist(view, () => work().then(() => true));
-    }
-    busy = false;
-  };
-}
-
-/** Calls `refresh` after any event that matches, and on each connection, to cover the gap before it. */
-export function watch(view, { types, threadId }, refresh, rest) {
-  const query = { after: "latest", types: types.join(), threadId };
-  const ask = coalesced(view, refresh, rest);
-  persist(view, () => stream("events/stream", query, view.signal, ask));
-}
-
-/** Wraps `draw` so that the same data twice leaves the page, and any selection on it, alone. */
-export function onChange(draw) {
-  let last;
-  return (data) => {
-    const now = JSON.stringify(data);
-    if (now !== last) draw(data);
-    last = now;
-  };
 }

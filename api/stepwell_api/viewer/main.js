@@ -1,120 +1,155 @@
 // The page: chooses a view by the URL's fragment, and shows what goes wrong in one.
 
-import { token } from "./api.js";
-import { fill, h } from "./dom.js";
-import { icon } from "./icons.js";
-import { showConnection } from "./live.js";
-import { empty, problem, tick } from "./parts.js";
+import { get, ofThread, token } from "./api.js";
+import { afterDraw, h, keyed, mount, redraw } from "./dom.js";
+import { frame } from "./frame.js";
+import { empty, href, problem } from "./parts.js";
+import { enter, historyEntry } from "./place.js";
 import { runView } from "./run.js";
 import { runsView } from "./runs.js";
 import { signIn } from "./sign-in.js";
 import { threadView } from "./thread.js";
 import { threadsView } from "./threads.js";
 
+// A view loads what it shows, starts to follow it, and gives the function that describes it.
 const ROUTES = [
   [/^(?:runs)?$/, runsView],
   [/^threads$/, threadsView],
   [/^runs\/([^/]+)(?:\/(changes|files))?$/, runView],
   [/^threads\/([^/]+)(?:\/(files|conversation))?$/, threadView],
 ];
-const main = document.querySelector("main");
-const signOut = document.getElementById("sign-out");
-let current;
+const NO_PAGE = { status: 404, message: "The viewer has no such page. Check the address." };
+const MISSING = {
+  "run.not_found": "There is no such run. It may have been deleted.",
+  "thread.not_found": "There is no such thread. It may have been deleted.",
+};
+let access; // What the token allows.
+let current; // The view that the URL names.
+let shown; // The one on the page, which stays until the next has loaded.
+let entry;
+let viewCount = 0;
 
 /**
  * What a view is given. `signal` aborts when it is left. A view that sets `onQuery` stays in place
- * when only the query changes.
+ * when only the query changes, and one that sets `onShown` chooses where it opens.
  */
-function newView(path, query) {
+function newView(path, query, memory) {
   const controller = new AbortController();
   const view = {
     path,
     query,
-    root: h("div.view"),
+    memory,
+    key: viewCount++,
     signal: controller.signal,
     leave: () => controller.abort(),
     title: (text) => view.signal.aborted || (document.title = `${text} · Stepwell`),
     fail(error) {
       if (view.signal.aborted) return;
+      if (!error.status) reportError(error);
       view.leave();
-      showConnection("");
-      fill(main, failure(error));
-      main.querySelector("input")?.focus();
+      view.onShown = null;
+      show(view, failure(error));
     },
   };
   return view;
 }
 
 function failure(error) {
-  if (error.status === 401 || error.status === 403) return signIn(error, reload);
+  if (error.status === 401) {
+    access = null;
+    return signIn(error, reload);
+  }
+  const home = access?.threadId ? h("a.button", { href: href(ofThread(access.threadId)) }, "Open its thread") : h("a.button", { href: "#/runs" }, "See all runs");
+  if (error.status === 403 && access?.threadId) {
+    return () => empty("Not open to this token", h("p", `It opens only the thread “${access.threadId}”.`), home);
+  }
   const missing = error.status === 404;
-  return empty(missing ? "Not found" : "This view could not be loaded", problem(error),
-    h("p.actions", h("a.button", { href: "#/runs" }, "See all runs"),
-      !missing && h("button.primary", { onclick: reload }, "Try again")));
+  return () =>
+    empty(missing ? "Not found" : "This view could not be loaded",
+      problem({ code: error.code, message: MISSING[error.code] ?? error.message }),
+      h("p.actions", home, !missing && h("button.primary", { onclick: reload }, "Try again")));
 }
 
-async function draw(view) {
-  const [pattern, show] = ROUTES.find(([each]) => each.test(view.path)) ?? [];
-  if (!show) throw { status: 404, message: "The viewer has no such page. Check the address." };
+async function load(view) {
+  view.access = access ??= await get("access", {}, view.signal);
+  const [pattern, start] = ROUTES.find(([each]) => each.test(view.path)) ?? [];
+  if (!start) throw NO_PAGE;
   const [, id, tab] = view.path.match(pattern);
-  await show(view, id && decodeURIComponent(id), tab);
+  if (access.threadId && !id) return location.replace(href(ofThread(access.threadId)));
+  const describe = await start(view, id && decoded(id), tab);
+  if (!view.signal.aborted) show(view, describe, entry.scrollY);
 }
 
-async function navigate() {
+function decoded(id) {
+  try {
+    return decodeURIComponent(id);
+  } catch {
+    throw NO_PAGE;
+  }
+}
+
+function content(view) {
+  try {
+    return keyed(view.key, h("div.view", view.describe()));
+  } catch (error) {
+    view.fail(error);
+  }
+}
+
+function show(view, describe, top) {
+  shown = Object.assign(view, { describe });
+  enter(view.memory);
+  afterDraw(() => {
+    const main = document.querySelector("main");
+    if (!main.contains(document.activeElement)) main.focus({ preventScroll: true });
+    scrollTo(0, top ?? 0);
+    if (top === undefined) view.onShown?.();
+  });
+  redraw();
+}
+
+function navigate() {
   const [, path, search] = location.hash.match(/^#?\/?([^?]*?)\/?(?:\?(.*))?$/s);
   const query = Object.fromEntries(new URLSearchParams(search));
-  const samePage = current?.path === path;
-  if (samePage && current.onQuery && !current.signal.aborted) {
+  if (entry && current === shown) entry.scrollY = scrollY;
+  entry = historyEntry();
+  if (current === shown && current?.path === path && current.onQuery && !current.signal.aborted) {
     current.query = query;
-    return current.onQuery();
+    current.onQuery();
+    const top = entry.scrollY;
+    if (top !== undefined) afterDraw(() => scrollTo(0, top));
+  } else {
+    current?.leave();
+    current = newView(path, query, entry.memory ?? new Map());
+    load(current).catch(current.fail);
   }
-  current?.leave();
-  const view = (current = newView(path, query));
-  markSection(path.startsWith("threads") ? "#/threads" : "#/runs");
-  signOut.hidden = !token.get();
-  showConnection("");
-  main.ariaBusy = "true";
-  await draw(view).catch(view.fail);
-  if (view === current) main.ariaBusy = null;
-  if (view.signal.aborted) return;
-  fill(main, view.root);
-  if (!main.contains(document.activeElement)) main.focus({ preventScroll: true });
-  scrollTo(0, 0);
+  entry.memory = current.memory;
+  redraw();
 }
 
 function reload() {
   current.leave();
+  access = null;
   navigate();
 }
 
-function markSection(url) {
-  for (const link of document.querySelectorAll(".top nav a")) link.ariaCurrent = link.hash === url ? "page" : null;
-}
-
-function offerThemes() {
-  const root = document.documentElement;
-  const system = () => (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
-  const button = document.getElementById("theme");
-  root.style.colorScheme = localStorage.getItem("stepwell.theme") ?? "";
-  button.append(icon("theme"));
-  button.addEventListener("click", () => {
-    const next = (root.style.colorScheme || system()) === "dark" ? "light" : "dark";
-    root.style.colorScheme = next === system() ? "" : next;
-    localStorage.setItem("stepwell.theme", root.style.colorScheme);
-  });
-}
-
-signOut.addEventListener("click", () => {
+function signOut() {
   token.forget();
+  entry.memory = null;
   reload();
-});
+}
+
+history.scrollRestoration = "manual";
 addEventListener("hashchange", navigate);
 addEventListener("keydown", (event) => {
-  const filter = main.querySelector("input[type=search]");
+  const filter = document.querySelector("main input[type=search]");
   if (event.key !== "/" || !filter || event.target.matches("input")) return;
   event.preventDefault();
   filter.focus();
 });
-setInterval(tick, 500);
-offerThemes();
+setInterval(redraw, 15_000); // For times such as "2 min ago".
 navigate();
+mount(document.body, () =>
+  frame({ path: current.path, access, signOut },
+    h("main", { tabindex: -1, "aria-busy": shown !== current && "true" },
+      shown ? content(shown) : h("p.loading", "Loading…"))));

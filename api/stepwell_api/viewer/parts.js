@@ -1,87 +1,99 @@
 // Small pieces that several views share.
 
-import { download, queryString } from "./api.js";
-import { fill, h } from "./dom.js";
-import { ago, between, brief, count, duration, isObject, plain } from "./format.js";
+import { queryString } from "./api.js";
+import { component, h, keyed, redraw } from "./dom.js";
+import { ago, between, brief, count, duration, isObject, literal } from "./format.js";
 import { icon } from "./icons.js";
 
 export const href = (route, query) => `#/${route}${queryString(query)}`;
 
 export const status = (name) => h("span.status", { "data-state": name }, icon(name), name);
 
-export const when = (time) => h("time", { datetime: time, title: time, "data-ago": true }, ago(time));
+export const when = (time) => h("time", { datetime: time, title: time }, ago(time));
+
+let ticking = null;
 
 /** A duration, which goes on counting while it has no end. */
-export const elapsed = (from, to) =>
-  from ? h("span.number", { "data-since": !to && from }, duration(between(from, to))) : "–";
-
-export function tick() {
-  const set = (element, text) => element.textContent !== text && (element.textContent = text);
-  for (const each of document.querySelectorAll("[data-ago]")) set(each, ago(each.dateTime));
-  for (const each of document.querySelectorAll("[data-since]")) set(each, duration(between(each.dataset.since)));
+export function elapsed(from, to) {
+  if (!from) return "–";
+  if (!to) {
+    ticking ??= setTimeout(() => {
+      ticking = null;
+      redraw();
+    }, 500);
+  }
+  return h("span.number", duration(between(from, to)));
 }
 
-export const tags = (metadata, most = 3) => {
+const tag = (key, text) => keyed(key, h("span.tag", h("span.muted", key), " ", text));
+
+/** The first of the metadata, for a row of a list. */
+export function tags(metadata, most) {
   const entries = Object.entries(metadata ?? {});
-  const tag = ([key, value]) => h("span.tag", h("span.muted", key), " ", brief(value, 40));
-  return [entries.slice(0, most).map(tag), entries.length > most && h("span.tag", `+${entries.length - most}`)];
-};
+  return [
+    entries.slice(0, most).map(([key, each]) => tag(key, brief(literal(each), 40))),
+    entries.length > most && h("span.tag", `+${entries.length - most}`),
+  ];
+}
+
+/** All of the metadata, of which much is left out until asked for. */
+export const allTags = component(() => {
+  let most = 12;
+  return (metadata) => {
+    const entries = Object.entries(metadata);
+    return h("span.tags",
+      entries.slice(0, most).map(([key, each]) => tag(key, longText(literal(each), 80))),
+      entries.length > most && h("button.link", { onclick: () => (most = Infinity) }, `Show ${entries.length - most} more`));
+  };
+});
 
 export const empty = (title, ...advice) => h("div.empty", h("h2", title), advice);
 
-export const problem = ({ code, message }) =>
-  h("div.problem", code && h("code", code), h("p", longText(message)));
+export const problem = ({ code, message }, most) =>
+  h("div.problem", code && h("code", code), h("p", longText(message, most)));
+
+/** The way up to a list, which a thread's token cannot open. */
+export const crumb = ({ access }, text, url) => !access.threadId && h("p.crumbs", h("a", { href: url }, text));
 
 export const facts = (pairs) =>
-  h("dl.facts", pairs.filter(Boolean).map(([name, ...value]) => h("div", h("dt", name), h("dd", value))));
+  h("dl.facts", pairs.map((pair) => pair && h("div", h("dt", pair[0]), h("dd", pair[1]))));
 
-export const tabs = (label, links) =>
-  h("nav.tabs", { "aria-label": label },
-    links.map(([text, url, current]) => h("a", { href: url, "aria-current": current && "page" }, text)));
+export const metadataFact = ({ metadata }) => Object.keys(metadata ?? {}).length > 0 && ["Metadata", allTags(metadata)];
 
-export const segments = (label, links) => Object.assign(tabs(label, links), { className: "segments" });
+const links = (selector) => (label, list) =>
+  h(selector, { "aria-label": label },
+    list.map(([text, url, current]) => h("a", { href: url, "aria-current": current && "page" }, text)));
+
+export const tabs = links("nav.tabs");
+export const segments = links("nav.segments");
 
 export const select = (label, options, chosen, choose) =>
   h("label.field", label,
     h("select", { name: label, "aria-label": label, onchange: (event) => choose(event.target.value) },
-      options.map(([value, text]) => h("option", { value, selected: `${value}` === `${chosen}` }, text))));
+      options.map(([value, text]) => keyed(value, h("option", { value, selected: `${value}` === `${chosen}` }, text)))));
+
+/** A path whose folder gives way before its name does. */
+export function pathLabel(path, tag = "span") {
+  const cut = path.lastIndexOf("/") + 1;
+  return h(`${tag}.path-label`, h("span.folder", path.slice(0, cut)), h("span.name", path.slice(cut)));
+}
+
+const cutText = component(() => {
+  let isWhole = false;
+  return (text, most, keepsEnd) => {
+    const button = h("button.link", { onclick: () => (isWhole = true) }, `Show all ${count(text.length, "character")}`);
+    if (isWhole) return h("span", text);
+    return h("span", keepsEnd ? [button, " …", text.slice(-most)] : [text.slice(0, most), "… ", button]);
+  };
+});
 
 /** Text that is cut short until asked for, since megabytes of it take seconds to lay out. */
-export function longText(text, most = 3000) {
-  if (text.length <= most) return text;
-  const label = `Show all ${count(text.length, "character")}`;
-  const whole = h("span", text.slice(0, most), "… ", h("button.link", { onclick: () => fill(whole, text) }, label));
-  return whole;
-}
+export const longText = (text, most = 3000, keepsEnd = false) => (text.length <= most ? text : cutText(text, most, keepsEnd));
 
 /** An object as a table of its fields, so that text in it reads as text, with its line breaks. */
 export function value(data) {
-  const block = (each) => h("pre", longText(typeof each === "string" ? each : JSON.stringify(each, null, 2)));
+  const block = (each) => h("pre", longText(literal(each).length < 60 ? literal(each) : literal(each, 2)));
   const entries = isObject(data) ? Object.entries(data) : [];
   if (!entries.length || entries.length > 50) return h("div.value", block(data ?? null));
-  const field = ([key, each]) => [h("dt", key), h("dd", plain(each).length < 60 ? h("pre", plain(each)) : block(each))];
-  return h("dl.value", entries.map(field));
+  return h("dl.value", entries.map(([key, each]) => [h("dt", key), h("dd", block(each))]));
 }
-
-let toastTimer;
-
-export function toast(error) {
-  const element = document.getElementById("toast");
-  fill(element, problem(error));
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => fill(element), 8000);
-}
-
-export function action(selector, label, work) {
-  const button = h(`button${selector}`, label);
-  button.addEventListener("click", async () => {
-    if (button.ariaBusy) return;
-    button.ariaBusy = "true";
-    await work().catch(toast);
-    button.ariaBusy = null;
-  });
-  return button;
-}
-
-export const downloadButton = (label, route, query, name) =>
-  action("", [icon("download"), label], () => download(route, query, name));

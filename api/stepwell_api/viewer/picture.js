@@ -1,23 +1,38 @@
 // Showing a stored image without ever giving it a URL that opens as a document on this origin.
 
-import { h } from "./dom.js";
+import { h, keyed } from "./dom.js";
 
 const RASTER = /^image\/(png|apng|jpeg|gif|webp|avif|bmp|x-icon|vnd\.microsoft\.icon)$/;
 const LONGEST_SIDE = 1600;
+const UNSIZED_SIDE = 720;
 
-/** Null unless the bytes are an image that the browser can decode. */
-export async function picture(bytes, mimeType, label) {
-  const type = mimeType.split(";")[0].trim().toLowerCase();
+/** Gives the function that describes it, or null unless it is an image that the browser can decode. */
+export async function loadPicture(blob, label, version) {
+  const type = blob.type.split(";")[0].trim();
   const isVector = type === "image/svg+xml";
   if (!isVector && !RASTER.test(type)) return null;
-  const image = h("img", { alt: label, src: await dataUrl(new Blob([bytes], { type })) });
+  const image = new Image();
+  const src = (image.src = await dataUrl(new Blob([blob], { type })));
   try {
     await image.decode();
   } catch {
     return null;
   }
-  const caption = h("figcaption", `${image.naturalWidth} × ${image.naturalHeight}`);
-  return h("figure", isVector ? painted(image, label) : image, caption);
+  const box = isVector && viewBoxAlone(await blob.text());
+  const [width, height] = box || [image.naturalWidth || 300, image.naturalHeight || 150];
+  const zoom = box ? UNSIZED_SIDE / Math.max(width, height) : 1;
+  return () =>
+    h("figure",
+      isVector ? keyed(src, painted(image, label, width * zoom, height * zoom)) : h("img", { alt: label, src }),
+      h("figcaption", version && [h("strong", version), " · "], `${width} × ${height}`));
+}
+
+/** The sides of the `viewBox` of an SVG that gives no size of its own, and so fits any. */
+function viewBoxAlone(source) {
+  const tag = source.match(/<svg\s[^>]*>/)?.[0] ?? "";
+  if (/\s(width|height)\s*=\s*["'][^"'%]+["']/.test(tag)) return null;
+  const sides = tag.match(/\sviewBox\s*=\s*["']([^"']*)/)?.[1].trim().split(/[\s,]+/).slice(2).map(Number);
+  return sides?.length === 2 && sides.every((side) => side > 0) ? sides : null;
 }
 
 /** Unlike a blob's URL, this has no origin, and needs no freeing. */
@@ -29,11 +44,14 @@ const dataUrl = (blob) =>
   });
 
 /** Only an SVG's pixels enter the page: "open image in new tab" would run the scripts in the file. */
-function painted(image, label) {
-  const [width, height] = [image.naturalWidth || 300, image.naturalHeight || 150];
+function painted(image, label, width, height) {
   const scale = Math.min(2, LONGEST_SIDE / Math.max(width, height));
-  const canvas = h("canvas", { role: "img", "aria-label": label, width: Math.ceil(width * scale), height: Math.ceil(height * scale) });
-  canvas.getContext("2d").drawImage(image, 0, 0, canvas.width, canvas.height);
-  canvas.style.width = `${width}px`;
-  return canvas;
+  return h("canvas", {
+    role: "img",
+    "aria-label": label,
+    width: Math.ceil(width * scale),
+    height: Math.ceil(height * scale),
+    style: { width: `${width}px` },
+    onmount: (canvas) => canvas.getContext("2d").drawImage(image, 0, 0, canvas.width, canvas.height),
+  });
 }

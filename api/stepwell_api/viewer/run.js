@@ -2,63 +2,100 @@
 
 import { get, ofRun, ofThread, post } from "./api.js";
 import { changes } from "./changes.js";
-import { fill, h } from "./dom.js";
-import { coalesced, onChange, persist, stream } from "./live.js";
-import { action, elapsed, facts, href, status, tabs, tags, when } from "./parts.js";
+import { pause } from "./connection.js";
+import { SECOND_CLICK, confirmedButton, showError } from "./controls.js";
+import { component, h, redraw } from "./dom.js";
+import { stepNumber } from "./format.js";
+import { RUN_CHANGES, feed, watch } from "./live.js";
+import { crumb, elapsed, facts, href, metadataFact, problem, status, tabs, when } from "./parts.js";
+import { laterRun } from "./thread-runs.js";
 import { timeline } from "./timeline.js";
 import { workspace } from "./workspace.js";
 
+const CANCEL = {
+  label: "Cancel run",
+  question: "Cancel this run?",
+  detail: "The steps that have ended are kept. A cancelled run cannot be resumed.",
+  yes: "Cancel it for good",
+  no: "Keep it",
+};
+
 export async function runView(view, id, tab = "timeline") {
   const route = ofRun(id);
-  const header = h("header.heading");
-  let run;
-  const draw = onChange(() => fill(header, heading(run, steer)));
-  const refresh = async () => draw((run = await get(route, {}, view.signal)));
-  const steer = (verb) => post(`${route}/${verb}`).then(refresh);
-  await refresh();
+  let run, later;
+  async function load() {
+    const found = await get(route, {}, view.signal);
+    if (found.status === "failed" && found.threadId) later ??= await laterRun(found, view.signal);
+    run = found;
+  }
+  await load();
 
-  const listeners = [];
-  const onEvents = (listener) => listeners.push(listener);
+  // Each gives `describe(run)`, and `refresh(mayHaveChanged)`.
   const content = {
-    timeline: () => timeline(view, run, onEvents),
-    changes: () => changes(view, route, onEvents),
-    files: () => workspace(view, { route, threadId: run.threadId, runId: id, onEvents }),
+    timeline: () => timeline(view, route),
+    changes: () => changes(view, route),
+    files: () => workspace(view, { route, threadId: run.threadId, runId: id }),
   };
+  const section = await content[tab]();
+
+  // A run that has ended can still be resumed, overtaken or deleted.
+  function source() {
+    if (run.threadId) return feed(run.endedAt && RUN_CHANGES, run.threadId);
+    if (run.endedAt) return feed(["run.resumed", "workspace.deleted"]);
+    return [`${route}/events/stream`, { after: section.sequence?.() }];
+  }
+  async function refresh(hasNews) {
+    const wasQueued = run.status === "queued"; // It shows its thread's present files.
+    if (hasNews(id) || run.status === "failed") await load();
+    await section.refresh(hasNews(id) || wasQueued);
+  }
+  watch(view, source, refresh, tab === "timeline" ? 150 : 700);
+
   const link = (name) => [name, href(name === "timeline" ? route : `${route}/${name}`), name === tab];
   view.title(id);
-  view.root.append(header, tabs("Run", Object.keys(content).map(link)), await content[tab]());
-
-  const refreshSoon = coalesced(view, refresh, 100);
-  onEvents((events) => events.some(({ type }) => type.startsWith("run.")) && refreshSoon());
-  if (tab === "timeline" || !isFinal(run.status)) follow(view, route, listeners);
+  return () => [heading(view, run, later), tabs("Run", Object.keys(content).map(link)), section.describe(run)];
 }
 
-/** A failed run can be resumed, here or elsewhere, so it is still followed. */
-const isFinal = (state) => state === "completed" || state === "cancelled";
-
-function follow(view, route, listeners) {
-  let last = { sequence: 0, type: "" };
-  persist(view, async () => {
-    await stream(`${route}/events/stream`, { after: last.sequence }, view.signal, (events) => {
-      last = events.at(-1) ?? last;
-      if (events.length) for (const listener of listeners) listener(events);
-    });
-    return isFinal(last.type.replace("run.", ""));
-  });
-}
-
-function heading(run, steer) {
-  return [
-    h("p.crumbs", h("a", { href: "#/runs" }, "Runs")),
-    h("div.title", h("h1.mono", run.runId), status(run.status),
-      !run.endedAt && action(".danger", "Cancel run", () => steer("cancel")),
-      run.status === "failed" && action(".primary", "Resume run", () => steer("resume"))),
+const heading = (view, run, later) =>
+  h("header.heading",
+    crumb(view, "Runs", "#/runs"),
+    h("div.title", h("h1.mono", run.runId), status(run.status), view.access.mayWrite && steering(run, later)),
     facts([
       run.threadId && ["Thread", h("a", { href: href(ofThread(run.threadId)) }, run.threadId)],
       ["Created", when(run.createdAt)],
       ["Duration", elapsed(run.startedAt, run.endedAt)],
       ["Priority", run.priority],
-      Object.keys(run.metadata ?? {}).length && ["Metadata", tags(run.metadata, 12)],
+      metadataFact(run),
     ]),
-  ];
+    run.error && failure(view, run, later));
+
+/** Its button stays as it is for a moment after use, so that a second click meets no other. */
+const steering = component(() => {
+  let busy = null;
+  return (run, later) => {
+    const steer = (verb, label) => async () => {
+      if (busy) return;
+      busy = label;
+      await post(`${ofRun(run.runId)}/${verb}`).catch(showError);
+      await pause(SECOND_CLICK);
+      busy = null;
+      redraw();
+    };
+    return h("div.steering",
+      busy ? h("button", { "aria-busy": "true" }, busy) : [
+        !run.endedAt && confirmedButton(CANCEL, steer("cancel", "Cancelling…")),
+        run.status === "failed" && !later && h("button.primary", { onclick: steer("resume", "Resuming…") }, "Resume run"),
+      ]);
+  };
+});
+
+function failure(view, { runId, error }, later) {
+  const step = error.stepId && stepNumber(error.stepId);
+  const url = href(ofRun(runId), { step });
+  // Following a link to the present URL is no navigation.
+  const onclick = () => location.hash === url && view.onQuery();
+  return h("div.failure", problem(error, 400),
+    h("p.muted", step && [h("a", { href: url, onclick }, `Failed at step ${step}`), ". "],
+      later ? ["It cannot be resumed, as ", h("a", { href: href(ofRun(later.runId)) }, "a later run"), " of its thread has started."]
+        : view.access.mayWrite && "Mend the cause, then resume: it goes on from there."));
 }

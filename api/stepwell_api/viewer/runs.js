@@ -1,38 +1,53 @@
 // The list of runs: of the whole store, or of one thread.
 
-import { get, ofRun, ofThread } from "./api.js";
-import { fill, h } from "./dom.js";
-import { brief } from "./format.js";
-import { RUN_CHANGES, onChange, watch } from "./live.js";
+import { absent, get, ofRun, ofThread } from "./api.js";
+import { h } from "./dom.js";
+import { brief, briefValue } from "./format.js";
+import { RUN_CHANGES, feed, watch } from "./live.js";
 import { elapsed, empty, href, segments, status, tags, when } from "./parts.js";
-import { PAGE, filterForm, pager, table } from "./tables.js";
+import { Listing, PAGE, SIFTED_PAGE, filterForm, metadataFilter } from "./tables.js";
 
 const STATUSES = ["", "queued", "running", "completed", "failed", "cancelled"];
 
 export async function runsView(view) {
   view.title("Runs");
-  view.root.append(h("header.heading", h("h1", "Runs")), await runList(view));
+  const list = await runList(view);
+  return () => [h("header.heading", h("h1", "Runs")), list()];
 }
 
 export async function runList(view, ownThread) {
-  const { query } = view;
+  const { query, signal } = view;
   const threadId = ownThread ?? query.threadId;
-  const wanted = { status: query.status, threadId, cursor: query.cursor, limit: PAGE };
-  const [, key, text] = query.metadata?.match(/^\s*(.*?)\s*=\s*(.*?)\s*$/) ?? [];
-  if (key) wanted[`metadata.${key}`] = text;
+  const listing = new Listing(view, (run) => run.runId);
 
-  const results = h("div");
-  const draw = onChange(({ runs, nextCursor }) =>
-    fill(results, runs.length ? runTable(runs, !ownThread) : nothing(view, ownThread), pager(view, nextCursor)));
-  const refresh = async () => draw(await get("runs", wanted, view.signal));
+  async function refresh(hasNews) {
+    const { runs, nextCursor } = await load(query, threadId, signal);
+    listing.set(runs, nextCursor);
+    const stale = listing.leftBehind.filter(({ runId }) => hasNews(runId));
+    const found = await Promise.all(stale.map(({ runId }) => get(ofRun(runId), {}, signal).catch(absent)));
+    if (stale.length) listing.update(found.filter(Boolean));
+  }
   try {
-    await refresh();
-    watch(view, { types: RUN_CHANGES, threadId }, refresh);
+    await refresh(() => false);
+    watch(view, () => feed(RUN_CHANGES, threadId), refresh, query.find ? 2000 : 400);
   } catch (error) {
     if (error.code !== "thread.not_found" || ownThread) throw error;
-    draw({ runs: [] });
+    listing.set([]);
   }
-  return h("section", filters(view, ownThread), results);
+  const columns = { state: "Status", id: "Run", thread: !ownThread && "Thread", wide: "Outcome", "end.took": "Duration", end: "Created" };
+  return () =>
+    h("section", filters(view, ownThread),
+      listing.describe(columns, (run) => row(run, !ownThread), (more) => nothing(view, ownThread, more)));
+}
+
+/** `find` is a run's ID, part of one, or a step's. A whole ID is found however old its run is. */
+async function load({ find, status: state, metadata, cursor }, threadId, signal) {
+  const id = find?.toLowerCase().replace(/^…|:\d+$/g, "");
+  const exact = id?.startsWith("run_") && (await get(ofRun(id), {}, signal).catch(absent));
+  if (exact) return { runs: [exact] };
+  const wanted = { status: state, threadId, cursor, limit: id ? SIFTED_PAGE : PAGE, ...metadataFilter(metadata) };
+  const page = await get("runs", wanted, signal);
+  return { ...page, runs: page.runs.filter((run) => run.runId.includes(id ?? "")) };
 }
 
 function filters(view, ownThread) {
@@ -43,30 +58,29 @@ function filters(view, ownThread) {
   ];
   return h("div.toolbar", segments("Status", STATUSES.map(link)),
     filterForm(view, [
+      { name: "find", placeholder: "Run ID" },
       !ownThread && { name: "threadId", placeholder: "Thread ID" },
       { name: "metadata", placeholder: "Metadata: key=value", pattern: ".+=.+", title: "key=value" },
     ]));
 }
 
-function runTable(runs, withThread) {
-  const row = (run) =>
-    h("tr",
-      h("td.state", status(run.status)),
-      h("td.id", h("a.mono.row-link", { href: href(ofRun(run.runId)) }, run.runId)),
-      withThread && h("td.thread",
-        run.threadId ? h("a", { href: href(ofThread(run.threadId)) }, run.threadId) : h("span.muted", "–")),
-      h("td.wide", tags(run.metadata, 2),
-        run.error ? h("span.bad", brief(run.error.message)) : h("span.muted", brief(run.output))),
-      h("td.end.took", elapsed(run.startedAt, run.endedAt)),
-      h("td.end.muted", when(run.createdAt)));
-  const columns = { state: "Status", id: "Run", thread: withThread && "Thread", wide: "Outcome" };
-  return table({ ...columns, "end.took": "Duration", end: "Created" }, runs.map(row));
-}
+const row = (run, withThread) =>
+  h("tr",
+    h("td.state", status(run.status)),
+    h("td.id", h("a.mono.row-link", { href: href(ofRun(run.runId)) }, run.runId)),
+    withThread && h("td.thread",
+      run.threadId ? h("a", { href: href(ofThread(run.threadId)), title: run.threadId }, run.threadId) : h("span.muted", "–")),
+    h("td.wide", tags(run.metadata, 2),
+      run.error ? h("span.bad", brief(run.error.message)) : h("span.muted", briefValue(run.output))),
+    h("td.end.took", elapsed(run.startedAt, run.endedAt)),
+    h("td.end.muted", when(run.createdAt)));
 
-function nothing(view, threadId) {
-  if (Object.keys(view.query).length) {
-    return empty("No runs match", h("p", h("a", { href: href(view.path) }, "Clear the filters"), " to see them all."));
+function nothing({ path, query, access }, threadId, more) {
+  if (more) return empty("No match among these runs", h("p", "Go on to the older ones to search further."));
+  if (Object.keys(query).length) {
+    return empty("No runs match", h("p", h("a", { href: href(path) }, "Clear the filters"), " to see them all."));
   }
+  if (!access.mayWrite) return empty("No runs yet", h("p", "They appear here as they happen."));
   const script = [{ type: "artifact.write", files: [{ path: "hello.md", content: "Hello" }] }];
   const body = JSON.stringify({ threadId, script }).replaceAll("'", "\\u0027");
   return empty("No runs yet", h("p", "Submit one, and it appears here as it happens."),

@@ -1,39 +1,41 @@
 // Folds a run's events into its steps.
 
+import { stepNumber } from "./format.js";
+
 export class Steps {
   /** A script's steps are known beforehand; a model's appear as they happen. */
   constructor(script = []) {
     this.list = script.map((step, index) => blank(index + 1, step));
     this.usage = { inputTokens: 0, outputTokens: 0 };
     this.reached = 0;
+    this.sequence = 0;
     this.state = "queued";
   }
 
-  apply({ type, timestamp, payload }) {
+  apply({ type, timestamp, payload, sequence }) {
+    this.sequence = sequence;
     if (type.startsWith("run.")) this.#applyToRun(type.slice(4), timestamp, payload);
     else if (payload.stepId) this.#applyToStep(this.#step(payload.stepId), type, timestamp, payload);
     this.lastAt = timestamp;
   }
 
   #step(id) {
-    const number = Number(id.slice(id.lastIndexOf(":") + 1));
+    const number = stepNumber(id);
     while (this.list.length < number) this.list.push(blank(this.list.length + 1, { type: "model" }));
     // A step that had nothing to write leaves no event: the next one shows that it has ended.
     this.#pass(number - 1);
     this.reached = number;
     const step = this.list[number - 1];
     step.startedAt ??= this.lastAt;
-    step.revision++;
     return step;
   }
 
   #pass(through) {
-    for (const step of this.list.slice(this.reached, through)) {
-      Object.assign(step, { state: "completed", revision: step.revision + 1 });
-    }
+    for (const step of this.list.slice(this.reached, through)) step.state = "completed";
   }
 
   #applyToStep(step, type, at, payload) {
+    this.state = "running"; // No event of its own says that a resumed run has found a worker.
     const end = (state, more) => Object.assign(step, { state, endedAt: at }, more);
     if (type === "tool.call") {
       Object.assign(step, { type, name: payload.toolName, arguments: payload.arguments });
@@ -63,22 +65,24 @@ export class Steps {
     }
     const step = this.list[this.reached - 1];
     if (!step) return;
-    step.revision++;
-    if (what === "cancelled" && step.state === "running") Object.assign(step, { state: what, endedAt: at });
-    if (what === "resumed" && step.error) {
+    if (what === "cancelled" && isUnderWay(step)) Object.assign(step, { state: what, endedAt: at });
+    if (what === "resumed" && step.state === "failed") {
       step.setbacks.push({ label: "Failed, then resumed", error: step.error });
-      Object.assign(step, { state: "running", error: null, result: undefined, startedAt: at, endedAt: null });
+      Object.assign(step, { state: "queued", error: null, result: undefined, startedAt: null, endedAt: null });
     }
   }
 }
 
-const blank = (number, { type, toolName, arguments: given }) => ({
+const isUnderWay = ({ state }) => state === "running" || state === "queued";
+
+/** `inputs` are the other fields of an `artifact.*` step. */
+const blank = (number, { type, toolName, arguments: given, ...inputs }) => ({
   number,
   type,
   name: toolName ?? type,
   arguments: given,
+  inputs,
   state: "pending",
   setbacks: [],
   files: [],
-  revision: 0,
 });

@@ -3,28 +3,30 @@
 import { get, ofThread } from "./api.js";
 import { conversation } from "./conversation.js";
 import { h } from "./dom.js";
-import { facts, href, tabs, tags, when } from "./parts.js";
+import { RUN_CHANGES, feed, watch } from "./live.js";
+import { crumb, facts, href, metadataFact, tabs, when } from "./parts.js";
 import { runList } from "./runs.js";
 import { workspace } from "./workspace.js";
 
 export async function threadView(view, id, tab = "runs") {
   const route = ofThread(id);
   const thread = await get(route, {}, view.signal);
+  const following = (types) => ({ describe, refresh }) => {
+    watch(view, () => feed([...RUN_CHANGES, ...types], id), () => refresh(true), 700);
+    return describe;
+  };
   const content = {
     runs: () => runList(view, id),
-    files: () => workspace(view, { route, threadId: id }),
-    conversation: () => conversation(view, id),
+    files: () => workspace(view, { route, threadId: id }).then(following(["artifact.file.written", "artifact.file.deleted"])),
+    conversation: () => conversation(view, id).then(following(["model.response", "tool.result"])),
   };
+  const describe = await content[tab]();
   const link = (name) => [name, href(name === "runs" ? route : `${route}/${name}`), name === tab];
   view.title(id);
-  view.root.append(
-    h("header.heading",
-      h("p.crumbs", h("a", { href: "#/threads" }, "Threads")),
-      h("h1", id),
-      facts([
-        ["Created", when(thread.createdAt)],
-        Object.keys(thread.metadata ?? {}).length && ["Metadata", tags(thread.metadata, 12)],
-      ])),
+  return () => [
+    h("header.heading", crumb(view, "Threads", "#/threads"), h("h1", id),
+      facts([["Created", when(thread.createdAt)], metadataFact(thread)])),
     tabs("Thread", Object.keys(content).map(link)),
-    await content[tab]());
+    describe(),
+  ];
 }

@@ -1,51 +1,61 @@
 // The list of threads.
 
-import { get, ofThread } from "./api.js";
-import { fill, h } from "./dom.js";
-import { onChange, pause, persist, showConnection } from "./live.js";
+import { absent, get, ofThread } from "./api.js";
+import { pause, whileLive } from "./connection.js";
+import { h } from "./dom.js";
+import { folded } from "./format.js";
+import { repeat } from "./live.js";
 import { empty, href, tags, when } from "./parts.js";
-import { PAGE, filterForm, pager, table } from "./tables.js";
+import { Listing, PAGE, SIFTED_PAGE, filterForm, metadataFilter } from "./tables.js";
+
+const COLUMNS = { id: "Thread", wide: "Metadata", "end.thread": "Workspace", end: "Created" };
 
 export async function threadsView(view) {
-  const results = h("div");
-  const draw = onChange(({ threads, nextCursor }) =>
-    fill(results, threads.length ? threadTable(threads) : nothing(view, nextCursor), pager(view, nextCursor)));
-  const refresh = async () => {
-    draw(await load(view));
-    showConnection("Live");
-  };
+  const listing = new Listing(view, (thread) => thread.id);
+  async function refresh() {
+    const { threads, nextCursor } = await load(view);
+    listing.set(threads, nextCursor);
+  }
   await refresh();
   // Making a thread is not an event, so this list has to ask.
-  pause(2000).then(() => persist(view, refresh, 2000));
+  pause(2000).then(() => repeat(view, refresh, 2000));
+  whileLive(() => new Promise((left) => (view.signal.aborted ? left() : view.signal.addEventListener("abort", left))));
   view.title("Threads");
-  view.root.append(h("header.heading", h("h1", "Threads")),
+  return () => [
+    h("header.heading", h("h1", "Threads")),
     h("div.toolbar", h("p.muted", "Each thread is a workspace and a line of runs."),
-      filterForm(view, [{ name: "find", placeholder: "ID or metadata" }])),
-    results);
+      filterForm(view, [{ name: "find", placeholder: "ID, text or key=value" }])),
+    listing.describe(COLUMNS, row, (more) => nothing(view, more)),
+  ];
 }
 
-/** The API has no filter for threads, so a search sifts a thousand at a time. */
-async function load({ query, signal }) {
-  const page = await get("threads", { cursor: query.cursor, limit: query.find ? 1000 : PAGE }, signal);
-  const text = ({ id, metadata }) => `${id} ${JSON.stringify(Object.entries(metadata ?? {}))}`.toLowerCase();
-  return { ...page, threads: page.threads.filter((each) => text(each).includes(query.find?.toLowerCase() ?? "")) };
+async function load({ query: { find, cursor }, signal }) {
+  const filter = metadataFilter(find);
+  if (!find) return get("threads", { cursor, limit: PAGE }, signal);
+  if (filter) {
+    const page = await get("threads", { cursor, limit: PAGE, ...filter }, signal);
+    // An ID may have an equals sign too.
+    const named = !page.threads.length && !find.includes("/") && (await get(ofThread(find), {}, signal).catch(absent));
+    return named ? { threads: [named] } : page;
+  }
+  const page = await get("threads", { cursor, limit: SIFTED_PAGE }, signal);
+  const text = ({ id, metadata }) => folded(`${id} ${JSON.stringify(Object.entries(metadata ?? {}))}`);
+  return { ...page, threads: page.threads.filter((each) => text(each).includes(folded(find))) };
 }
 
-function threadTable(threads) {
-  const row = ({ id, metadata, createdAt }) =>
-    h("tr",
-      h("td.id", h("a.row-link", { href: href(ofThread(id)) }, id)),
-      h("td.wide", tags(metadata, 4)),
-      h("td.end.thread", h("a", { href: href(`${ofThread(id)}/files`) }, "Files")),
-      h("td.end.muted", when(createdAt)));
-  return table({ id: "Thread", wide: "Metadata", "end.thread": "Workspace", end: "Created" }, threads.map(row));
-}
+const row = ({ id, metadata, createdAt }) =>
+  h("tr",
+    h("td.id", h("a.row-link", { href: href(ofThread(id)), title: id }, id)),
+    h("td.wide", tags(metadata, 4)),
+    h("td.end.thread", h("a", { href: href(`${ofThread(id)}/files`) }, "Files")),
+    h("td.end.muted", when(createdAt)));
 
-function nothing({ query }, more) {
+function nothing({ query, access }, more) {
   if (more) return empty("No match among these threads", h("p", "Go on to the older ones to search further."));
   if (query.find || query.cursor) {
     return empty("No threads match", h("p", h("a", { href: "#/threads" }, "Clear the filter"), " to see them all."));
   }
+  if (!access.mayWrite) return empty("No threads yet", h("p", "They appear here as they are made."));
   return empty("No threads yet", h("p", "Make one, and its runs share their files."),
     h("pre", `curl ${new URL("v1/threads", location.href)} --json '{"id": "notes"}'`));
 }

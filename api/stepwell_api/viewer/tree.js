@@ -1,91 +1,125 @@
-// The file tree. A folder's rows are made when it is opened, so its size costs little.
+// The file tree. A folder's rows are described only while it is open, so its size costs little.
 
-import { batched, disclosure, fill, h } from "./dom.js";
+import { afterDraw, h } from "./dom.js";
+import { folded } from "./format.js";
 import { icon } from "./icons.js";
+import { batched, disclosure, recall, reveal } from "./place.js";
 
 const SMALL = 40;
+const LABEL = "Find a file";
+const byPath = ({ path }) => path;
 
 export class Tree {
   #files = [];
-  #opened = new Map();
+  #levels = new Map();
+  #found;
   #selected;
 
   constructor(urlOf) {
     this.urlOf = urlOf;
-    const label = "Find a file";
-    this.input = h("input", { type: "search", placeholder: label, "aria-label": label, oninput: () => this.#draw() });
-    this.rows = h("nav.rows", { "aria-label": "Files" });
-    this.element = h("div.card.tree", { onkeydown: (event) => this.#onKey(event) }, this.input, this.rows);
   }
 
-  show(files) {
+  set(files) {
     this.#files = files;
-    this.#draw();
+    this.#levels.clear();
+    this.#found = null;
   }
 
-  select(path) {
-    if (path === this.#selected) return;
-    this.#selected = path;
-    const links = [...this.rows.querySelectorAll("a")];
-    for (const link of links) link.ariaCurrent = link.title === path ? "true" : null;
-    if (links.some((link) => link.ariaCurrent && link.checkVisibility())) return;
-    for (const folder of this.#opened.keys()) if (path?.startsWith(folder)) this.#opened.delete(folder);
-    this.#draw();
-    requestAnimationFrame(() => {
-      const link = this.rows.querySelector("[aria-current]");
-      if (link) this.rows.scrollTop = link.offsetTop - this.rows.clientHeight / 2;
+  describe(selected) {
+    if (selected && selected !== this.#selected) this.#reveal(selected);
+    this.#selected = selected;
+    const search = recall("tree", { text: "" });
+    const wanted = folded(search.text.trim());
+    const oninput = ({ target }) => {
+      search.text = target.value;
+      target.nextSibling.scrollTop = 0;
+    };
+    return h("div.card.tree", { onkeydown: (event) => this.#onKey(event) },
+      h("input", { type: "search", placeholder: LABEL, "aria-label": LABEL, value: search.text, oninput }),
+      h("nav.rows", { "aria-label": "Files" }, wanted ? this.#matches(wanted) : this.#level(this.#files, "")));
+  }
+
+  #reveal(path) {
+    for (const { index } of path.matchAll(/\//g)) reveal(`folder ${path.slice(0, index + 1)}`);
+    afterDraw(() => {
+      const link = document.querySelector(".rows [aria-current]");
+      const rows = link?.closest(".rows");
+      const top = link && link.offsetTop - rows.scrollTop;
+      if (link && (top < 0 || top >= rows.clientHeight)) rows.scrollTop = link.offsetTop - rows.clientHeight / 2;
     });
   }
 
-  #draw() {
-    const wanted = this.input.value.trim().toLowerCase();
-    if (!wanted) return fill(this.rows, this.#level(this.#files, ""));
-    const found = this.#files.filter(({ path }) => path.toLowerCase().includes(wanted));
-    fill(this.rows, found.length
-      ? batched(h("div"), found, (file) => this.#file(file, ""))
-      : h("p.aside", "No path has that in it. Try fewer letters."));
+  /** The files with that very name come first, then those with it in their name, then in their folder. */
+  #find(wanted) {
+    if (this.#found?.wanted !== wanted) {
+      const ranks = [[], [], []];
+      for (const file of this.#files) {
+        const path = folded(file.path);
+        if (!path.includes(wanted)) continue;
+        const name = path.slice(path.lastIndexOf("/") + 1);
+        ranks[`${name}.`.startsWith(`${wanted}.`) ? 0 : name.includes(wanted) ? 1 : 2].push(file);
+      }
+      this.#found = { wanted, files: ranks.flat() };
+    }
+    return this.#found.files;
+  }
+
+  #matches(wanted) {
+    const found = this.#find(wanted);
+    if (!found.length) return h("p.aside", "No path has that in it. Try fewer letters.");
+    const match = (file) => {
+      const cut = file.path.lastIndexOf("/") + 1;
+      return this.#file(file, [file.path.slice(cut), cut > 0 && h("small", h("bdi", file.path.slice(0, cut - 1)))]);
+    };
+    return h("div.matches", batched(`matches ${wanted}`, found, match, { key: byPath }));
   }
 
   #level(files, prefix) {
-    const [folders, leaves] = [new Map(), []];
-    for (const file of files) {
-      const folder = file.path.slice(0, file.path.indexOf("/", prefix.length) + 1);
-      if (!folder) leaves.push(file);
-      else if (folders.has(folder)) folders.get(folder).push(file);
-      else folders.set(folder, [file]);
-    }
-    const entries = [...[...folders].map(([path, inside]) => ({ path, inside })), ...leaves];
-    const around = entries.findIndex(({ path, inside }) => (inside ? this.#selected?.startsWith(path) : path === this.#selected));
-    const draw = (entry) => (entry.inside ? this.#folder(entry, prefix) : this.#file(entry, prefix));
-    return batched(h("div"), entries, draw, { size: 200, around });
+    if (!this.#levels.has(prefix)) this.#levels.set(prefix, entriesOf(files, prefix));
+    const selected = this.#selected?.startsWith(prefix) ? this.#selected : undefined;
+    const around = selected && (folderOf(selected, prefix) || selected);
+    const entry = (each) => (each.inside ? this.#folder(each, prefix) : this.#file(each, each.path.slice(prefix.length)));
+    return h("div", batched(`level ${prefix}`, this.#levels.get(prefix), entry, { size: 200, key: byPath, around }));
   }
 
   #folder({ path, inside }, prefix) {
-    const open = this.#opened.get(path) ?? (this.#files.length <= SMALL || !!this.#selected?.startsWith(path));
     const summary = [icon("folder"), h("span.name", path.slice(prefix.length, -1)), h("small", inside.length.toLocaleString())];
-    const details = disclosure("", summary, () => this.#level(inside, path), open);
-    details.addEventListener("toggle", () => this.#opened.set(path, details.open));
-    return details;
+    return disclosure(`folder ${path}`, "", summary, () => this.#level(inside, path), this.#files.length <= SMALL);
   }
 
-  #file({ path, mimeType, version }, prefix) {
+  #file({ path, mimeType, version }, label) {
     return h("a", { href: this.urlOf(path), title: path, "aria-current": path === this.#selected && "true" },
-      icon(mimeType.startsWith("image/") ? "image" : "file"),
-      h("span.name", path.slice(prefix.length)),
-      h("small", `v${version}`));
+      icon(mimeType.startsWith("image/") ? "image" : "file"), h("span.name", label), h("small", `v${version}`));
   }
 
   #onKey(event) {
-    const { key, target } = event;
+    const { key, target, currentTarget: tree } = event;
     const step = { ArrowDown: 1, ArrowUp: -1 }[key];
     const folder = target.matches("summary") ? target.parentNode : null;
+    if (event.isComposing) return;
     if (step) {
-      const stops = [...this.element.querySelectorAll("input, a, summary, button")].filter((each) => each.checkVisibility());
-      stops[stops.indexOf(target) + step]?.focus();
+      // The rows may not yet show the last letter that was typed.
+      afterDraw(() => {
+        const stops = [...tree.querySelectorAll("input, a, summary, button")].filter((each) => each.checkVisibility());
+        stops[stops.indexOf(document.activeElement) + step]?.focus();
+      });
+    } else if (target.matches("input")) {
+      const [first] = key === "Enter" && target.value.trim() ? this.#find(folded(target.value.trim())) : [];
+      if (!first) return;
+      location.hash = this.urlOf(first.path);
     } else if (key === "ArrowRight" && folder) folder.open = true;
     else if (key === "ArrowLeft" && folder?.open) folder.open = false;
-    else if (key === "ArrowLeft" && target !== this.input) (folder ?? target).parentNode.closest("details")?.firstChild.focus();
+    else if (key === "ArrowLeft") (folder ?? target).parentNode.closest("details")?.firstChild.focus();
     else return;
     event.preventDefault();
   }
+}
+
+/** The folder just under `prefix` that holds the path, or "" for a file of `prefix` itself. */
+const folderOf = (path, prefix) => path.slice(0, path.indexOf("/", prefix.length) + 1);
+
+function entriesOf(files, prefix) {
+  const groups = Map.groupBy(files, ({ path }) => folderOf(path, prefix));
+  const folders = [...groups].filter(([path]) => path).map(([path, inside]) => ({ path, inside }));
+  return [...folders, ...(groups.get("") ?? [])];
 }
