@@ -134,7 +134,9 @@ def _bus_problem(role: str, options: Options) -> str | None:
         is_here = any(worker.host == socket.gethostname() for worker in bus.workers())
         return None if is_here else "no worker on this host has been heard by the broker."
     presence = bus.writer()
-    return presence.problem if presence else "no writer is registered on the broker."
+    if presence is None:
+        return "no writer is registered on the broker."
+    return presence.problem or presence.stall
 
 
 def _with_broker(role: str, options: Options) -> Options:
