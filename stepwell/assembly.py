@@ -87,10 +87,11 @@ class Assembly:
     @contextmanager
     def reading(self, listener: socket.socket) -> Iterator[None]:
         """The API alone. No writer tells it of commits, so its streams look for them by turns."""
-        from stepwell_store.database import open_existing
+        from stepwell_store.database import open_existing, upgrade
         from stepwell_worker.threads import Loop
 
         open_existing(self.options.database).close()
+        upgrade(self.options.database)
         bus = self.connect()
         with self.api(bus, listener, None), ExitStack() as stack:
             stack.callback(Loop("poll", lambda: bus.reply({}, True), pause=0.2).start().stop)

@@ -6,11 +6,12 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from stepwell_store import limits
 from stepwell_store.errors import StepwellError, quoted
 
 POOLS = ("supervised", "threads", "prefork")
 
-# Namespaces and queues become parts of Redis keys, so they hold no separator and no wildcard.
+# A namespace becomes part of Redis keys, so it holds no separator and no wildcard.
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
 _NAME_RULE = "use 1 to 64 letters, digits, '_', '.' or '-', starting with none of '.' and '-'"
 
@@ -68,8 +69,9 @@ class Options:
         if self.queues is not None and not self.queues:
             raise _invalid("queues", "it names no queue; name some, or leave it out to take all")
         for queue in self.queues or ():
-            if not _NAME.fullmatch(queue):
-                raise _invalid("queues", f"{quoted(queue)} is not usable; {_NAME_RULE}")
+            if not limits.QUEUE_NAME.fullmatch(queue):
+                rule = "use 1 to 64 letters, digits, '_', '.' or '-'"
+                raise _invalid("queues", f"{quoted(queue)} is not usable; {rule}")
 
     def _check_numbers(self) -> None:
         if not 0 <= self.port <= 65535:

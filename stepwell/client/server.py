@@ -1,6 +1,5 @@
 """Where a Stepwell is, and how a request to it is addressed."""
 
-import ipaddress
 import re
 from dataclasses import dataclass, field
 from urllib.parse import quote
@@ -9,6 +8,7 @@ import httpx
 
 from stepwell.client.plans import Send
 from stepwell_store.errors import StepwellError, quoted
+from stepwell_store.hosts import is_on_this_host
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,7 @@ class Server:
 
     @property
     def is_on_this_host(self) -> bool:
-        """A proxy would take such an address for its own, and would be sent the token."""
-        host = httpx.URL(self.url).host.removesuffix(".")
-        try:
-            address = ipaddress.ip_address(host)
-        except ValueError:
-            return host.rpartition(".")[2] == "localhost"
-        return address.is_loopback or address.is_unspecified
+        return is_on_this_host(self.url)
 
     def request(self, send: Send) -> httpx.Request:
         headers = {"Accept": "text/event-stream" if send.stream else "*/*"}

@@ -1,5 +1,7 @@
 """The limits that users are told about. Sizes are in bytes."""
 
+import re
+
 KIB = 1024
 MIB = 1024 * KIB
 
@@ -18,3 +20,4 @@ SCRIPT_STEPS = 10_000
 BATCH_RUNS = 1000
 DIFF_BYTES = MIB
 WORKER_LOSSES = 5
+QUEUE_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")

@@ -168,6 +168,15 @@ def test_a_local_server_needs_no_key(openai, monkeypatch):
     assert openai.say(Reply("Yes.")).output == "Yes."
 
 
+def test_a_model_on_this_host_is_reached_without_the_proxy(agent, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name)
+    with Provider() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        assert agent.say(Reply("Yes.")).output == "Yes."
+        assert not proxy.requests
+
+
 def test_a_key_is_taken_without_its_line_end(openai, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", f" {KEY}\r\n")
     openai.say(Reply("Yes."))

@@ -87,6 +87,23 @@ def test_its_runs_and_its_conversation_go_on(reopen, recorded):
     assert stack.command("verify", "verify", "--db", stack.db).wait() == 0, stack.log("verify")
 
 
+def test_commands_read_it_with_no_server(release, deploy):
+    stack = deploy()
+    stack.db.parent.mkdir()
+    stored = gzip.decompress((release / "stepwell.db.gz").read_bytes())
+    stack.db.write_bytes(stored)
+
+    def output(*arguments):
+        command = stack.command("command", *arguments, "--db", stack.db)
+        assert command.wait() == 0, command.log
+        return command.log
+
+    output("verify"), output("backup", "copy.db")
+    assert stack.db.read_bytes() == stored, "a backup before an upgrade must change nothing"
+    assert output("threads", "--metadata", "size=5").split()[::2] == ["notes"]
+    assert output("cat", "shared.txt", "--thread", "fork") == "kept\nand changed\n"
+
+
 @pytest.mark.parametrize("name", RELEASED_MIGRATIONS)
 def test_a_released_migration_never_changes(name):
     script = (resources.files("stepwell_store") / "sql" / name).read_text("utf-8")

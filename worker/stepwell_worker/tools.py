@@ -9,6 +9,7 @@ from functools import partial
 from types import MethodType
 from typing import Any, TypeVar, cast, overload
 
+from stepwell_store import limits
 from stepwell_store.codec import JsonObject
 from stepwell_store.errors import StepwellError
 from stepwell_worker import callables
@@ -22,7 +23,6 @@ DEFAULT_QUEUE = "default"
 _MARK = "__stepwell_tool__"
 # What every model provider takes as the name of a tool.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-_QUEUE = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _CODE = re.compile(r"[!-~]{1,100}")
 
 
@@ -172,7 +172,7 @@ def _check_options(
         problem = f"has retries={retries!r}. Give a whole number, 0 or more"
     elif timeout is not None and (not _is_seconds(timeout) or timeout == 0):
         problem = f"has timeout={timeout!r}. Give a number of seconds above 0, or None"
-    elif not isinstance(queue, str) or not _QUEUE.fullmatch(queue):
+    elif not isinstance(queue, str) or not limits.QUEUE_NAME.fullmatch(queue):
         problem = f"has queue={queue!r}. Give 1 to 64 ASCII letters, digits, _, - or ."
     else:
         return

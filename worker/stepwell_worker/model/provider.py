@@ -2,14 +2,17 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
+import httpx2
 from pydantic_ai import direct
 from pydantic_ai.messages import InstructionPart, ModelMessage, ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
+from stepwell_store.hosts import is_on_this_host
 from stepwell_store.messages import Outcome
 from stepwell_worker.model import faults, history, replies
 from stepwell_worker.model.turn import ModelConfig, Prompt
@@ -26,8 +29,7 @@ def request(config: ModelConfig, prompt: Prompt, is_cancelled: Callable[[], bool
     key = config.key()
     try:
         messages = history.to_provider(prompt.messages, config)
-        model = _model(config, key)
-        response = asyncio.run(_send(model, messages, _parameters(prompt), is_cancelled))
+        response = asyncio.run(_send(config, key, messages, _parameters(prompt), is_cancelled))
     except Exception as error:
         # The original may quote the key, so it is neither logged nor chained.
         raise faults.classify(error, config) from None
@@ -37,16 +39,21 @@ def request(config: ModelConfig, prompt: Prompt, is_cancelled: Callable[[], bool
 
 
 async def _send(
-    model: Model[Any],
+    config: ModelConfig,
+    key: str,
     messages: list[ModelMessage],
     parameters: ModelRequestParameters,
     is_cancelled: Callable[[], bool],
 ) -> ModelResponse | None:
+    is_direct = is_on_this_host(config.base_url or "")
+    timeout = httpx2.Timeout(TIMEOUT_SECONDS, connect=5)
+    http = httpx2.AsyncClient(timeout=timeout, trust_env=False) if is_direct else None
+    model = _model(config, key, http)
     # Only the step retries: it frees the worker meanwhile, and records each attempt.
     settings = ModelSettings(max_retries=0, request_timeout=TIMEOUT_SECONDS)
     if parameters.function_tools and model.profile.get(_TOOLS_OR_REASONING):
         settings["thinking"] = False
-    async with model:
+    async with http or nullcontext(), model:
         task = asyncio.create_task(
             direct.model_request(
                 model,
@@ -79,20 +86,21 @@ def _parameters(prompt: Prompt) -> ModelRequestParameters:
     )
 
 
-def _model(config: ModelConfig, key: str) -> Model[Any]:
-    name, url = config.name, config.base_url
+def _model(config: ModelConfig, key: str, http: httpx2.AsyncClient | None) -> Model[Any]:
+    name = config.name
+    options: dict[str, Any] = {"api_key": key, "base_url": config.base_url, "http_client": http}
     if config.provider == "anthropic":
         from pydantic_ai.models.anthropic import AnthropicModel
         from pydantic_ai.providers.anthropic import AnthropicProvider
 
-        return AnthropicModel(name, provider=AnthropicProvider(api_key=key, base_url=url))
+        return AnthropicModel(name, provider=AnthropicProvider(**options))
     if config.provider == "google":
         from pydantic_ai.models.google import GoogleModel
         from pydantic_ai.providers.google import GoogleProvider
 
-        return GoogleModel(name, provider=GoogleProvider(api_key=key, base_url=url))
+        return GoogleModel(name, provider=GoogleProvider(**options))
     from pydantic_ai.providers.openai import OpenAIProvider
 
     from stepwell_worker.model.openai_chat import CompatibleChatModel
 
-    return CompatibleChatModel(name, provider=OpenAIProvider(api_key=key, base_url=url))
+    return CompatibleChatModel(name, provider=OpenAIProvider(**options))

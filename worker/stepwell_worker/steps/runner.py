@@ -91,7 +91,7 @@ class Runner:
             view = View(
                 grant.run_id, grant.file_count, grant.entries, lambda q: claim.ask(q, Files)
             )
-            session = Session(claim, self._plan(claim), view, self._executor)
+            session = Session(claim, self._plan, view, self._executor)
             try:
                 # One hand-over for the whole claim frees this slot from a tool that never returns.
                 self._executor.aside(

@@ -2,8 +2,10 @@
 
 import copy
 import logging
+from collections.abc import Callable
 from functools import partial
 
+from stepwell_store.errors import StepwellError
 from stepwell_store.messages import (
     Begin,
     Complete,
@@ -32,9 +34,15 @@ log = logging.getLogger("stepwell.worker")
 class Session:
     """Takes a claimed run's steps in turn, until the run ends or has to be handed back."""
 
-    def __init__(self, claim: HeldClaim, plan: Plan, view: View, executor: Executor) -> None:
+    def __init__(
+        self,
+        claim: HeldClaim,
+        make_plan: Callable[[HeldClaim], Plan],
+        view: View,
+        executor: Executor,
+    ) -> None:
         self._claim = claim
-        self._plan = plan
+        self._make_plan = make_plan
         self._view = view
         self._executor = executor
         self._staging: Staging | None = None
@@ -44,7 +52,10 @@ class Session:
     def run(self) -> None:
         """Returns when the run has ended or been handed back. Raises `ClaimLost`."""
         try:
+            self._plan = self._make_plan(self._claim)
             self._run()
+        except StepwellError as error:  # The writer cannot read what the plan asked for.
+            self._emit(None, Fail(Failure.of(error)))
         except Exception as error:
             # Left to lapse, the run would meet the same fault under every later claim.
             log.exception("run.unworkable", extra={"fields": {"run": self._grant.run_id}})
