@@ -1,9 +1,12 @@
 """Replies and errors that are off the format, or in one server's own words."""
 
+import errno
 import json
 
 import pytest
 
+from stepwell_worker.model.faults import classify
+from stepwell_worker.model.turn import ModelConfig
 from tests.models.agent import Agent, write
 from tests.support.providers import KEY, Fault, Raw, Reply
 from tests.support.providers_wire import FORMATS, anthropic_stream
@@ -158,3 +161,10 @@ def test_a_403_is_told_in_the_provider_s_words_without_any_of_the_key(agent):
     assert (run.error.code, len(agent.server.requests)) == ("model.failed", 1)
     assert f"territory not supported ({', '.join(['[hidden]'] * 4)})" in run.error.message
     assert "refused the key" not in run.error.message
+
+
+def test_the_limit_on_open_files_is_not_blamed_on_the_model():
+    error = ConnectionError("Connection error.")
+    error.__cause__ = OSError(errno.EMFILE, "Too many open files")
+    told = classify(error, ModelConfig("openai", "any", None, None, 1))
+    assert "open files" in told.message and "[model]" not in told.message

@@ -29,7 +29,7 @@ def hang(*_):
         time.sleep(0.02)
     return {}
 
-stalls.STALL_SECONDS, stalls._RECOVERY_SECONDS = 3, 1
+stalls.STALL_SECONDS, stalls._RECOVERY_SECONDS = 3, 2.5
 """
 FAULTS = {
     "dispatch loop is stuck in hang": "replace(backlog, 'ready', hang)",

@@ -6,6 +6,7 @@ import re
 from pydantic_ai import exceptions as known
 
 from stepwell_store.errors import StepwellError
+from stepwell_worker import open_files
 from stepwell_worker.model.turn import KEY_VARIABLES, ModelConfig
 from stepwell_worker.steps.attempts import Transient
 
@@ -38,6 +39,8 @@ def context_exceeded(config: ModelConfig, detail: str) -> StepwellError:
 
 
 def classify(error: Exception, config: ModelConfig) -> StepwellError:
+    if problem := open_files.exhaustion(error):
+        return Transient("model.failed", f"{problem}.")
     status = error.status_code if isinstance(error, known.ModelHTTPError) else 0
     detail = config.scrub(f"{error}" or type(error).__name__)[:_DETAIL_CHARACTERS]
     detail = detail.replace("Use `OpenAIResponsesModel` instead", "Choose another model")
