@@ -6,6 +6,7 @@ import os
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from stepwell.options import Options
@@ -87,13 +88,14 @@ class Assembly:
     @contextmanager
     def reading(self, listener: socket.socket) -> Iterator[None]:
         """The API alone. No writer tells it of commits, so its streams look for them by turns."""
-        from stepwell_store.database import open_existing, upgrade
+        from stepwell_store.database import in_present_format
         from stepwell_worker.threads import Loop
 
-        open_existing(self.options.database).close()
-        upgrade(self.options.database)
         bus = self.connect()
-        with self.api(bus, listener, None), ExitStack() as stack:
+        with ExitStack() as stack:
+            database = stack.enter_context(in_present_format(self.options.database))
+            self.options = replace(self.options, db=database)
+            stack.enter_context(self.api(bus, listener, None))
             stack.callback(Loop("poll", lambda: bus.reply({}, True), pause=0.2).start().stop)
             yield
 

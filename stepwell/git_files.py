@@ -27,14 +27,14 @@ class GitFiles:
 
     @classmethod
     def of(cls, folder: Path) -> Self | None:
-        """None outside a repository, and where git is not installed."""
+        """None outside a repository, and where git is not installed or distrusts its owner."""
         in_repository = any((each / ".git").exists() for each in (folder, *folder.parents))
         if not (in_repository and shutil.which("git")):
             return None
         done = _git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
         if done.returncode:
             complaint = os.fsdecode(done.stderr)
-            if "not a git repository" in complaint:
+            if "not a git repository" in complaint or "dubious ownership" in complaint:
                 return None
             message = f"git cannot list its files: {' '.join(complaint.split())}"
             raise StepwellError("push.git_failed", message)

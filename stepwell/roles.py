@@ -129,7 +129,10 @@ def _api_problem(options: Options) -> str | None:
 
 
 def _bus_problem(role: str, options: Options) -> str | None:
-    bus = _Process(_with_broker(role, options)).parts.connect()
+    if options.broker is None:
+        message = f"--role {role} needs its --broker. To check `stepwell serve`, use --role api."
+        raise StepwellError("config.invalid", message)
+    bus = _Process(options).parts.connect()
     if role == "worker":
         is_here = any(worker.host == socket.gethostname() for worker in bus.workers())
         return None if is_here else "no worker on this host has been heard by the broker."

@@ -36,6 +36,7 @@ class Worker:
     queues: tuple[str, ...]
     slots: int
     free_slots: int = field(default=0, compare=False)
+    is_stopping: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)

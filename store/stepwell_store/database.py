@@ -1,9 +1,10 @@
 """Opening the database: pragmas, transactions, migrations and the single writer's lock."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from importlib import resources
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
 import apsw
@@ -91,11 +92,22 @@ def open_existing(path: Path) -> Connection:
     return _connect(path, apsw.SQLITE_OPEN_READONLY)
 
 
-def upgrade(path: Path) -> None:
-    """Migrate a store of an earlier format, for a command that will only read it."""
-    if 0 < _format_of(path) < len(MIGRATIONS):
-        with open_writer(path):
-            pass
+@contextmanager
+def in_present_format(path: Path) -> Iterator[Path]:
+    """For a command that only reads: the store, or a migrated copy if its format is earlier.
+
+    Migrating the file itself would spoil it for the release that wrote it.
+    """
+    with closing(open_existing(path)) as db, ExitStack() as stack:
+        if db.pragma("user_version") < len(MIGRATIONS):
+            path = Path(stack.enter_context(TemporaryDirectory(prefix="stepwell-")), "copy.db")
+            try:
+                db.execute("VACUUM INTO ?", (str(path),))
+            except apsw.Error as error:
+                raise _cannot_open(path, error) from None
+            with open_writer(path):
+                pass
+        yield path
 
 
 @contextmanager

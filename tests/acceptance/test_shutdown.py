@@ -6,10 +6,19 @@ import signal
 import pytest
 
 from tests.support.api import refusal
+from tests.support.deployment import SAMPLE_TOOLS
 from tests.support.steps import call, write
 from tests.support.waiting import wait_for
 
 # Longer than any test waits, so a run goes on only if its claim was handed back.
+SHELLING = """
+@tool
+def shell_out(ctx: Context, probe: str) -> None:
+    import subprocess
+    if ctx.attempt == 1:
+        program = "import time; open('begun', 'w'); time.sleep(60)"
+        subprocess.run([sys.executable, "-c", program], cwd=probe, check=True)
+"""
 LONG_LEASE = "[runs]\nlease_seconds = 300\n"
 
 
@@ -91,15 +100,21 @@ def test_a_stopping_writer_gives_out_no_run(deploy, redis_server, probe):
     assert [api.current(each)["status"] for each in (run, waiting)] == ["completed", "queued"]
 
 
-@pytest.mark.parametrize("grace", [0, 300], ids=["the grace time", "a second signal"])
-def test_a_writers_wait_for_a_stuck_step_is_ended(deploy, redis_server, probe, grace):
+@pytest.mark.parametrize(
+    ("grace", "worker_stops"),
+    [(0, True), (300, True), (300, False)],
+    ids=["the grace time", "a second signal", "a worker that stays up"],
+)
+def test_a_writers_wait_for_a_stuck_step_is_ended(deploy, redis_server, probe, grace, worker_stops):
     deployment = deploy(redis_server.url, settings=LONG_LEASE, cold=False)
     writer = deployment.launch("writer", "--grace", grace)
     api = deployment.start("api", "worker").api
     run = api.submit(probe.step("stuck", hold=True))
     probe.wait_for("stuck")
 
-    if grace:
+    if worker_stops:
+        deployment.processes["worker"].signal(signal.SIGTERM)
+    if grace and worker_stops:
         writer.signal(signal.SIGTERM)
         wait_for(lambda: api.health() == 503, "the writer to begin stopping")
     writer.signal(signal.SIGTERM)
@@ -110,6 +125,18 @@ def test_a_writers_wait_for_a_stuck_step_is_ended(deploy, redis_server, probe, g
     deployment.start("writer")
     api.completed(run)
     assert probe.labels() == ["stuck"]
+
+
+def test_ctrl_c_that_also_ends_a_tools_child_fails_no_run(deploy, broker, probe):
+    deployment = deploy(broker, files={"tools.py": SAMPLE_TOOLS.read_text() + SHELLING}).start()
+    run = deployment.api.submit(probe.call("shell_out"))
+    wait_for((probe.folder / "begun").exists, "the tool's child to start")
+    worker = deployment.processes[deployment.worker_role]
+    worker.signal(signal.SIGINT, group=True)
+    assert worker.wait() == 0
+    deployment.start(deployment.worker_role).api.completed(run)
+    retried = deployment.api.payloads(run, "step.retried")
+    assert [each["error"]["code"] for each in retried] == ["step.interrupted"]
 
 
 def test_everything_is_there_after_a_stop_and_a_start(deploy, broker):

@@ -98,6 +98,11 @@ def test_nothing_is_pushed_from_a_repository_that_git_cannot_read(top, push):
     assert re.match("git cannot list its files: .*index", left_out["."])
 
 
+def test_another_users_repository_is_pushed_by_its_own_rules(top, push, monkeypatch):
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    assert push(top / "src")[0] == ["a.py", "a.swp", "é [1].py"]
+
+
 def test_without_git_the_repositorys_own_rules_still_hold(top, push, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path / "home"))
     assert push(top / "src")[0] == ["a.py", "a.swp", "é [1].py"]

@@ -99,9 +99,9 @@ def test_commands_read_it_with_no_server(release, deploy):
         return command.log
 
     output("verify"), output("backup", "copy.db")
-    assert stack.db.read_bytes() == stored, "a backup before an upgrade must change nothing"
     assert output("threads", "--metadata", "size=5").split()[::2] == ["notes"]
     assert output("cat", "shared.txt", "--thread", "fork") == "kept\nand changed\n"
+    assert stack.db.read_bytes() == stored, "reading must leave the way back open"
 
 
 @pytest.mark.parametrize("name", RELEASED_MIGRATIONS)

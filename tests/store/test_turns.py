@@ -4,6 +4,7 @@ import pytest
 
 from stepwell_store.messages import Claim, Complete, Failure, Fenced, HandBack, TryAgain
 from stepwell_store.read import backlog
+from tests.support.store import CALL
 
 RETRY = Failure("tool.retry", "again")
 # Run IDs sort between the first two and the last two.
@@ -40,6 +41,20 @@ def test_a_run_that_loses_its_worker_keeps_its_turn(store, then):
     held = store.claim()
     store.send(held.event(None, then)) if then else store.lapse(held)
     assert store.claim().grant.run_id == first
+
+
+def test_a_run_whose_script_is_on_a_damaged_page_fails_alone(store):
+    damaged = store.submit(script=[CALL | {"arguments": {"text": "needle " * 15_000}}])
+    sound = store.submit()
+    store.close()
+    data = bytearray(store.path.read_bytes())
+    page = data.index(b"needle " * 500) // 4096 * 4096 + 4096
+    data[page : page + 4096] = bytes(4096)
+    store.path.write_bytes(data)
+    store.open()
+    assert store.claim() is None
+    assert store.run(damaged)["error"]["code"] == "store.damaged"
+    assert store.claim().grant.run_id == sound
 
 
 def test_a_last_event_and_a_late_copy_of_its_claim_in_one_batch_leave_no_claim(store):

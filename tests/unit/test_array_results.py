@@ -74,3 +74,8 @@ def test_neither_library_is_imported_for_a_result():
         "sys.exit(bool({'numpy', 'pandas'} & sys.modules.keys()))"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_a_duration_that_python_cannot_hold_keeps_its_unit():
+    given = [np.timedelta64(*each) for each in ((2000, "ns"), (1500, "ns"), (1, "M"))]
+    assert to_json(given) == ["PT0.000002S", "1500 nanoseconds", "1 months"]

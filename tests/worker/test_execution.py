@@ -82,6 +82,21 @@ def test_a_blocked_loop_is_named_and_a_semaphore_outlives_it(
         assert limited.attempts == [1, len(retried(client, run)) + 1]
 
 
+def test_a_loop_that_a_timed_out_tool_never_lets_go_of_is_replaced(tmp_path, monkeypatch, blocker):
+    @stepwell.tool(timeout=0.1)
+    async def hangs():
+        await asyncio.create_task(blocker.block())
+
+    async def prompt():
+        return "done"
+
+    with stepwell.local(tmp_path, tools=[hangs, prompt]) as client:
+        with pytest.raises(stepwell.StepwellError, match=r"tool\.timeout"):
+            output(client, "hangs")
+        monkeypatch.setattr(execution, "BLOCKED_SECONDS", 0.5)
+        assert client.runs.wait(client.runs.create([call("prompt")]).id, PATIENCE / 2).result()
+
+
 def test_a_semaphore_outlives_a_local_stepwell(tmp_path, limited):
     for _ in range(2):
         with stepwell.local(tmp_path, tools=[limited]) as client:

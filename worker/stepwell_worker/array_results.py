@@ -47,7 +47,9 @@ def _from_scalar(numpy: Any, value: Any) -> Any:
     if isinstance(value, numpy.datetime64) and isinstance(item, int):
         return str(value)
     if isinstance(value, numpy.timedelta64) and isinstance(item, int):
-        return value.astype("timedelta64[us]").item()
+        micro = value.astype("timedelta64[us]")
+        is_exact = numpy.datetime_data(value.dtype)[0] not in ("Y", "M") and micro == value
+        return micro.item() if is_exact else str(value)
     return value if isinstance(item, numpy.generic) else item
 
 

@@ -64,6 +64,20 @@ class Applier:
 
         A `probe` writes even if nothing else does, to learn whether the disk works again.
         """
+        unreadable: list[claims.UnreadableRun] = []
+        while True:
+            try:
+                return self._commit(requests, lapsed, probe, unreadable)
+            except claims.UnreadableRun as found:
+                unreadable.append(found)
+
+    def _commit(
+        self,
+        requests: Sequence[Request],
+        lapsed: Sequence[str],
+        probe: bool,
+        unreadable: list[claims.UnreadableRun],
+    ) -> Commit:
         db, effects = self._db, Effects()
         with transaction(db, write=True):
             start, time = one(db, "SELECT position, clock FROM store")
@@ -72,6 +86,8 @@ class Applier:
             if has_jumped:  # A deadline that has just passed may be ahead again in a moment.
                 self._forget_at = batch.steady + 60 * clock.SECOND
             self._keep_house(batch, lapsed)
+            for each in unreadable:
+                claims.fail_unreadable(batch, each)
             answers = [self._isolated(batch, request, effects) for request in requests]
             batch.tick()
             skew = self._time.steady() - batch.now

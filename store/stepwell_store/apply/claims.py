@@ -8,7 +8,7 @@ from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.run import Run
 from stepwell_store.apply.submissions import SCRIPT_PAGE_BYTES
 from stepwell_store.codec import JsonObject
-from stepwell_store.database import one, scalar
+from stepwell_store.database import CorruptError, one, scalar
 from stepwell_store.messages import Claim, Failure, Fenced, Grant, ScriptPage
 from stepwell_store.read import backlog, runs
 
@@ -16,6 +16,24 @@ log = logging.getLogger("stepwell.writer")
 
 _SMALL_WORKSPACE = 64
 _SUSPECT_LOSSES = 3
+
+
+class UnreadableRun(BaseException):
+    """Ends the whole transaction, since SQLite writes nothing more after it meets a bad page."""
+
+    def __init__(self, run_id: str, cause: Exception) -> None:
+        self.run_id = run_id
+        self.cause = cause
+
+
+def fail_unreadable(batch: Batch, unreadable: UnreadableRun) -> None:
+    """Left at the front of its queue, the run would refuse every later claim too."""
+    run = Run.find(batch, "r.name = ? AND r.state IS NOT NULL", unreadable.run_id)
+    if run is None:
+        return
+    log.error("run.unreadable", extra={"fields": {"run": run.name}}, exc_info=unreadable.cause)
+    run.fail(Failure.of(documents.damaged(unreadable.cause)))
+    run.save()
 
 
 def claim(batch: Batch, request: Claim, repeated: bool) -> Grant | Fenced:
@@ -29,12 +47,8 @@ def claim(batch: Batch, request: Claim, repeated: bool) -> Grant | Fenced:
         return Fenced()
     try:
         grant = _grant(run, request)
-    except documents.UNREADABLE as error:
-        # Left at the front of its queue, the run would refuse every later claim too.
-        log.error("run.unreadable", extra={"fields": {"run": run.name}}, exc_info=error)
-        run.fail(Failure.of(documents.damaged(error)))
-        run.save()
-        return Fenced()
+    except (CorruptError, *documents.UNREADABLE) as error:
+        raise UnreadableRun(run.name, error) from error
     batch.effects.claims[request.token] = True
     return grant
 

@@ -4,6 +4,9 @@ import logging
 import random
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
+from signal import SIGINT, SIGTERM
+from subprocess import CalledProcessError
 
 from stepwell_store.errors import StepwellError
 from stepwell_store.messages import Failure, TryAgain
@@ -18,6 +21,7 @@ _FIRST_BACK_OFF_SECONDS = 0.5
 _LAST_BACK_OFF_SECONDS = 60
 _BLOCKED_DELAY_SECONDS = 1
 _MESSAGE_CHARACTERS = 7000
+_SIGNALLED = (-SIGINT, -SIGTERM, 128 + SIGINT, 128 + SIGTERM)
 # The workspace's refusals, and those of a call's name, arguments or result, would only be repeated.
 _FINAL_CODES = (
     "artifact.",
@@ -52,7 +56,7 @@ def judge(error: BaseException, step: Step, ctx: Context, failures: int) -> Fail
         log.warning("step.loop_blocked", extra={"fields": fields | {"by": error.place}})
         message = (
             f"The tool could not start, because {error.place} is blocking the worker's event loop. "
-            "Move that call into asyncio.to_thread, or restart the worker if it never returns."
+            "Move that call into asyncio.to_thread. If it never returns, cancel its run."
         )
         blocked = Failure.of(StepwellError("step.loop_blocked", message))
         return TryAgain(blocked, _BLOCKED_DELAY_SECONDS, uses_retry=False)
@@ -77,6 +81,15 @@ def judge(error: BaseException, step: Step, ctx: Context, failures: int) -> Fail
     if failures >= step.retries:
         return failure
     return TryAgain(failure, back_off(failures), uses_retry=True)
+
+
+def is_from_a_signal(error: BaseException) -> bool:
+    """Ctrl-C, and a SIGTERM to a whole group, also end the processes that a tool has started."""
+    return any(
+        isinstance(each, KeyboardInterrupt | BrokenExecutor)
+        or (isinstance(each, CalledProcessError) and each.returncode in _SIGNALLED)
+        for each in _leaves(error)
+    )
 
 
 def interrupted(step_id: str) -> TryAgain:

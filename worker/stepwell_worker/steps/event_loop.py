@@ -8,18 +8,25 @@ import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from stepwell_worker.steps.forks import ForkGuard
 
 _PLUMBING = ("asyncio", "selectors", "stepwell_worker", "threading")
 
+step_is_over: ContextVar[threading.Event | None] = ContextVar("stepwell_over", default=None)
+"""Of the step that started the present task, or any task above it."""
+_owners: WeakKeyDictionary[asyncio.Task[Any], threading.Event | None] = WeakKeyDictionary()
+
 
 class SharedLoop:
     """A semaphore or a client at a module's top level binds itself to the first loop that uses it.
 
-    So the loop lasts as long as modules do, and is never replaced. Its thread runs only between
-    `acquire` and the last `release`, so that a closed `stepwell.local()` leaves none behind.
+    So the loop lasts as long as modules do, unless a tool that was given up on never lets go of it.
+    Its thread runs only between `acquire` and the last `release`, so that a closed
+    `stepwell.local()` leaves none behind.
     """
 
     def __init__(self) -> None:
@@ -27,6 +34,7 @@ class SharedLoop:
         self.loop.set_task_factory(_guarded_task)
         self._lock = threading.Lock()
         self._users = 0
+        self.is_retired = False
         self._thread: threading.Thread | None = None
 
     def acquire(self) -> None:
@@ -50,6 +58,14 @@ class SharedLoop:
             if frame.f_globals.get("__name__", "").partition(".")[0] not in _PLUMBING:
                 return f"{frame.f_code.co_qualname} ({frame.f_code.co_filename}, line {line})"
         return "a callback"
+
+    def retire_if_hung(self) -> None:
+        """For a loop that is blocked: give it up if its blocker's step is over."""
+        task = asyncio.current_task(self.loop)
+        is_over = task and _owners.get(task)
+        if is_over and is_over.is_set() and _by_process.get(os.getpid()) is self:
+            self.is_retired = True
+            _by_process.pop(os.getpid(), None)
 
     def _run(self) -> None:
         threads = ThreadPoolExecutor(thread_name_prefix="stepwell-to-thread")
@@ -82,4 +98,6 @@ def _close() -> None:
 
 def _guarded_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> Any:
     guarded = ForkGuard(coroutine) if asyncio.iscoroutine(coroutine) else coroutine
-    return asyncio.Task(guarded, loop=loop, **options)
+    task = asyncio.Task(guarded, loop=loop, **options)
+    _owners[task] = step_is_over.get()
+    return task

@@ -11,7 +11,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, TypeAlias
 
-from stepwell_worker.steps.event_loop import SharedLoop, shared_loop
+from stepwell_worker.steps.event_loop import SharedLoop, shared_loop, step_is_over
 from stepwell_worker.steps.forks import exit_if_forked
 
 _CHECK_SECONDS = 0.1
@@ -86,7 +86,10 @@ class Executor:
         shared = self._shared_loop()
         results: SimpleQueue[_Result] = SimpleQueue()
         unstarted = [work]  # Whichever thread pops it decides whether it runs.
+        is_over = threading.Event()
+        outside = step_is_over.set(is_over)
         task = asyncio.run_coroutine_threadsafe(_report(unstarted, results), shared.loop)
+        step_is_over.reset(outside)
         try:
             try:
                 started = _wait(results, time.monotonic() + BLOCKED_SECONDS, give_up)
@@ -95,10 +98,16 @@ class Executor:
                 if not abandoned.timed_out:
                     raise
                 if is_withdrawn:
+                    shared.retire_if_hung()
                     raise LoopBlocked(shared.blocker()) from None
                 started = _wait(results, math.inf, give_up)
-            return _wait(results, started + seconds, give_up)
+            return _wait(results, started + seconds, lambda: give_up() or shared.is_retired)
+        except Abandoned:
+            if shared.is_retired:
+                raise LoopBlocked(shared.blocker()) from None
+            raise
         finally:
+            is_over.set()
             task.cancel()
 
     def _thread(self) -> SimpleQueue[_Job | None]:
@@ -120,7 +129,7 @@ class Executor:
 
     def _shared_loop(self) -> SharedLoop:
         with self._lock:
-            if self._shared is None:
+            if self._shared is None or self._shared.is_retired:
                 shared = shared_loop()
                 shared.acquire()
                 self._shared = shared

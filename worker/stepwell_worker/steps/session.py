@@ -137,6 +137,10 @@ class Session:
         except BaseException as error:
             if claim.is_void:
                 raise ClaimLost from None
+            shutdown = claim.shutdown
+            # The signal may have reached the tool's child a moment before this process acts on it.
+            if attempts.is_from_a_signal(error) and shutdown.wait_for(shutdown.has_begun, 1):
+                return attempts.interrupted(ctx.step_id)
             return attempts.judge(error, step, ctx, self._failures)
         finally:
             is_over = True

@@ -70,8 +70,10 @@ def run_threads(
             fatal(StepwellError("worker.failed", f"The worker cannot take tasks ({cause})."))
 
     def attend() -> None:
-        free = 0 if shutdown.has_begun() else cast("ThreadPool", controller.pool).free_slots
-        _attend(bus, replace(share.worker, free_slots=free), thread.is_alive())
+        is_stopping = shutdown.has_begun()
+        free = 0 if is_stopping else cast("ThreadPool", controller.pool).free_slots
+        worker = replace(share.worker, free_slots=free, is_stopping=is_stopping)
+        _attend(bus, worker, thread.is_alive())
 
     thread = threading.Thread(target=consume, name="stepwell-consumer", daemon=True)
     thread.start()

@@ -1,11 +1,16 @@
 """A stopping writer outlasts the steps in flight, which would otherwise execute again."""
 
-from stepwell_store.bus import Bus
+from contextlib import suppress
+
+from stepwell_store.bus import Bus, BusError
 from stepwell_store.database import Connection
 from stepwell_store.messages import Claim, Fenced, Request
 from stepwell_store.read import backlog
 from stepwell_worker.steps.shutdown import Shutdown
 from stepwell_worker.writer.inbox import Inbox
+
+_LOOK_SECONDS = 3
+"""Time for a worker that was signalled with the writer to say so."""
 
 
 class DrainingInbox(Inbox):
@@ -22,8 +27,13 @@ class DrainingInbox(Inbox):
         self._refuses_claims = True
 
     def wait_until_drained(self) -> bool:
-        """Whether the last claim ended before the shutdown's time did."""
-        self._shutdown.wait_for(lambda: self._is_drained or self._shutdown.is_over())
+        """Whether the last claim ended. Workers that stay up are not waited for: they commit
+        through the next writer."""
+        shutdown = self._shutdown
+        while not shutdown.wait_for(lambda: self._is_drained or shutdown.is_over(), _LOOK_SECONDS):
+            with suppress(BusError):
+                if not any(worker.is_stopping for worker in self._bus.workers()):
+                    break
         return self._is_drained
 
     def take(self, timeout: float) -> list[Request]:
