@@ -35,6 +35,7 @@ def news(page, route, work):
         with page.expect_response(lambda response: route in response.url) as read:
             work()
         read.value.finished()
+        page.evaluate(_SEE_THE_EFFECT)
 
     return happen
 

@@ -104,11 +104,15 @@ def test_the_tree_and_the_open_file(page, visit, api, thread):
     place.assert_kept()
     assert abs(top_of(row) - top) < 2
 
-    # At the top of the tree, a new folder moves every row down.
-    page.locator(".rows").evaluate("rows => rows.scrollTop = 0")
-    arrival = news(page, "/workspace/files?", lambda: later(write("0/new.txt", "")))
+
+def test_a_click_counts_though_a_new_row_arrives_above_it(page, visit, api, thread):
+    api.run(files("m", 3), threadId=thread)
+    visit(f"threads/{thread}/files")
+    expect(page.get_by_label("As of").locator("option")).to_have_count(2)  # It has caught up.
+    arrival = news(page, "/workspace/files?", lambda: api.run(files("a", 1), threadId=thread))
     press(page.get_by_title("m/002.txt"), arrival)
     expect(page.locator(".code .text")).to_have_text(["text 2"])
+    expect(page.get_by_title("a/000.txt")).to_be_visible()
 
 
 def test_the_conversation_opens_at_its_end_follows_and_marks_runs(
