@@ -67,7 +67,7 @@ class Scenario:
     def wave(self, count):
         """New threads' IDs, and requests for runs."""
         chance, self._made = self._chance, self._made + 1
-        threads = [f"{self._text()}{self._made}-{n}" for n in range(chance.randint(2, 5))]
+        threads = [f"{self._made}-{n}{self._text()}!" for n in range(chance.randint(2, 5))]
         return threads, [
             {
                 "script": [self._step() for _ in range(chance.randint(1, 3))],
