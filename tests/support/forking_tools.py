@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -37,7 +38,7 @@ def other_children() -> list[int]:
     process.start()
     process.terminate()
     process.join()
-    with subprocess.Popen(["sleep", "60"]) as program:
+    with subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"]) as program:
         program.send_signal(signal.SIGTERM)
     return [forked, spawned, process.exitcode, program.returncode]
 
