@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from stepwell.http_server import serving
+from stepwell.runtime.http_server import serving
 
 BODY = os.urandom(4096)
 

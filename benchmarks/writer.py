@@ -8,10 +8,11 @@ from benchmarks import workload as work
 from benchmarks.figures import Figure
 from benchmarks.sizes import Sizes
 from benchmarks.workload import SIZE, STEPS, require
-from stepwell_store import clock, database
-from stepwell_store import messages as m
 from stepwell_store.apply.applier import Applier
 from stepwell_store.apply.batch import Policy
+from stepwell_store.db import database
+from stepwell_store.protocol import clock
+from stepwell_store.protocol import messages as m
 from stepwell_store.read import runs, workspaces
 from stepwell_worker.bus import wire
 from stepwell_worker.bus.local import LocalBus

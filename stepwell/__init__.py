@@ -23,11 +23,11 @@ if TYPE_CHECKING:
         Version,
     )
     from stepwell.embedded import local
-    from stepwell_store.errors import StepwellError
-    from stepwell_store.files import Deletion, File, FileInfo
-    from stepwell_worker.artifacts import Artifacts
-    from stepwell_worker.context import Context
-    from stepwell_worker.tools import Retry, ToolError, tool
+    from stepwell_store.files.values import Deletion, File, FileInfo
+    from stepwell_store.protocol.errors import StepwellError
+    from stepwell_worker.tools.context import Context
+    from stepwell_worker.tools.declaration import Retry, ToolError, tool
+    from stepwell_worker.workspace.artifacts import Artifacts
 
 __all__ = [
     "Access",
@@ -59,16 +59,16 @@ __all__ = [
 
 # Imported on first use, so that the command line starts quickly. The rest are the client's.
 _HOMES = {
-    "Artifacts": "stepwell_worker.artifacts",
-    "Context": "stepwell_worker.context",
-    "Deletion": "stepwell_store.files",
-    "File": "stepwell_store.files",
-    "FileInfo": "stepwell_store.files",
-    "Retry": "stepwell_worker.tools",
-    "StepwellError": "stepwell_store.errors",
-    "ToolError": "stepwell_worker.tools",
+    "Artifacts": "stepwell_worker.workspace.artifacts",
+    "Context": "stepwell_worker.tools.context",
+    "Deletion": "stepwell_store.files.values",
+    "File": "stepwell_store.files.values",
+    "FileInfo": "stepwell_store.files.values",
+    "Retry": "stepwell_worker.tools.declaration",
+    "StepwellError": "stepwell_store.protocol.errors",
+    "ToolError": "stepwell_worker.tools.declaration",
     "local": "stepwell.embedded",
-    "tool": "stepwell_worker.tools",
+    "tool": "stepwell_worker.tools.declaration",
 }
 
 _NEEDS_UNIX = (

@@ -8,14 +8,15 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from stepwell import credentials, http_server, logs, notices
-from stepwell.assembly import Assembly
 from stepwell.client.clients import RETRIES, TIMEOUT, Client
 from stepwell.client.server import Server
-from stepwell.options import Options
-from stepwell_api.tokens import Tokens
-from stepwell_store.errors import StepwellError
-from stepwell_worker.tools import is_tool, tool, tool_of
+from stepwell.config import credentials
+from stepwell.config.options import Options
+from stepwell.runtime import http_server, logs, server_files
+from stepwell.runtime.assembly import Assembly
+from stepwell_api.auth.tokens import Tokens
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_worker.tools.declaration import is_tool, tool, tool_of
 
 log = logging.getLogger("stepwell")
 
@@ -35,7 +36,7 @@ def _embedded(
             listener = stack.enter_context(http_server.listen(options.host, port, has_token))
         url, path = http_server.url_of(listener), http_server.socket_path_of(listener)
         stack.enter_context(assembly.everything(listener, tokens))
-        stack.enter_context(notices.posted(options.database, url, path))
+        stack.enter_context(server_files.posted(options.database, url, path))
         yield Server(url, tokens.full, TIMEOUT, RETRIES, path)
 
 

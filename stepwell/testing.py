@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from stepwell_store import limits
-from stepwell_store.messages import Files, step_id
-from stepwell_worker.artifacts import Artifacts
-from stepwell_worker.context import Context
-from stepwell_worker.staging import Staging
-from stepwell_worker.view import View
+from stepwell_store.protocol import limits
+from stepwell_store.protocol.messages import Files, step_id
+from stepwell_worker.tools.context import Context
+from stepwell_worker.workspace.artifacts import Artifacts
+from stepwell_worker.workspace.staging import Staging
+from stepwell_worker.workspace.view import View
 
 __all__ = ["context"]
 

@@ -12,8 +12,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from stepwell_api import guards, parameters, responses
-from stepwell_api.backend import Backend
+from stepwell_api.auth import guards
+from stepwell_api.backend.services import Backend
+from stepwell_api.http import parameters, responses
 from stepwell_api.routes import (
     access,
     archives,
@@ -30,7 +31,7 @@ from stepwell_api.routes import (
     viewer,
     workspaces,
 )
-from stepwell_store.errors import StepwellError
+from stepwell_store.protocol.errors import StepwellError
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from stepwell import _NEEDS_UNIX, logs
+from stepwell import _NEEDS_UNIX
 from stepwell.cli import example, files, folders, maintenance, processes, project, runs
-from stepwell_store.errors import StepwellError
+from stepwell.runtime import logs
+from stepwell_store.protocol.errors import StepwellError
 
 app = typer.Typer(
     no_args_is_help=True,

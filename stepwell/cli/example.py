@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from stepwell import logs
+from stepwell.runtime import logs
 
 commands = typer.Typer()
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stepwell.cli import flags
-from stepwell.options import Options
+from stepwell.config.options import Options
 
 if TYPE_CHECKING:
     from stepwell.client.drivers import Blocking

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stepwell import logs
+from stepwell.runtime import logs
 
 
 def _flag(name: str, metavar: str, help: str, **more: Any) -> Any:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stepwell.cli import flags
-from stepwell.options import Options
-from stepwell_store.errors import StepwellError
+from stepwell.config.options import Options
+from stepwell_store.protocol.errors import StepwellError
 
 if TYPE_CHECKING:
     from stepwell.cli.output import Output
-    from stepwell.transfers import Transfer
+    from stepwell.cli.transfer.report import Transfer
 
 commands = typer.Typer()
 
@@ -33,7 +33,7 @@ def push(
     """
     from stepwell.cli.following import INTERRUPTED
     from stepwell.cli.session import session
-    from stepwell.push import Push
+    from stepwell.cli.transfer.push import Push
 
     if not folder.is_dir():
         raise StepwellError("push.no_folder", f"{folder} is not a folder. Name the one to push.")
@@ -60,7 +60,7 @@ def pull(
 ) -> None:
     """Lay the files of a thread or a run in a folder."""
     from stepwell.cli.session import workspace
-    from stepwell.pull import pull
+    from stepwell.cli.transfer.pull import pull
 
     with workspace(url, project, db, thread, run) as (files, out):
         with out.progress("Pulling") as progress:

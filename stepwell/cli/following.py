@@ -8,8 +8,8 @@ import typer
 
 from stepwell.cli.output import Output, as_json
 from stepwell.client import Event, Run
-from stepwell.reach import Reached
-from stepwell_store.errors import StepwellError
+from stepwell.runtime.discovery import Reached
+from stepwell_store.protocol.errors import StepwellError
 
 INTERRUPTED = 130
 UNTIL_OPENED = "until `stepwell serve`, `run`, `push` or `mcp` next opens the project"

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from stepwell import logs
 from stepwell.cli import flags
-from stepwell.options import Options
-from stepwell_store.errors import StepwellError
+from stepwell.config.options import Options
+from stepwell.runtime import logs
+from stepwell_store.protocol.errors import StepwellError
 
 commands = typer.Typer()
 
@@ -23,7 +23,7 @@ def backup(
     db: flags.Db = None,
 ) -> None:
     """Copy the store to one file, which --db opens as it is."""
-    from stepwell_store.backup import back_up
+    from stepwell_store.admin.backup import back_up
 
     position = back_up(Options(project, db).database, file.expanduser().absolute())
     typer.echo(logs.printable(f"{file}: holds all up to position {position}"))
@@ -35,7 +35,7 @@ def verify(project: flags.Project = Options.project, db: flags.Db = None) -> Non
 
     Exits 1 and names what is damaged. Changes nothing.
     """
-    from stepwell_store.verify import find_damage
+    from stepwell_store.admin.verify import find_damage
 
     path, count = Options(project, db).database, 0
     for damage in find_damage(path):

@@ -13,8 +13,8 @@ import typer
 from rich.cells import cell_len
 
 from stepwell.client.values import camel
-from stepwell.logs import printable
-from stepwell_store import codec
+from stepwell.runtime.logs import printable
+from stepwell_store.protocol import codec
 
 _STATUSES = {"completed": "green", "failed": "red", "running": "cyan", "cancelled": "yellow"}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from stepwell import logs
 from stepwell.cli import flags
-from stepwell.options import Options
+from stepwell.config.options import Options
+from stepwell.runtime import logs
 
 commands = typer.Typer()
 
@@ -43,7 +43,7 @@ def serve(
         queues=flags.names(queues),
         grace=grace,
     )
-    from stepwell import roles
+    from stepwell.runtime import roles
 
     roles.serve(options)
 
@@ -62,7 +62,7 @@ def api(
     """Run the HTTP API, on the database's host. Needs --broker."""
     logs.configure(log_level, log_format)
     options = Options(project, db, broker, namespace, host, port)
-    from stepwell import roles
+    from stepwell.runtime import roles
 
     roles.api(options)
 
@@ -80,7 +80,7 @@ def writer(
     """Run the database's one writer. Needs --broker."""
     logs.configure(log_level, log_format)
     options = Options(project, db, broker, namespace, grace=grace)
-    from stepwell import roles
+    from stepwell.runtime import roles
 
     roles.writer(options)
 
@@ -108,7 +108,7 @@ def worker(
         queues=flags.names(queues),
         grace=grace,
     )
-    from stepwell import roles
+    from stepwell.runtime import roles
 
     roles.worker(options)
 
@@ -128,7 +128,7 @@ def health(
     Give it the flags that the role was started with.
     """
     options = Options(project, db, broker, namespace, host, port)
-    from stepwell import roles
+    from stepwell.runtime import roles
 
     roles.check(role, options)
     typer.echo(f"{role}: ok")

@@ -9,10 +9,10 @@ from typing import Annotated
 
 import typer
 
-from stepwell import logs
 from stepwell.cli import flags
-from stepwell.options import Options
-from stepwell_store.errors import StepwellError
+from stepwell.config.options import Options
+from stepwell.runtime import logs
+from stepwell_store.protocol.errors import StepwellError
 
 commands = typer.Typer()
 
@@ -25,7 +25,7 @@ def init(
     as_json: flags.AsJson = False,
 ) -> None:
     """Start a project: settings, one tool and a script."""
-    from stepwell import starter
+    from stepwell.cli import starter
     from stepwell.cli.output import Output
 
     out, created = Output(), [str(path) for path in starter.create(folder)]
@@ -52,10 +52,10 @@ def mcp(
     if find_spec("mcp") is None:
         message = "`stepwell mcp` needs the MCP SDK. Install Stepwell's extra: stepwell[mcp]."
         raise StepwellError("config.invalid", message)
-    from stepwell import mcp_server
+    from stepwell.cli import mcp_server
     from stepwell.cli.output import Output
     from stepwell.cli.session import GRACE_SECONDS
-    from stepwell.reach import reach
+    from stepwell.runtime.discovery import reach
 
     logs.configure(logging.WARNING)
     out, options = Output(), Options(project, db, grace=GRACE_SECONDS)

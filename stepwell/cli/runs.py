@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from stepwell.cli import flags
-from stepwell.options import Options
+from stepwell.config.options import Options
 
 commands = typer.Typer()
 
@@ -56,7 +56,7 @@ def run(
     """
     from stepwell.cli import following
     from stepwell.cli.session import opened
-    from stepwell.reach import ensure_thread
+    from stepwell.runtime.discovery import ensure_thread
 
     if sum(work is not None for work in (script, tool, message)) != 1:
         raise typer.BadParameter("give one of SCRIPT, --tool NAME and --message TEXT.")
@@ -72,7 +72,7 @@ def run(
 
 
 def _steps(script: Path | None, tool: str | None, args: str | None) -> Any:
-    from stepwell import scripts
+    from stepwell.cli import scripts
     from stepwell.client.submissions import tool_call
 
     if tool is not None:

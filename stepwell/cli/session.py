@@ -7,13 +7,13 @@ from pathlib import Path
 
 import typer
 
-from stepwell import logs
 from stepwell.cli.output import Output
 from stepwell.client import Client
 from stepwell.client.drivers import Blocking
 from stepwell.client.workspaces import Workspace
-from stepwell.options import Options
-from stepwell.reach import Need, Reached, reach
+from stepwell.config.options import Options
+from stepwell.runtime import logs
+from stepwell.runtime.discovery import Need, Reached, reach
 
 GRACE_SECONDS = 2
 

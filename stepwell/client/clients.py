@@ -13,7 +13,7 @@ from stepwell.client.runs import Runs
 from stepwell.client.server import Server
 from stepwell.client.threads import Threads
 from stepwell.client.values import Access, Pruned
-from stepwell_store.codec import JsonObject
+from stepwell_store.protocol.codec import JsonObject
 
 DEFAULT_URL = "http://127.0.0.1:8787"
 TIMEOUT = 30

@@ -10,7 +10,7 @@ from httpx_sse import EventSource, ServerSentEvent
 
 from stepwell.client.plans import Effect, Emit, Items, Pause, Plan, Send
 from stepwell.client.server import Server, carries, is_stream
-from stepwell_store.errors import StepwellError
+from stepwell_store.protocol.errors import StepwellError
 
 T = TypeVar("T")
 

@@ -10,9 +10,9 @@ import httpx
 from stepwell.client.plans import Effect, Emit, Items, NextChunk, NextFrame, Pause, Plan, Send
 from stepwell.client.server import Server, carries, is_stream
 from stepwell.client.values import Event
-from stepwell_store import codec
-from stepwell_store.codec import Json, JsonObject
-from stepwell_store.errors import StepwellError
+from stepwell_store.protocol import codec
+from stepwell_store.protocol.codec import Json, JsonObject
+from stepwell_store.protocol.errors import StepwellError
 
 T = TypeVar("T")
 Query: TypeAlias = Mapping[str, object]

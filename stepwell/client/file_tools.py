@@ -10,10 +10,10 @@ from typing import Any, get_args
 from stepwell.client import submissions
 from stepwell.client.drivers import Asyncio, Blocking
 from stepwell.client.plans import Plan
-from stepwell_store.codec import Json, JsonObject
-from stepwell_store.errors import StepwellError
-from stepwell_worker.file_tools import READING_TOOLS, WRITING_TOOLS
-from stepwell_worker.tools import Tool
+from stepwell_store.protocol.codec import Json, JsonObject
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_worker.tools.builtin.file_tools import READING_TOOLS, WRITING_TOOLS
+from stepwell_worker.tools.declaration import Tool
 
 _CAUSED_BY_ARGUMENTS = ("request.invalid", "request.too_large")
 

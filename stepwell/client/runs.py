@@ -10,8 +10,8 @@ from stepwell.client.plans import Driver, Emit, Items, Plan, Resource, call, ite
 from stepwell.client.server import route
 from stepwell.client.values import Event, Priority, Run, Status
 from stepwell.client.workspaces import Workspace
-from stepwell_store.codec import Json
-from stepwell_store.errors import StepwellError
+from stepwell_store.protocol.codec import Json
+from stepwell_store.protocol.errors import StepwellError
 
 
 class Runs(Resource[Driver]):

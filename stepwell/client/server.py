@@ -7,8 +7,8 @@ from urllib.parse import quote
 import httpx
 
 from stepwell.client.plans import Send
-from stepwell_store.errors import StepwellError, quoted
-from stepwell_store.hosts import is_on_this_host
+from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.hosts import is_on_this_host
 
 
 @dataclass(frozen=True)

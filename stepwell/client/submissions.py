@@ -9,8 +9,8 @@ from stepwell.client import exchanges
 from stepwell.client.plans import Pause, Plan
 from stepwell.client.server import Server, route
 from stepwell.client.values import Run, camel
-from stepwell_store.codec import JsonObject
-from stepwell_store.errors import StepwellError
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import StepwellError
 
 _POLL_SECONDS = 30
 

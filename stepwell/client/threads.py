@@ -9,9 +9,9 @@ from stepwell.client.plans import Driver, Items, Plan, Resource, call, iterate
 from stepwell.client.server import route
 from stepwell.client.values import Message, Thread
 from stepwell.client.workspaces import ThreadWorkspace
-from stepwell_store import clock, codec
-from stepwell_store.codec import Json, JsonObject
-from stepwell_store.errors import StepwellError
+from stepwell_store.protocol import clock, codec
+from stepwell_store.protocol.codec import Json, JsonObject
+from stepwell_store.protocol.errors import StepwellError
 
 
 class Threads(Resource[Driver]):

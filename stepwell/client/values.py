@@ -7,9 +7,9 @@ from datetime import datetime
 from functools import cache
 from typing import Any, Literal, Self, TypeAlias
 
-from stepwell_store import codec
-from stepwell_store.codec import Json, JsonObject
-from stepwell_store.errors import StepwellError
+from stepwell_store.protocol import codec
+from stepwell_store.protocol.codec import Json, JsonObject
+from stepwell_store.protocol.errors import StepwellError
 
 Status: TypeAlias = Literal["queued", "running", "completed", "failed", "cancelled"]
 Priority: TypeAlias = Literal["high", "normal", "low"]

@@ -11,9 +11,9 @@ from stepwell.client import downloads, exchanges, submissions
 from stepwell.client.plans import Driver, Plan, Resource, call
 from stepwell.client.server import route, segment
 from stepwell.client.values import Change, Edit, FileEntry, Match, Version
-from stepwell_store import codec
-from stepwell_store.codec import Json, JsonObject
-from stepwell_store.files import Deletion, File, FileInfo
+from stepwell_store.files.values import Deletion, File, FileInfo
+from stepwell_store.protocol import codec
+from stepwell_store.protocol.codec import Json, JsonObject
 
 _PAGE = 1000
 _ZIP = "application/zip"

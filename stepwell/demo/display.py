@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from stepwell.client import Event
-from stepwell_store.files import File
+from stepwell_store.files.values import File
 
 _EVENT_STYLES = {"run": "bold", "tool": "cyan", "artifact": "green"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}

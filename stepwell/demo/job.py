@@ -8,7 +8,7 @@ from typing import Any
 from stepwell.client import Client
 from stepwell.demo.display import Display
 from stepwell.embedded import local
-from stepwell_store.errors import StepwellError
+from stepwell_store.protocol.errors import StepwellError
 
 _THREAD = "sales"
 _SOURCE = "in/sales.csv"

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from stepwell import notices
+from stepwell.runtime import server_files
 from tests.support.process import Process
 from tests.support.steps import call
 from tests.support.waiting import PATIENCE, wait_for
@@ -80,13 +80,13 @@ def test_a_child_that_outlives_the_server_keeps_nothing_of_it(in_pool):
         stream.sendall(b"GET /v1/events/stream HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert stream.recv(12) == b"HTTP/1.1 200"
         _, child = deployment.api.output(call("leave_a_child"))
-        assert notices.find(deployment.db)
+        assert server_files.find(deployment.db)
         server.signal(signal.SIGKILL)
         server.wait()
 
         while stream.recv(65536):
             pass
-    assert notices.find(deployment.db) == []
+    assert server_files.find(deployment.db) == []
     assert not [file for file in psutil.Process(child).open_files() if file.path.endswith(".lock")]
     deployment.start("serve")
     assert deployment.api.output(call("pools", times=1)) == [90]

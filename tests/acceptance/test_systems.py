@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import redis
 
-from stepwell_worker import open_files
+from stepwell_worker.process import open_files
 from tests.support.redis_server import RedisServer
 from tests.support.steps import call, write
 
@@ -37,7 +37,7 @@ with stepwell.local(tools=[hoard]) as client:
 
 NO_MORE_FILES = """
 import resource, sys
-from stepwell_worker.bus.redis_lines import Lines, connect
+from stepwell_worker.bus.redis_connections import Lines, connect
 lines = Lines(connect(sys.argv[1]))
 lines.ask("PING")
 lines.close()

@@ -4,7 +4,8 @@ import signal
 
 import pytest
 
-from stepwell import StepwellError, scripts
+from stepwell import StepwellError
+from stepwell.cli import scripts
 from tests.support.process import Process
 from tests.support.shell import COMMAND, Shell
 from tests.support.waiting import wait_for

@@ -2,13 +2,14 @@ import shutil
 
 import pytest
 
-from stepwell import StepwellError, notices, reach
-from stepwell.options import Options
+from stepwell import StepwellError
+from stepwell.config.options import Options
+from stepwell.runtime import discovery, server_files
 
 
 def test_a_notice_that_no_process_holds_leads_nowhere(server, alone):
     (notice,) = server.db.parent.glob("*.server")
-    assert [each.url for each in notices.find(server.db)] == [server.url]
+    assert [each.url for each in server_files.find(server.db)] == [server.url]
     (alone.folder / ".stepwell").mkdir()
     shutil.copy(notice, alone.folder / ".stepwell")
     assert b"store.not_found" in alone("threads", status=1).stderr
@@ -16,19 +17,19 @@ def test_a_notice_that_no_process_holds_leads_nowhere(server, alone):
 
 def test_a_notice_is_for_one_database_and_clears_up(tmp_path):
     (tmp_path / "a.db.0.server").write_text("left by a crash")
-    with notices.posted(tmp_path / "a.db", "http://0.0.0.0:1"):
-        assert [each.url for each in notices.find(tmp_path / "a.db")] == ["http://127.0.0.1:1"]
-        assert notices.find(tmp_path / "a") == []
+    with server_files.posted(tmp_path / "a.db", "http://0.0.0.0:1"):
+        assert [each.url for each in server_files.find(tmp_path / "a.db")] == ["http://127.0.0.1:1"]
+        assert server_files.find(tmp_path / "a") == []
     assert list(tmp_path.iterdir()) == []
 
 
 def test_nothing_is_sent_once_another_server_has_the_address(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(reach, "RETRIES", 0)
+    monkeypatch.setattr(discovery, "RETRIES", 0)
     monkeypatch.setenv("STEPWELL_TOKEN", server.env["STEPWELL_TOKEN"])
     options = Options(tmp_path)
-    notice = notices.posted(options.database, server.url)
+    notice = server_files.posted(options.database, server.url)
     notice.__enter__()
-    with reach.reach(None, options, "read") as reached:
+    with discovery.reach(None, options, "read") as reached:
         assert reached.client.file_tools()
         notice.__exit__(None, None, None)
         with pytest.raises(StepwellError, match="server has stopped"):
@@ -36,5 +37,7 @@ def test_nothing_is_sent_once_another_server_has_the_address(server, tmp_path, m
 
 
 def test_a_socket_that_cannot_be_seen_from_here_is_passed_over(tmp_path):
-    with notices.posted(tmp_path / "a.db", "http://localhost", str(tmp_path / "elsewhere/api")):
-        assert notices.find(tmp_path / "a.db") == []
+    with server_files.posted(
+        tmp_path / "a.db", "http://localhost", str(tmp_path / "elsewhere/api")
+    ):
+        assert server_files.find(tmp_path / "a.db") == []

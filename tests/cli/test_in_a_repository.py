@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from stepwell.push import Push
+from stepwell.cli.transfer.push import Push
 from tests.cli.test_push_and_pull import held, lay, quietly
 
 GUIDE = Path(__file__).parents[2] / "docs" / "history.md"

@@ -4,7 +4,7 @@ import subprocess
 
 from mcp import Client, StdioServerParameters
 
-from stepwell_worker.registry import Registry
+from stepwell_worker.tools.registry import Registry
 from tests.support.shell import COMMAND
 
 

@@ -2,9 +2,9 @@ import os
 import random
 import subprocess
 
-from stepwell.ignores import Ignores
-from stepwell.pull import pull
-from stepwell.push import Push
+from stepwell.cli.transfer.ignores import Ignores
+from stepwell.cli.transfer.pull import pull
+from stepwell.cli.transfer.push import Push
 
 MIB = 2**20
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
-from stepwell_worker.file_tools import READING_TOOLS, WRITING_TOOLS
+from stepwell_worker.tools.builtin.file_tools import READING_TOOLS, WRITING_TOOLS
 from tests.support.process import clean_environment
 
 ROOT = Path(__file__).parents[2]

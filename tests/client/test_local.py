@@ -138,12 +138,12 @@ def test_a_tmpdir_too_long_for_a_socket_does_not_matter(tmp_path):
 def test_a_forked_child_that_exits_leaves_the_way_in(tmp_path):
     program = """
 import os, pathlib, stepwell, sys
-from stepwell import notices
+from stepwell.runtime import server_files
 client = stepwell.local()
 if os.fork() == 0:
     sys.exit()
 os.wait()
-print(client.threads.create("t").id, len(notices.find(pathlib.Path(".stepwell/stepwell.db"))))
+print(client.threads.create("t").id, len(server_files.find(pathlib.Path(".stepwell/stepwell.db"))))
 """
     assert python("-W", "ignore::DeprecationWarning", "-c", program, cwd=tmp_path) == "t 1\n"
 

@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 import stepwell
-from stepwell import http_server
+from stepwell.runtime import http_server
 from tests.support.steps import call
 from tests.support.waiting import PATIENCE
 

@@ -16,12 +16,12 @@ from types import SimpleNamespace
 
 from stepwell.cli import main
 from stepwell_store.apply import steps
-from stepwell_store.bus import BusError
-from stepwell_store.messages import WriteEvent
+from stepwell_store.protocol.bus import BusError
+from stepwell_store.protocol.messages import WriteEvent
 from stepwell_worker.bus import wire
 from stepwell_worker.bus.local import LocalBus
 from stepwell_worker.bus.redis import RedisBus
-from stepwell_worker.tasks import child, supervisor
+from stepwell_worker.process import child, supervisor
 from stepwell_worker.writer.inbox import Inbox
 
 GUARDS = {"fencing": "_holds_claim", "step-id": "_is_current"}

@@ -13,14 +13,16 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from stepwell import Artifacts, Context, StepwellError
-from stepwell_store import clock, database, verify
+from stepwell_store.admin import verify
 from stepwell_store.apply import sweeping
-from stepwell_store.globs import compile_glob
-from stepwell_store.messages import Complete, CreateThread, DeleteThread, Outcome, Prune
+from stepwell_store.db import database
+from stepwell_store.files.globs import compile_glob
+from stepwell_store.protocol import clock
+from stepwell_store.protocol.messages import Complete, CreateThread, DeleteThread, Outcome, Prune
 from stepwell_store.read import changes, idle, queries, workspaces
-from stepwell_worker.staging import Staging
-from stepwell_worker.steps import file_steps
-from stepwell_worker.view import View
+from stepwell_worker.plans import file_steps
+from stepwell_worker.workspace.staging import Staging
+from stepwell_worker.workspace.view import View
 from tests.support.store import CALL, Store
 
 PATHS = ["a", "a/b", "a/b/c", "b", "c/d"]

@@ -11,7 +11,7 @@ import pytest
 
 from stepwell import StepwellError
 from stepwell.testing import context
-from stepwell_worker import folders
+from stepwell_worker.workspace import folders
 
 
 @pytest.fixture(autouse=True)

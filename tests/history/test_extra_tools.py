@@ -4,7 +4,7 @@ import pytest
 
 from stepwell import StepwellError
 from stepwell.testing import context
-from stepwell_worker.registry import Registry
+from stepwell_worker.tools.registry import Registry
 
 EXTRA = ["search_files", "delete_file", "move_file"]
 TOOLS = Registry([], "read-write", EXTRA)

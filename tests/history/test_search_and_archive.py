@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stepwell_store.errors import StepwellError
-from stepwell_store.search import compile_pattern, matching_lines
+from stepwell_store.files.search import compile_pattern, matching_lines
+from stepwell_store.protocol.errors import StepwellError
 from tests.support.api import body, pick, refusal
 from tests.support.steps import file, write, write_all
 

@@ -7,7 +7,7 @@ import random
 import pytest
 import redis
 
-from stepwell_store import clock
+from stepwell_store.protocol import clock
 from tests.support import consumers, mutations
 from tests.support.deployment import Deployment
 from tests.support.steps import call, tagged, write

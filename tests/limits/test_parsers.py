@@ -6,10 +6,12 @@ import unicodedata
 
 import pytest
 
-from stepwell_api.tokens import Authority, Tokens
-from stepwell_store import clock, codec, documents, paths
-from stepwell_store.errors import StepwellError
-from stepwell_store.globs import compile_glob
+from stepwell_api.auth.tokens import Authority, Tokens
+from stepwell_store.db import documents
+from stepwell_store.files import paths
+from stepwell_store.files.globs import compile_glob
+from stepwell_store.protocol import clock, codec
+from stepwell_store.protocol.errors import StepwellError
 from stepwell_store.read import workspaces
 from tests.support import mutations
 from tests.support.store import Store

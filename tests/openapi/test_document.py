@@ -11,8 +11,8 @@ import schemathesis
 
 import stepwell_api
 import stepwell_store
-from stepwell_api import requests
 from stepwell_api.app import ENDPOINTS
+from stepwell_api.http import requests
 from stepwell_api.openapi import document as openapi
 from stepwell_api.openapi.errors import CAUSES
 from stepwell_store.read import events

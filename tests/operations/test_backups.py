@@ -6,9 +6,9 @@ from contextlib import closing
 import apsw
 import pytest
 
-from stepwell_store import backup
-from stepwell_store.errors import StepwellError
-from stepwell_store.verify import find_damage
+from stepwell_store.admin import backup
+from stepwell_store.admin.verify import find_damage
+from stepwell_store.protocol.errors import StepwellError
 from tests.support.api import body, refusal
 from tests.support.consumers import feed, redis_entries, redis_events
 from tests.support.steps import write

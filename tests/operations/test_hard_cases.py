@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 import redis
 
-from stepwell_store.verify import find_damage
+from stepwell_store.admin.verify import find_damage
 from tests.support.api import refusal
 from tests.support.metrics import scrape, wait_for_metrics
 from tests.support.steps import KIB, call, write

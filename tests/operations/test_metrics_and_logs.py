@@ -2,9 +2,9 @@ import json
 import logging
 import time
 
-from stepwell.logs import JsonFormatter
-from stepwell_store.bus import Worker
-from stepwell_store.messages import Claim, Complete
+from stepwell.runtime.logs import JsonFormatter
+from stepwell_store.protocol.bus import Worker
+from stepwell_store.protocol.messages import Claim, Complete
 from stepwell_store.read import load
 from stepwell_worker.bus.local import LocalBus
 from stepwell_worker.writer.meter import Meter
@@ -121,7 +121,7 @@ def test_an_unserved_queue_is_reported_once_a_minute(tmp_path, caplog):
         bus, second, warned = LocalBus(), 0, []
         watch = QueueWatch(store.db, bus, lambda: second)
         for second in range(200):
-            bus.attend(Worker("host", 1, ("default",), 1), is_present=second >= 100)
+            bus.heartbeat(Worker("host", 1, ("default",), 1), is_present=second >= 100)
             watch.look()
             warned += [second] * (len(caplog.records) - len(warned))
     assert warned == [5, 65]

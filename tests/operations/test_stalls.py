@@ -3,9 +3,9 @@
 import pytest
 import redis
 
-from stepwell_store.bus import Worker
+from stepwell_store.protocol.bus import Worker
 from stepwell_worker.bus.local import LocalBus
-from stepwell_worker.threads import Loop
+from stepwell_worker.process.loops import Loop
 from stepwell_worker.writer.stalls import QueueWatch, Watchdog
 from tests.support.api import refusal
 from tests.support.metrics import scrape
@@ -87,7 +87,7 @@ def watched(tmp_path):
         watchdog.watch([loop])
 
         def first_report(each_second, free_slots=0, step=1):
-            bus.attend(Worker("host", 1, ("default",), 1, free_slots), is_present=True)
+            bus.heartbeat(Worker("host", 1, ("default",), 1, free_slots), is_present=True)
             while time[0] < 60:
                 time[0] += step
                 each_second(store, loop, time[0])

@@ -5,9 +5,9 @@ from contextlib import closing
 import apsw
 import pytest
 
-from stepwell_store.backup import back_up
-from stepwell_store.errors import StepwellError
-from stepwell_store.verify import find_damage
+from stepwell_store.admin.backup import back_up
+from stepwell_store.admin.verify import find_damage
+from stepwell_store.protocol.errors import StepwellError
 from tests.support.steps import call, sha256
 from tests.support.store import Store
 

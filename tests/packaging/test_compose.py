@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from stepwell.options import Options
+from stepwell.config.options import Options
 from tests.missing_programs import require
 from tests.packaging.image import DOCKERFILE, build
 from tests.packaging.installing import ISOLATED, ROOT

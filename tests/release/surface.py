@@ -7,7 +7,7 @@ import typer.main
 
 import stepwell
 from stepwell.cli import app
-from stepwell.settings import ProjectSettings
+from stepwell.config.settings import ProjectSettings
 
 
 def describe(openapi):

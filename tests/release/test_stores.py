@@ -106,5 +106,5 @@ def test_commands_read_it_with_no_server(release, deploy):
 
 @pytest.mark.parametrize("name", RELEASED_MIGRATIONS)
 def test_a_released_migration_never_changes(name):
-    script = (resources.files("stepwell_store") / "sql" / name).read_text("utf-8")
+    script = (resources.files("stepwell_store.db") / "sql" / name).read_text("utf-8")
     assert hashlib.sha256(script.encode()).hexdigest() == RELEASED_MIGRATIONS[name]

@@ -9,7 +9,7 @@ import pytest
 from typer.main import get_command
 
 from stepwell.cli import app
-from stepwell.settings import ProjectSettings, load_settings
+from stepwell.config.settings import ProjectSettings, load_settings
 
 MANUAL = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
 

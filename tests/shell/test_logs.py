@@ -1,6 +1,6 @@
 import logging
 
-from stepwell.logs import LineFormatter
+from stepwell.runtime.logs import LineFormatter
 
 
 def lines(**record):

@@ -1,7 +1,7 @@
 import pytest
 
-from stepwell.options import Options
-from stepwell_store.errors import StepwellError
+from stepwell.config.options import Options
+from stepwell_store.protocol.errors import StepwellError
 
 
 def test_paths_are_fixed_when_the_options_are_made(tmp_path, monkeypatch):

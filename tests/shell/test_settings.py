@@ -1,7 +1,7 @@
 import pytest
 
-from stepwell.settings import ProjectSettings, load_settings
-from stepwell_store.errors import StepwellError
+from stepwell.config.settings import ProjectSettings, load_settings
+from stepwell_store.protocol.errors import StepwellError
 
 FULL = """\
 tools = ["tools", "acme.billing"]

@@ -7,13 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepwell import StepwellError
-from stepwell_store import codec, documents
-from stepwell_store.globs import compile_glob
-from stepwell_store.messages import Begin, Complete, Files, ListFiles, LookUp, ReadContent
+from stepwell_store.db import documents
+from stepwell_store.files.globs import compile_glob
+from stepwell_store.protocol import codec
+from stepwell_store.protocol.messages import Begin, Complete, Files, ListFiles, LookUp, ReadContent
 from stepwell_store.read import queries, runs, workspaces
-from stepwell_worker.artifacts import Artifacts
-from stepwell_worker.staging import Staging
-from stepwell_worker.view import View
+from stepwell_worker.workspace.artifacts import Artifacts
+from stepwell_worker.workspace.staging import Staging
+from stepwell_worker.workspace.view import View
 from tests.support.store import CALL, Store
 
 PATHS = ["a", "a.b", "a/b", "a/b/c", "a0", "b", "é", "z/\U0001f600", "z/\uffff"]

@@ -1,7 +1,7 @@
 from dataclasses import replace
 
-from stepwell_store import clock
-from stepwell_store.messages import (
+from stepwell_store.protocol import clock
+from stepwell_store.protocol.messages import (
     Claim,
     Complete,
     Fail,

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from stepwell_store import clock
-from stepwell_store.messages import CreateThread, Failure, TryAgain
+from stepwell_store.protocol import clock
+from stepwell_store.protocol.messages import CreateThread, Failure, TryAgain
 from stepwell_store.read import idle, load, runs
 from tests.support.store import Store
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 import pytest
 
 import stepwell
-from stepwell_store.globs import compile_glob
-from stepwell_store.messages import Complete
+from stepwell_store.files.globs import compile_glob
+from stepwell_store.protocol.messages import Complete
 from stepwell_store.read import events, runs, workspaces
 from stepwell_worker.bus import wire
 from stepwell_worker.bus.local import LocalBus

@@ -2,7 +2,7 @@ import apsw
 import pytest
 
 from stepwell import StepwellError
-from stepwell_store import database
+from stepwell_store.db import database
 
 
 def test_every_commit_is_synced_to_a_write_ahead_log(store):

@@ -1,6 +1,6 @@
-from stepwell_store.messages import CreateThread, DeleteThread
+from stepwell_store.admin.verify import find_damage
+from stepwell_store.protocol.messages import CreateThread, DeleteThread
 from stepwell_store.read import threads
-from stepwell_store.verify import find_damage
 
 
 def test_threads_are_found_by_every_entry_until_they_are_deleted(store):

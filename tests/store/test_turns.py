@@ -2,7 +2,7 @@
 
 import pytest
 
-from stepwell_store.messages import Claim, Complete, Failure, Fenced, HandBack, TryAgain
+from stepwell_store.protocol.messages import Claim, Complete, Failure, Fenced, HandBack, TryAgain
 from stepwell_store.read import backlog
 from tests.support.store import CALL
 

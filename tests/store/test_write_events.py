@@ -5,7 +5,7 @@ from dataclasses import replace
 import apsw
 import pytest
 
-from stepwell_store.messages import (
+from stepwell_store.protocol.messages import (
     Cancel,
     Complete,
     Fail,

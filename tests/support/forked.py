@@ -19,11 +19,11 @@ _context.set_forkserver_preload(
         "celery.worker.consumer",
         "kombu.transport.redis",
         "stepwell.cli",
-        "stepwell.http_server",
-        "stepwell.roles",
+        "stepwell.runtime.http_server",
+        "stepwell.runtime.roles",
         "stepwell_api.app",
-        "stepwell_worker.file_tools",
-        "stepwell_worker.tasks.app",
+        "stepwell_worker.tools.builtin.file_tools",
+        "stepwell_worker.celery.app",
     ]
 )
 

@@ -5,10 +5,11 @@ import json
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from stepwell_store import clock, database
 from stepwell_store.apply.applier import Applier
 from stepwell_store.apply.batch import Policy
-from stepwell_store.messages import (
+from stepwell_store.db import database
+from stepwell_store.protocol import clock
+from stepwell_store.protocol.messages import (
     Begin,
     Claim,
     Complete,

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from pydantic import BaseModel
 
-from stepwell_store.errors import StepwellError
-from stepwell_worker.results import to_json
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_worker.tools.results import to_json
 
 SALES = pd.DataFrame({"region": ["n", "s", "n"], "amount": [1, 2, 3], "rate": [0.5, None, 1.0]})
 
@@ -70,7 +70,8 @@ def test_what_would_be_lost_or_too_large_is_refused(value, message):
 
 def test_neither_library_is_imported_for_a_result():
     program = (
-        "import sys, uuid; from stepwell_worker.results import to_json; to_json(uuid.uuid4()); "
+        "import sys, uuid; from stepwell_worker.tools.results import to_json; "
+        "to_json(uuid.uuid4()); "
         "sys.exit(bool({'numpy', 'pandas'} & sys.modules.keys()))"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

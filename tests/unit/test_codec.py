@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepwell_store import codec
+from stepwell_store.protocol import codec
 
 values = st.recursive(
     st.none()

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepwell_store.content import Content, limit_of, prepare
-from stepwell_store.errors import StepwellError
-from stepwell_store.limits import MIB
+from stepwell_store.files.content import Content, limit_of, prepare
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.limits import MIB
 
 
 @pytest.mark.parametrize(

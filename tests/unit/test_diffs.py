@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepwell_store.diffs import unified_diff
+from stepwell_store.files.diffs import unified_diff
 
 NAMES = ["a.txt", "my notes/a b.txt", '図 "v2".txt', "é/ü.md", "it's", " edge ", "-x"]
 COMMANDS = [["git", "apply", "--whitespace=nowarn"], ["patch", "-p1", "--batch", "--fuzz=0"]]

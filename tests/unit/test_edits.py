@@ -2,8 +2,8 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from stepwell_store.errors import StepwellError
-from stepwell_worker.edits import edit
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_worker.tools.builtin.edits import edit
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ import hashlib
 import pytest
 
 from stepwell.testing import context
-from stepwell_store.errors import StepwellError
-from stepwell_worker.registry import Registry
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_worker.tools.registry import Registry
 
 TOOLS = Registry([], "read-write")
 

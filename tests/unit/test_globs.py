@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepwell_store.errors import StepwellError
-from stepwell_store.globs import compile_glob
+from stepwell_store.files.globs import compile_glob
+from stepwell_store.protocol.errors import StepwellError
 
 PATHS = [".cfg/a.md", "b.md", "B.MD", "src/a.py", "src/x/é.py", "[id].tsx", "{1..3}", "{{x}}/a"]
 

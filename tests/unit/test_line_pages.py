@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepwell_worker.line_pages import PAGE_BYTES, Page, page_of
+from stepwell_worker.tools.builtin.line_pages import PAGE_BYTES, Page, page_of
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
-from stepwell_store.errors import StepwellError
-from stepwell_store.media_types import checked, inferred, is_textual
+from stepwell_store.files.media_types import checked, inferred, is_textual
+from stepwell_store.protocol.errors import StepwellError
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepwell_store.errors import StepwellError
-from stepwell_store.paths import ancestors, normalize
+from stepwell_store.files.paths import ancestors, normalize
+from stepwell_store.protocol.errors import StepwellError
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,11 @@ import sys
 
 import pytest
 
-from stepwell_store.errors import StepwellError
-from stepwell_worker.registry import RESERVED_NAMES, Registry, load_tools
-from stepwell_worker.tools import tool, tool_of
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_worker.tools.declaration import tool, tool_of
+from stepwell_worker.tools.registry import RESERVED_NAMES, Registry, load_tools
 
-HEAD = "from stepwell_worker.tools import tool\n"
+HEAD = "from stepwell_worker.tools.declaration import tool\n"
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from pathlib import PurePosixPath
 import pytest
 from pydantic import BaseModel, HttpUrl, SecretStr
 
-from stepwell_store import codec, limits
-from stepwell_store.errors import StepwellError
-from stepwell_worker.results import to_json
+from stepwell_store.protocol import codec, limits
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_worker.tools.results import to_json
 
 TAG = {"encoding": "base64", "data": "/wA="}
 

@@ -28,10 +28,10 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
 
-from stepwell_store import codec
-from stepwell_store.errors import StepwellError
-from stepwell_worker.results import to_json
-from stepwell_worker.tools import tool, tool_of
+from stepwell_store.protocol import codec
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_worker.tools.declaration import tool, tool_of
+from stepwell_worker.tools.results import to_json
 
 
 class Colour(enum.Enum):

@@ -9,10 +9,10 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import BaseModel, Field
 
-from stepwell_store.codec import tag
-from stepwell_store.errors import StepwellError
-from stepwell_worker.context import Context
-from stepwell_worker.tools import Retry, ToolError, is_tool, tool, tool_of
+from stepwell_store.protocol.codec import tag
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_worker.tools.context import Context
+from stepwell_worker.tools.declaration import Retry, ToolError, is_tool, tool, tool_of
 
 CTX = object()
 

@@ -6,12 +6,12 @@ import threading
 import fakeredis
 import pytest
 
-from stepwell_store.bus import BusError, Presence, Worker
-from stepwell_store.messages import Receipt, Renew
+from stepwell_store.protocol.bus import BusError, Presence, Worker
+from stepwell_store.protocol.messages import Receipt, Renew
 from stepwell_worker.bus.caller import Caller
 from stepwell_worker.bus.local import LocalBus
 from stepwell_worker.bus.redis import RedisBus
-from stepwell_worker.bus.redis_lines import connect
+from stepwell_worker.bus.redis_connections import connect
 from stepwell_worker.writer.inbox import Inbox
 
 WRITER = Presence("store-1", "here")
@@ -118,7 +118,7 @@ def test_an_outage_is_a_bus_error():
 def test_workers_are_listed_until_they_leave(bus):
     first, second = Worker("a", 1, ("default",), 4), Worker("b", 2, ("default", "gpu"), 1)
     for worker in (first, second, first):
-        bus.attend(worker, is_present=True)
+        bus.heartbeat(worker, is_present=True)
     assert sorted(bus.workers(), key=repr) == [first, second]
-    bus.attend(first, is_present=False)
+    bus.heartbeat(first, is_present=False)
     assert bus.workers() == [second]

@@ -1,6 +1,6 @@
 import pytest
 
-from stepwell_worker.tasks.app import App, CeleryQueues, celery_queue
+from stepwell_worker.celery.app import App, CeleryQueues, celery_queue
 from stepwell_worker.writer import dispatcher as dispatching
 from tests.support.store import Store
 

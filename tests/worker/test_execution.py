@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 import stepwell
-from stepwell_store.messages import Complete, WriteEvent
+from stepwell_store.protocol.messages import Complete, WriteEvent
 from stepwell_worker.steps import execution
 from stepwell_worker.steps.claim import HeldClaim
 from stepwell_worker.steps.session import Session

@@ -10,7 +10,7 @@ class Writer:
     def listen(self, seconds):
         for _ in range(seconds):
             self.now += 1
-            self.leases.heard()
+            self.leases.bus_answered()
         return self.leases.lapsed()
 
 
@@ -32,6 +32,6 @@ def test_a_writer_that_was_frozen_listens_for_a_whole_lease_first():
 def test_an_outage_of_the_bus_however_short_starts_the_lease_again():
     writer = Writer()
     writer.listen(9)
-    writer.leases.went_deaf()
+    writer.leases.bus_failed()
     assert writer.listen(10) == []
     assert writer.listen(1) == ["a", "b"]

@@ -9,12 +9,12 @@ from typing import Protocol
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from starlette.routing import compile_path
 
-from stepwell_api import responses
+from stepwell_api.http import responses
+from stepwell_api.http.requests import Body
 from stepwell_api.openapi import errors, events, schemas
 from stepwell_api.openapi.operations import OPERATIONS
 from stepwell_api.openapi.parts import Operation
-from stepwell_api.requests import Body
-from stepwell_store.codec import JsonObject
+from stepwell_store.protocol.codec import JsonObject
 
 
 class Endpoint(Protocol):

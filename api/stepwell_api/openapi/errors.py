@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from stepwell_api import responses
+from stepwell_api.http import responses
 from stepwell_api.openapi.parts import header
 from stepwell_api.openapi.schemas import COUNT, TEXT, enum, record
-from stepwell_store.codec import JsonObject
+from stepwell_store.protocol.codec import JsonObject
 
 CAUSES = {
     "artifact.diff_too_large": "A version to diff is over 1 MiB.",

@@ -17,7 +17,7 @@ from stepwell_api.openapi.schemas import (
     ref,
     tagged_union,
 )
-from stepwell_store.codec import JsonObject
+from stepwell_store.protocol.codec import JsonObject
 
 _USAGE = record(
     inputTokens=COUNT, outputTokens=COUNT, cacheReadTokens=COUNT, cacheWriteTokens=COUNT

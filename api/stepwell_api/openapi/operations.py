@@ -1,6 +1,7 @@
 """Each route's description, by its method and path."""
 
-from stepwell_api import requests
+from stepwell_api.http import requests
+from stepwell_api.http.parameters import METADATA_FILTERS
 from stepwell_api.openapi import errors, workspaces
 from stepwell_api.openapi.parts import (
     CURSOR,
@@ -14,7 +15,6 @@ from stepwell_api.openapi.parts import (
     request_header,
 )
 from stepwell_api.openapi.schemas import OBJECT, TEXT, TIME, array, enum, ref
-from stepwell_api.parameters import METADATA_FILTERS
 from stepwell_store.read import events, runs
 
 _KEY = TEXT | {"minLength": 1, "maxLength": 255}

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from stepwell_api import parameters, responses
+from stepwell_api.http import parameters, responses
+from stepwell_api.http.requests import Body
 from stepwell_api.openapi.schemas import COUNT, FLAG, TEXT, ref
-from stepwell_api.requests import Body
-from stepwell_store.codec import JsonObject
+from stepwell_store.protocol.codec import JsonObject
 
 
 @dataclass(frozen=True)

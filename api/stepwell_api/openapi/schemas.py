@@ -1,7 +1,7 @@
 """JSON Schemas of what the API answers. Objects are open, because a release may add fields."""
 
-from stepwell_store.codec import JsonObject
-from stepwell_store.messages import PRIORITIES
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.messages import PRIORITIES
 from stepwell_store.read.runs import STATUSES
 
 REF = "#/components/schemas/{model}"

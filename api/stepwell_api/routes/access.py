@@ -3,8 +3,9 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from stepwell_api import guards, responses
-from stepwell_store import clock
+from stepwell_api.auth import guards
+from stepwell_api.http import responses
+from stepwell_store.protocol import clock
 
 
 async def describe(request: Request) -> Response:

@@ -11,18 +11,19 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from stepwell_api import downloads, walks
-from stepwell_api.backend import backend_of
+from stepwell_api.backend.services import backend_of
+from stepwell_api.http import downloads
+from stepwell_api.routes import walks
 from stepwell_api.routes.workspaces import locate
-from stepwell_store import clock
-from stepwell_store.globs import compile_glob
+from stepwell_store.files.globs import compile_glob
+from stepwell_store.protocol import clock
 
 _UNIX = 3
 _ZIP_EPOCH = 315_532_800  # A zip has no date before 1980.
 
 
 async def download(request: Request) -> Response:
-    workspace = backend_of(request).read.now(locate, request)
+    workspace = backend_of(request).read.run(locate, request)
     glob = compile_glob(request.query_params.get("glob"))
 
     async def chunks() -> AsyncIterator[bytes]:

@@ -6,12 +6,14 @@ from collections.abc import AsyncIterator
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from stepwell_api import guards, parameters, responses
-from stepwell_api.backend import backend_of
+from stepwell_api.auth import guards
+from stepwell_api.backend.services import backend_of
+from stepwell_api.http import parameters, responses
 from stepwell_api.routes.workspaces import locate
-from stepwell_store import codec, diffs
-from stepwell_store.database import Connection
-from stepwell_store.errors import StepwellError
+from stepwell_store.db.database import Connection
+from stepwell_store.files import diffs
+from stepwell_store.protocol import codec
+from stepwell_store.protocol.errors import StepwellError
 from stepwell_store.read import changes, workspaces
 from stepwell_store.read.changes import Change
 from stepwell_store.read.snapshots import Snapshot
@@ -26,9 +28,9 @@ _LEFT_OUT = {
 
 async def list_changes(request: Request) -> Response:
     read = backend_of(request).read
-    snapshot, since = read.now(_range, request)
+    snapshot, since = read.run(_range, request)
     as_patch = parameters.choice(request, "format", ("json", "patch")) == "patch"
-    paths = await read.aside(changes.touched, snapshot, since)
+    paths = await read.run_in_thread(changes.touched, snapshot, since)
 
     def compare(db: Connection, some: list[str]) -> list[Change]:
         locate(db, request)  # If it has been deleted since, the response must break off.
@@ -36,7 +38,7 @@ async def list_changes(request: Request) -> Response:
 
     async def found() -> AsyncIterator[list[Change]]:
         for start in range(0, len(paths), _CHUNK_PATHS):
-            if chunk := await read.aside(compare, paths[start : start + _CHUNK_PATHS]):
+            if chunk := await read.run_in_thread(compare, paths[start : start + _CHUNK_PATHS]):
                 yield chunk
 
     async def listing() -> AsyncIterator[bytes]:
@@ -49,7 +51,7 @@ async def list_changes(request: Request) -> Response:
 
     def patch_of(change: Change) -> bytes:
         try:
-            texts = read.now(workspaces.texts_to_diff, change.old, change.new)
+            texts = read.run(workspaces.texts_to_diff, change.old, change.new)
         except StepwellError as error:
             if error.code not in _LEFT_OUT:
                 raise

@@ -5,8 +5,8 @@ import asyncio
 from starlette.requests import Request
 from starlette.responses import Response
 
-from stepwell_api import responses
-from stepwell_store import codec
+from stepwell_api.http import responses
+from stepwell_store.protocol import codec
 
 
 async def openapi(request: Request) -> Response:

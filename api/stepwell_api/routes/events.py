@@ -8,11 +8,12 @@ from typing import NamedTuple
 from starlette.requests import Request
 from starlette.responses import Response
 
-from stepwell_api import guards, parameters, responses, sse
-from stepwell_api.backend import backend_of
-from stepwell_api.changes import Topic
-from stepwell_store import limits
-from stepwell_store.database import Connection, last_position
+from stepwell_api.auth import guards
+from stepwell_api.backend.services import backend_of
+from stepwell_api.backend.wakeups import Topic
+from stepwell_api.http import parameters, responses, sse
+from stepwell_store.db.database import Connection, last_position
+from stepwell_store.protocol import limits
 from stepwell_store.read import events, runs
 
 _FEED_BYTES = 4 * limits.MIB
@@ -28,7 +29,7 @@ class _Chunk(NamedTuple):
 
 async def of_run(request: Request) -> Response:
     read, run_id = backend_of(request).read, request.path_params["run"]
-    head = read.now(runs.head, run_id)
+    head = read.run(runs.head, run_id)
     start, content = parameters.integer(request, "after", 0), parameters.wants_content(request)
     end = min(start + parameters.integer(request, "limit", head.sequence, least=1), head.sequence)
 
@@ -36,7 +37,7 @@ async def of_run(request: Request) -> Response:
         after = start
         yield b"["
         while after < end:
-            page = await read.aside(events.of_run, run_id, after, end, content)
+            page = await read.run_in_thread(events.of_run, run_id, after, end, content)
             yield (b"," if after > start else b"") + b",".join(event.json for event in page)
             after += len(page)
         yield b"]"
@@ -47,9 +48,9 @@ async def of_run(request: Request) -> Response:
 async def feed(request: Request) -> Response:
     read, wanted = backend_of(request).read, _filter(request)
     after, limit = _position(request), parameters.limit(request, 1000)
-    page = await read.aside(events.feed, after, limit, wanted, _FEED_BYTES)
+    page = await read.run_in_thread(events.feed, after, limit, wanted, _FEED_BYTES)
     while not (page.events or page.is_last):
-        page = await read.aside(events.feed, page.next_after, limit, wanted, _FEED_BYTES)
+        page = await read.run_in_thread(events.feed, page.next_after, limit, wanted, _FEED_BYTES)
     listed = b",".join(event.json for event in page.events)
     body = b'{"events":[%b],"nextAfter":%d}' % (listed, page.next_after)
     return Response(body, media_type=responses.JSON)
@@ -57,7 +58,7 @@ async def feed(request: Request) -> Response:
 
 async def run_stream(request: Request) -> Response:
     backend, run_id = backend_of(request), request.path_params["run"]
-    head = backend.read.now(runs.head, run_id)
+    head = backend.read.run(runs.head, run_id)
     start = _resume_point(request, parameters.integer(request, "after", 0))
     content = parameters.wants_content(request)
     if head.ended and start >= head.sequence:
@@ -76,7 +77,7 @@ async def run_stream(request: Request) -> Response:
 async def store_stream(request: Request) -> Response:
     backend, wanted = backend_of(request), _filter(request)
     start = _resume_point(request, _position(request))
-    backend.read.now(events.check_cursor, start, wanted)
+    backend.read.run(events.check_cursor, start, wanted)
 
     def read(db: Connection, after: int) -> _Chunk:
         page = events.feed(db, after, 1000, wanted, _STREAM_BYTES)
@@ -115,7 +116,7 @@ def _wants_latest(request: Request) -> bool:
 
 def _position(request: Request) -> int:
     if _wants_latest(request):
-        return backend_of(request).read.now(last_position)
+        return backend_of(request).read.run(last_position)
     return parameters.integer(request, "after", 0)
 
 

@@ -3,8 +3,8 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from stepwell_api import responses
-from stepwell_api.backend import backend_of
+from stepwell_api.backend.services import backend_of
+from stepwell_api.http import responses
 
 
 async def health(request: Request) -> Response:

@@ -12,12 +12,12 @@ from prometheus_client.utils import floatToGoString
 from starlette.requests import Request
 from starlette.responses import Response
 
-from stepwell_api.backend import backend_of
-from stepwell_store.bus import Survey
-from stepwell_store.errors import StepwellError
-from stepwell_store.messages import DEFAULT_QUEUE
+from stepwell_api.backend.services import backend_of
+from stepwell_store.protocol.bus import Survey
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.messages import DEFAULT_QUEUE
+from stepwell_store.protocol.metrics import Histogram, Tallies
 from stepwell_store.read.load import Load, Queue, measure
-from stepwell_store.tallies import Histogram, Tallies
 
 
 async def metrics(request: Request) -> Response:

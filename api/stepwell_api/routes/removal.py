@@ -5,11 +5,11 @@ from functools import partial
 from starlette.requests import Request
 from starlette.responses import Response
 
-from stepwell_api import bodies, responses
-from stepwell_api.backend import backend_of
-from stepwell_api.requests import PruneRequest
-from stepwell_store import clock
-from stepwell_store.messages import DeleteRun, DeleteThread, Prune
+from stepwell_api.backend.services import backend_of
+from stepwell_api.http import bodies, responses
+from stepwell_api.http.requests import PruneRequest
+from stepwell_store.protocol import clock
+from stepwell_store.protocol.messages import DeleteRun, DeleteThread, Prune
 from stepwell_store.read import idle
 
 
@@ -31,7 +31,7 @@ async def prune(request: Request) -> Response:
     runs: list[str] = []
     after: int | None = 0
     while after is not None:
-        found, after = await backend.read.aside(idle.page, after, since)
+        found, after = await backend.read.run_in_thread(idle.page, after, since)
         if found and not wanted.dry_run:
             deleted = set(await backend.command(Prune([each.id for each in found], since)))
             found = [each for each in found if each.id in deleted]

@@ -6,13 +6,14 @@ from collections.abc import AsyncIterator
 from starlette.requests import Request
 from starlette.responses import Response
 
-from stepwell_api import bodies, parameters, responses, submissions
-from stepwell_api.backend import Backend, backend_of
-from stepwell_api.requests import BatchRequest, RunRequest
-from stepwell_store import codec, limits
-from stepwell_store.codec import Json, JsonObject
-from stepwell_store.errors import StepwellError
-from stepwell_store.messages import Cancel, Resume, Submission, Submit
+from stepwell_api.backend.services import Backend, backend_of
+from stepwell_api.http import bodies, parameters, responses
+from stepwell_api.http.requests import BatchRequest, RunRequest
+from stepwell_api.routes import submissions
+from stepwell_store.protocol import codec, limits
+from stepwell_store.protocol.codec import Json, JsonObject
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.messages import Cancel, Resume, Submission, Submit
 from stepwell_store.read import runs
 
 
@@ -63,7 +64,7 @@ async def get(request: Request) -> Response:
     backend, run_id = backend_of(request), request.path_params["run"]
     if seconds := parameters.seconds(request, "wait", 60):
         await _wait(backend, run_id, time.monotonic() + seconds)
-    return responses.json(backend.read.now(runs.get, run_id))
+    return responses.json(backend.read.run(runs.get, run_id))
 
 
 async def page(request: Request) -> Response:
@@ -74,13 +75,13 @@ async def page(request: Request) -> Response:
         created_after=parameters.moment(request, "createdAfter", 0),
     )
     before, limit = parameters.cursor(request, parameters.LARGEST), parameters.limit(request)
-    found, last = await backend_of(request).read.aside(runs.page, wanted, before, limit)
+    found, last = await backend_of(request).read.run_in_thread(runs.page, wanted, before, limit)
     return responses.json({"runs": found, "nextCursor": parameters.next_cursor(last)})
 
 
 async def submitted(request: Request) -> Response:
     read = backend_of(request).read
-    return responses.json(await read.aside(runs.request, request.path_params["run"]))
+    return responses.json(await read.run_in_thread(runs.request, request.path_params["run"]))
 
 
 async def cancel(request: Request) -> Response:
@@ -96,11 +97,11 @@ async def _steer(request: Request, command: Cancel | Resume) -> Response:
 
 
 async def _wait(backend: Backend, run_id: str, end: float) -> None:
-    head = backend.read.now(runs.head, run_id)
+    head = backend.read.run(runs.head, run_id)
     if head.ended:
         return
     with backend.changes.following(("end", head.id)) as signal:
-        while not (backend.changes.closed or backend.read.now(runs.head, run_id).ended):
+        while not (backend.changes.closed or backend.read.run(runs.head, run_id).ended):
             if not await signal.wait(end - time.monotonic()):
                 return
 
@@ -116,7 +117,7 @@ async def _submitted(
     backend: Backend, submission: Submission, run_id: str, created_at: str | None
 ) -> JsonObject:
     if created_at is None:  # An earlier request made it.
-        return await backend.read.aside(runs.get, run_id)
+        return await backend.read.run_in_thread(runs.get, run_id)
     return _queued(submission, created_at)
 
 

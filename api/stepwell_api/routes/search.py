@@ -8,19 +8,20 @@ from itertools import islice
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from stepwell_api import parameters, responses, walks
-from stepwell_api.backend import backend_of
+from stepwell_api.backend.services import backend_of
+from stepwell_api.http import parameters, responses
+from stepwell_api.routes import walks
 from stepwell_api.routes.workspaces import locate
-from stepwell_store.codec import JsonObject
-from stepwell_store.globs import compile_glob
-from stepwell_store.search import Pattern, compile_pattern, matching_lines
+from stepwell_store.files.globs import compile_glob
+from stepwell_store.files.search import Pattern, compile_pattern, matching_lines
+from stepwell_store.protocol.codec import JsonObject
 
 # Its own threads, so that costly patterns delay only other searches.
 _THREADS = ThreadPoolExecutor(4, "stepwell-search")
 
 
 async def find(request: Request) -> Response:
-    snapshot = backend_of(request).read.now(locate, request).snapshot
+    snapshot = backend_of(request).read.run(locate, request).snapshot
     pattern = await asyncio.to_thread(compile_pattern, request.query_params.get("pattern"))
     glob = compile_glob(request.query_params.get("glob"))
     offset, limit = parameters.integer(request, "offset", 0), parameters.limit(request)

@@ -7,13 +7,14 @@ from itertools import islice
 from starlette.requests import Request
 from starlette.responses import Response
 
-from stepwell_api import downloads, parameters, responses
-from stepwell_api.backend import backend_of
-from stepwell_store import codec, diffs, limits
-from stepwell_store.codec import JsonObject
-from stepwell_store.database import Connection
-from stepwell_store.errors import StepwellError
-from stepwell_store.globs import compile_glob
+from stepwell_api.backend.services import backend_of
+from stepwell_api.http import downloads, parameters, responses
+from stepwell_store.db.database import Connection
+from stepwell_store.files import diffs
+from stepwell_store.files.globs import compile_glob
+from stepwell_store.protocol import codec, limits
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import StepwellError
 from stepwell_store.read import workspaces
 from stepwell_store.read.snapshots import Snapshot, Version
 from stepwell_store.read.workspaces import Workspace
@@ -29,7 +30,7 @@ def locate(db: Connection, request: Request) -> Workspace:
 
 async def whole(request: Request) -> Response:
     read = backend_of(request).read
-    workspace = read.now(locate, request)
+    workspace = read.run(locate, request)
     snapshot, content = workspace.snapshot, parameters.wants_content(request)
 
     def files(db: Connection, last: Version | None) -> tuple[list[JsonObject], Version | None]:
@@ -56,10 +57,10 @@ async def whole(request: Request) -> Response:
         yield codec.dumps(head)[:-1]
         for key, part in (b"files", files), (b"versions", versions):
             yield b',"%b":[' % key
-            chunk, last = await read.aside(encoded, part, None)
+            chunk, last = await read.run_in_thread(encoded, part, None)
             while chunk:
                 yield chunk
-                chunk, last = await read.aside(encoded, part, last)
+                chunk, last = await read.run_in_thread(encoded, part, last)
                 chunk = chunk and b"," + chunk
             yield b"]"
         yield b"}"
@@ -83,14 +84,14 @@ async def list_files(request: Request) -> Response:
         more = {"nextOffset": offset + limit} if offset + limit < total else {}
         return responses.json({"files": files, "total": total, "offset": offset} | more)
 
-    return await backend_of(request).read.aside(listing)
+    return await backend_of(request).read.run_in_thread(listing)
 
 
 async def get_file(request: Request) -> Response:
     def file(db: Connection) -> JsonObject:
         return _with_content(db, _chosen(db, request, request.path_params["path"]))
 
-    return responses.json(backend_of(request).read.now(file))
+    return responses.json(backend_of(request).read.run(file))
 
 
 async def export(request: Request) -> Response:
@@ -98,7 +99,7 @@ async def export(request: Request) -> Response:
         version = _chosen(db, request, request.query_params.get("path"))
         return version, workspaces.data_of(db, version)
 
-    version, data = backend_of(request).read.now(file)
+    version, data = backend_of(request).read.run(file)
     name = version.path.rpartition("/")[2]
     return downloads.download(
         request, name, version.mime_type or "", version.content_hash or "", data
@@ -115,7 +116,7 @@ async def list_versions(request: Request) -> Response:
         versions = [version.receipt_json() for version in found[:limit]]
         return responses.json({"versions": versions, "nextCursor": parameters.next_cursor(last)})
 
-    return await backend_of(request).read.aside(listing)
+    return await backend_of(request).read.run_in_thread(listing)
 
 
 async def diff(request: Request) -> Response:
@@ -126,7 +127,7 @@ async def diff(request: Request) -> Response:
         found = [workspaces.version_of(db, snapshot, latest, n) if n else None for n in numbers]
         return latest.path, numbers, workspaces.texts_to_diff(db, *found)
 
-    path, (old, new), texts = backend_of(request).read.now(sides)
+    path, (old, new), texts = backend_of(request).read.run(sides)
     text = await asyncio.to_thread(diffs.version_diff, path, texts[0] or "", texts[1] or "")
     return responses.json({"path": path, "fromVersion": old, "toVersion": new, "diff": text})
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 import apsw
 
-from stepwell_store import clock, codec
 from stepwell_store.apply import claims, control, removal, steps, submissions, sweeping
 from stepwell_store.apply.batch import Batch, Effects, Policy
 from stepwell_store.apply.timekeeper import Timekeeper
-from stepwell_store.codec import Json
-from stepwell_store.database import Connection, one, savepoint, scalar, transaction
-from stepwell_store.errors import StepwellError
-from stepwell_store.messages import (
+from stepwell_store.db.database import Connection, one, savepoint, scalar, transaction
+from stepwell_store.protocol import clock, codec
+from stepwell_store.protocol.codec import Json
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.messages import (
     Answer,
     Cancel,
     Claim,

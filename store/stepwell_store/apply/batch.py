@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from stepwell_store import documents
 from stepwell_store.apply.timekeeper import next_date
-from stepwell_store.codec import JsonObject
-from stepwell_store.database import Connection
-from stepwell_store.documents import Owner
+from stepwell_store.db import documents
+from stepwell_store.db.database import Connection
+from stepwell_store.db.documents import Owner
+from stepwell_store.protocol.codec import JsonObject
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,14 @@
 import logging
 from itertools import islice
 
-from stepwell_store import codec, documents, limits
 from stepwell_store.apply.batch import Batch
-from stepwell_store.apply.run import Run
+from stepwell_store.apply.run import RunRow
 from stepwell_store.apply.submissions import SCRIPT_PAGE_BYTES
-from stepwell_store.codec import JsonObject
-from stepwell_store.database import CorruptError, one, scalar
-from stepwell_store.messages import Claim, Failure, Fenced, Grant, ScriptPage
+from stepwell_store.db import documents
+from stepwell_store.db.database import CorruptError, one, scalar
+from stepwell_store.protocol import codec, limits
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.messages import Claim, Failure, Fenced, Grant, ScriptPage
 from stepwell_store.read import backlog, runs
 
 log = logging.getLogger("stepwell.writer")
@@ -28,7 +29,7 @@ class UnreadableRun(BaseException):
 
 def fail_unreadable(batch: Batch, unreadable: UnreadableRun) -> None:
     """Left at the front of its queue, the run would refuse every later claim too."""
-    run = Run.find(batch, "r.name = ? AND r.state IS NOT NULL", unreadable.run_id)
+    run = RunRow.find(batch, "r.name = ? AND r.state IS NOT NULL", unreadable.run_id)
     if run is None:
         return
     log.error("run.unreadable", extra={"fields": {"run": run.name}}, exc_info=unreadable.cause)
@@ -38,7 +39,7 @@ def fail_unreadable(batch: Batch, unreadable: UnreadableRun) -> None:
 
 def claim(batch: Batch, request: Claim, repeated: bool) -> Grant | Fenced:
     """A token is good for one run: sent again, it gets the same grant while that is live."""
-    run = Run.find(batch, "r.claim = ?", request.token)
+    run = RunRow.find(batch, "r.claim = ?", request.token)
     if run is None and not repeated:
         if request.is_dispatched:
             batch.effects.claimed_queues.append(request.queue)
@@ -53,9 +54,9 @@ def claim(batch: Batch, request: Claim, repeated: bool) -> Grant | Fenced:
     return grant
 
 
-def lapse(batch: Batch, token: str) -> Run | None:
+def lapse(batch: Batch, token: str) -> RunRow | None:
     """Void a claim whose worker is gone. A step that it had begun counts as a failed attempt."""
-    run = Run.find(batch, "r.claim = ?", token)
+    run = RunRow.find(batch, "r.claim = ?", token)
     if run is None:
         return None
     run.losses += run.executing
@@ -82,7 +83,7 @@ def wake(batch: Batch) -> None:
     batch.effects.backlog_changed = True
 
 
-def _front(batch: Batch, queue: str) -> Run | None:
+def _front(batch: Batch, queue: str) -> RunRow | None:
     """The run whose turn it is.
 
     A tool that kills its process takes its neighbours' steps with it. So steps that have lost
@@ -90,14 +91,14 @@ def _front(batch: Batch, queue: str) -> Run | None:
     """
     front = f"r.id = (SELECT id {backlog.FRONT})"
     suspect = "SELECT 1 FROM runs WHERE claim IS NOT NULL AND losses >= ? LIMIT 1"
-    while run := Run.find(batch, front, queue):
+    while run := RunRow.find(batch, front, queue):
         if run.losses < _SUSPECT_LOSSES or not one(batch.db, suspect, _SUSPECT_LOSSES):
             break
         run.release(queue, delay=0.5)
     return run
 
 
-def _grant(run: Run, request: Claim) -> Grant:
+def _grant(run: RunRow, request: Claim) -> Grant:
     """All that may be damaged is read before anything is changed."""
     db, policy, snapshot = run.batch.db, run.batch.policy, run.snapshot
     page = runs.script_page(db, run.id, run.step, SCRIPT_PAGE_BYTES)
@@ -140,7 +141,7 @@ def _own_call(page: ScriptPage | None, number: int, tools: list[str]) -> JsonObj
     return None
 
 
-def _take(run: Run, token: str, message: str | None) -> None:
+def _take(run: RunRow, token: str, message: str | None) -> None:
     run.batch.db.execute(
         """UPDATE runs SET state = 'claimed', claim = ?, status = 'running',
             started_at = coalesce(started_at, ?) WHERE id = ?""",
@@ -149,4 +150,4 @@ def _take(run: Run, token: str, message: str | None) -> None:
     if run.started_at is None:
         run.emit("run.started", {})
     if message is not None:
-        run.say({"role": "user", "content": message}, None)
+        run.append_message({"role": "user", "content": message}, None)

@@ -1,20 +1,20 @@
 """Cancelling and resuming runs."""
 
 from stepwell_store.apply.batch import Batch
-from stepwell_store.apply.run import Run
-from stepwell_store.database import scalar
-from stepwell_store.errors import StepwellError
+from stepwell_store.apply.run import RunRow
+from stepwell_store.db.database import scalar
+from stepwell_store.protocol.errors import StepwellError
 
 
 def cancel(batch: Batch, run_id: str) -> None:
-    run = Run.named(batch, run_id)
+    run = RunRow.named(batch, run_id)
     if run.state is not None:
         run.end("cancelled", {})
         run.save()
 
 
 def resume(batch: Batch, run_id: str) -> None:
-    db, run = batch.db, Run.named(batch, run_id)
+    db, run = batch.db, RunRow.named(batch, run_id)
     if run.status != "failed":
         raise StepwellError(
             "run.not_resumable", f"Only a failed run can be resumed, and this one is {run.status}."

@@ -1,10 +1,10 @@
 """Deleting a workspace. It is hidden at once; `sweeping` then frees its rows in slices."""
 
 from stepwell_store.apply.batch import Batch
-from stepwell_store.database import one, scalar
-from stepwell_store.errors import StepwellError, quoted
+from stepwell_store.db.database import one, scalar
+from stepwell_store.db.terms import stored_terms
+from stepwell_store.protocol.errors import StepwellError, quoted
 from stepwell_store.read import idle, runs, threads
-from stepwell_store.terms import stored_terms
 
 
 def delete_thread(batch: Batch, thread_id: str) -> None:

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, fields
 
-from stepwell_store import clock, documents
 from stepwell_store.apply.batch import Batch
-from stepwell_store.codec import Json, JsonObject
-from stepwell_store.database import one
-from stepwell_store.documents import Owner
-from stepwell_store.messages import Failure, step_id
+from stepwell_store.db import documents
+from stepwell_store.db.database import one
+from stepwell_store.db.documents import Owner
+from stepwell_store.protocol import clock
+from stepwell_store.protocol.codec import Json, JsonObject
+from stepwell_store.protocol.messages import Failure, step_id
 from stepwell_store.read.runs import run_not_found
 from stepwell_store.read.snapshots import Snapshot
 
@@ -15,7 +16,7 @@ _LONGEST_WAIT = 100 * 365 * 86_400
 
 
 @dataclass(slots=True)
-class Run:
+class RunRow:
     batch: Batch
     thread_id: str | None
     inherits: str | None
@@ -39,7 +40,7 @@ class Run:
     position: int = 0
 
     @classmethod
-    def find(cls, batch: Batch, condition: str, *values: object) -> "Run | None":
+    def find(cls, batch: Batch, condition: str, *values: object) -> "RunRow | None":
         row = one(batch.db, f"{_SELECT} AND {condition}", *values)
         return cls(batch, *row) if row else None
 
@@ -65,7 +66,7 @@ class Run:
         )
         return self.position
 
-    def say(self, message: JsonObject, step: int | None) -> None:
+    def append_message(self, message: JsonObject, step: int | None) -> None:
         """Add to the conversation, at the position of the event just emitted."""
         db = self.batch.db
         stored = documents.pack(db, Owner.MESSAGE, self.position, message)
@@ -144,5 +145,5 @@ class Run:
 
 
 _SELECT = f"""SELECT iif(w.is_thread, w.name, NULL), w.inherits,
-        {", ".join(f"r.{column.name}" for column in fields(Run)[3:])}
+        {", ".join(f"r.{column.name}" for column in fields(RunRow)[3:])}
     FROM runs r CROSS JOIN workspaces w ON w.id = r.workspace WHERE w.deleted_at IS NULL"""

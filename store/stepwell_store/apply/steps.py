@@ -2,18 +2,18 @@
 
 from stepwell_store.apply import versions
 from stepwell_store.apply.batch import Batch
-from stepwell_store.apply.run import Run
-from stepwell_store.database import scalar
-from stepwell_store.errors import StepwellError
-from stepwell_store.messages import (
+from stepwell_store.apply.run import RunRow
+from stepwell_store.db.database import scalar
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.messages import (
     Begin,
     Complete,
     Fail,
     Fenced,
     HandBack,
+    NextAction,
     Outcome,
     Receipt,
-    Then,
     TryAgain,
     WriteEvent,
 )
@@ -21,7 +21,7 @@ from stepwell_store.messages import (
 
 def apply(batch: Batch, event: WriteEvent) -> Receipt | Fenced:
     run_id, _, number = event.step_id.rpartition(":")
-    run = Run.find(batch, "r.name = ?", run_id)
+    run = RunRow.find(batch, "r.name = ?", run_id)
     if run is None:
         return Fenced()
     if not _is_current(run, event):
@@ -36,15 +36,15 @@ def apply(batch: Batch, event: WriteEvent) -> Receipt | Fenced:
     return Receipt()
 
 
-def _is_current(run: Run, event: WriteEvent) -> bool:
+def _is_current(run: RunRow, event: WriteEvent) -> bool:
     return event.step_id == run.step_id
 
 
-def _holds_claim(run: Run, event: WriteEvent) -> bool:
+def _holds_claim(run: RunRow, event: WriteEvent) -> bool:
     return event.token == run.claim and event.attempt == run.attempt
 
 
-def _record(run: Run, outcome: Outcome, event: WriteEvent) -> None:
+def _record(run: RunRow, outcome: Outcome, event: WriteEvent) -> None:
     error = outcome.error
     if isinstance(event.then, TryAgain) or (error and outcome.writes):
         raise StepwellError("request.invalid", "An attempt that failed can commit nothing.")
@@ -56,7 +56,7 @@ def _record(run: Run, outcome: Outcome, event: WriteEvent) -> None:
     if error and isinstance(event.then, Fail):
         return  # A step that fails its run stays open, for a resume.
     if outcome.message is not None:
-        run.say(outcome.message, run.step)
+        run.append_message(outcome.message, run.step)
     if outcome.writes:
         versions.append(run, outcome.writes)
     run.batch.db.execute(
@@ -65,7 +65,7 @@ def _record(run: Run, outcome: Outcome, event: WriteEvent) -> None:
     run.start_over(run.step + 1, 1)
 
 
-def _proceed(run: Run, then: Then) -> None:
+def _proceed(run: RunRow, then: NextAction) -> None:
     match then:
         case Begin():
             run.begin(then.tool_name, then.arguments)

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 
-from stepwell_store import clock, codec, documents, limits
 from stepwell_store.apply.batch import Batch
-from stepwell_store.codec import JsonObject
-from stepwell_store.database import one, scalar
-from stepwell_store.documents import Owner
-from stepwell_store.errors import StepwellError, quoted
-from stepwell_store.messages import DEFAULT_QUEUE, PRIORITIES, CreateThread, Submission
+from stepwell_store.db import documents
+from stepwell_store.db.database import one, scalar
+from stepwell_store.db.documents import Owner
+from stepwell_store.db.terms import terms_of
+from stepwell_store.protocol import clock, codec, limits
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.messages import DEFAULT_QUEUE, PRIORITIES, CreateThread, Submission
 from stepwell_store.read import changes, runs, threads, workspaces
-from stepwell_store.terms import terms_of
 
 SCRIPT_PAGE_BYTES = 256 * limits.KIB
 _SCRIPT_PAGE_STEPS = 64

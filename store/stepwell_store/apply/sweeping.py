@@ -9,9 +9,9 @@ from contextlib import suppress
 
 import apsw
 
-from stepwell_store.database import BUSY_MILLISECONDS, Connection, one, rows, scalar, transaction
-from stepwell_store.documents import Owner
-from stepwell_store.terms import stored_terms
+from stepwell_store.db.database import BUSY_MILLISECONDS, Connection, one, rows, scalar, transaction
+from stepwell_store.db.documents import Owner
+from stepwell_store.db.terms import stored_terms
 
 _SLICE_SECONDS = 0.02
 _ROWS = 4

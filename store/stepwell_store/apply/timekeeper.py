@@ -1,7 +1,7 @@
 """The writer's two clocks: dates follow the system's, and waits are timed by a steady one."""
 
-from stepwell_store import clock
-from stepwell_store.database import Connection, one
+from stepwell_store.db.database import Connection, one
+from stepwell_store.protocol import clock
 
 _JUMP = clock.SECOND
 """A smaller step of the system's clock is smoothed over."""

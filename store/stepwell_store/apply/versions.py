@@ -2,16 +2,17 @@
 
 from typing import Any
 
-from stepwell_store import blobs, content, paths, rules
-from stepwell_store.apply.run import Run
-from stepwell_store.database import Connection, one
-from stepwell_store.messages import Copy, Delete, FileChange, Write
+from stepwell_store.apply.run import RunRow
+from stepwell_store.db import blobs
+from stepwell_store.db.database import Connection, one
+from stepwell_store.files import content, paths, rules
+from stepwell_store.protocol.messages import Copy, Delete, FileChange, Write
 from stepwell_store.read.snapshots import Snapshot
 
 _DELETED = (None, None, None, None, False)
 
 
-def append(run: Run, changes: list[FileChange]) -> None:
+def append(run: RunRow, changes: list[FileChange]) -> None:
     batch, db, snapshot = run.batch, run.batch.db, run.snapshot
     file_count, size = snapshot.file_count(db), 0
     for change in changes:
@@ -41,7 +42,7 @@ def append(run: Run, changes: list[FileChange]) -> None:
         )
 
 
-def _content_columns(run: Run, snapshot: Snapshot, path: str, change: FileChange) -> Any:
+def _content_columns(run: RunRow, snapshot: Snapshot, path: str, change: FileChange) -> Any:
     """The version's blob, hash, media type, size, and whether it is text."""
     db = run.batch.db
     match change:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stepwell_store.database import Connection, rows, scalar
+from stepwell_store.db.database import Connection, rows, scalar
 
 FRONT = "FROM runs WHERE state = 'ready' AND queue = ? ORDER BY priority, turn_at, id LIMIT 1"
 """The most urgent ready run of a queue, and of those the one that has been in line longest."""

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stepwell_store.codec import JsonObject
-from stepwell_store.database import Connection, one, rows
-from stepwell_store.errors import StepwellError, quoted
+from stepwell_store.db.database import Connection, one, rows
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import StepwellError, quoted
 from stepwell_store.read.snapshots import Snapshot, Version
 
 

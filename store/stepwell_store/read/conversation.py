@@ -1,10 +1,11 @@
 """A workspace's conversation: the messages of its model runs, in order."""
 
-from stepwell_store import clock, codec, documents, limits
-from stepwell_store.codec import JsonObject
-from stepwell_store.database import Connection
-from stepwell_store.documents import Owner
-from stepwell_store.messages import step_id
+from stepwell_store.db import documents
+from stepwell_store.db.database import Connection
+from stepwell_store.db.documents import Owner
+from stepwell_store.protocol import clock, codec, limits
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.messages import step_id
 from stepwell_store.read.snapshots import Snapshot
 
 

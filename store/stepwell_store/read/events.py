@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from stepwell_store import clock, codec, documents, limits, restores
-from stepwell_store.codec import JsonObject
-from stepwell_store.database import Connection, last_position, rows, scalar
-from stepwell_store.documents import Owner
-from stepwell_store.errors import StepwellError
-from stepwell_store.messages import step_id
+from stepwell_store.db import documents, gaps
+from stepwell_store.db.database import Connection, last_position, rows, scalar
+from stepwell_store.db.documents import Owner
+from stepwell_store.protocol import clock, codec, limits
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.messages import step_id
 from stepwell_store.read import runs, snapshots, threads, workspaces
 
 PAGE_BYTES = limits.MIB
@@ -27,7 +28,7 @@ _SELECT = f"""SELECT e.position, e.sequence, e.type, e.created_at, e.refs, e.pay
     LEFT JOIN versions v ON e.payload IS NULL AND v.position = e.position"""
 
 
-class Event(NamedTuple):
+class EncodedEvent(NamedTuple):
     position: int
     sequence: int | None
     json: bytes
@@ -35,7 +36,7 @@ class Event(NamedTuple):
 
 def of_run(
     db: Connection, run_id: str, after: int, through: int, content: bool, size: int = PAGE_BYTES
-) -> list[Event]:
+) -> list[EncodedEvent]:
     """The first of a run's events whose sequence is past `after` and at most `through`."""
     sql = f"""{_SELECT} WHERE e.run = ? AND e.sequence > ? AND e.sequence <= ?
         ORDER BY e.sequence LIMIT 1000"""
@@ -51,7 +52,7 @@ class Filter:
 
 
 class Page(NamedTuple):
-    events: list[Event]
+    events: list[EncodedEvent]
     next_after: int
     """Past the last event when those that follow it were filtered out."""
     is_last: bool
@@ -66,7 +67,7 @@ def check_cursor(db: Connection, after: int, wanted: Filter) -> tuple[int, int |
             f"Position {after} is past this store's last, {end}. The cursor is from another "
             "database, or from before a restore. Start again from a position that it has.",
         )
-    if (last := restores.last_before_loss(db, after)) is not None:
+    if (last := gaps.last_before_loss(db, after)) is not None:
         raise StepwellError(
             "events.cursor_ahead",
             f"The store was restored from a backup that ends at position {last}. Events that you "
@@ -121,7 +122,7 @@ def runs_changed(db: Connection, after: int, through: int) -> list[tuple[int, bo
     )
 
 
-def _render(db: Connection, found: Iterable[Any], content: bool, size: int) -> list[Event]:
+def _render(db: Connection, found: Iterable[Any], content: bool, size: int) -> list[EncodedEvent]:
     events = []
     for row in found:
         position, sequence, kind, created_at, refs, stored, run, name, is_thread = row[:9]
@@ -141,7 +142,7 @@ def _render(db: Connection, found: Iterable[Any], content: bool, size: int) -> l
             "type": kind,
             "payload": payload,
         }
-        events.append(Event(position, sequence, codec.dumps(envelope)))
+        events.append(EncodedEvent(position, sequence, codec.dumps(envelope)))
         size -= len(events[-1].json)
         if size <= 0:
             break

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from stepwell_store.database import Connection, one, rows
+from stepwell_store.db.database import Connection, one, rows
 from stepwell_store.read import setbacks
 
 _SCAN_ROWS = 200

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from stepwell_store import clock
-from stepwell_store.database import Connection, one, rows, scalar
+from stepwell_store.db.database import Connection, one, rows, scalar
+from stepwell_store.protocol import clock
 
 
 class Queue(NamedTuple):

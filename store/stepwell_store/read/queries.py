@@ -1,10 +1,12 @@
 """Answers to what workers ask, since they never open the database."""
 
-from stepwell_store import blobs, limits, rules
-from stepwell_store.database import Connection
-from stepwell_store.errors import StepwellError
-from stepwell_store.globs import compile_glob
-from stepwell_store.messages import (
+from stepwell_store.db import blobs
+from stepwell_store.db.database import Connection
+from stepwell_store.files import rules
+from stepwell_store.files.globs import compile_glob
+from stepwell_store.protocol import limits
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.messages import (
     Answer,
     Conversation,
     Entry,

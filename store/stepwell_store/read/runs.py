@@ -3,14 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from stepwell_store import clock, codec, documents, limits
-from stepwell_store.codec import JsonObject
-from stepwell_store.database import Connection, one, rows
-from stepwell_store.documents import Owner
-from stepwell_store.errors import StepwellError, quoted
-from stepwell_store.messages import PRIORITIES, ScriptPage
+from stepwell_store.db import documents
+from stepwell_store.db.database import Connection, one, rows
+from stepwell_store.db.documents import Owner
+from stepwell_store.db.terms import terms_of
+from stepwell_store.protocol import clock, codec, limits
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.messages import PRIORITIES, ScriptPage
 from stepwell_store.read import setbacks, threads
-from stepwell_store.terms import terms_of
 
 STATUSES = ("queued", "running", "completed", "failed", "cancelled")
 _PAGE_BYTES = 8 * limits.MIB

@@ -1,6 +1,6 @@
 """Dates rise with row IDs, so a listing can stop early, unless the system's clock was set back."""
 
-from stepwell_store.database import Connection, one
+from stepwell_store.db.database import Connection, one
 
 
 def around(db: Connection, date: int) -> tuple[int, int]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from stepwell_store import clock, codec
-from stepwell_store.codec import JsonObject
-from stepwell_store.database import Connection, one, rows, scalar
-from stepwell_store.globs import Glob
-from stepwell_store.messages import Entry, step_id
+from stepwell_store.db.database import Connection, one, rows, scalar
+from stepwell_store.files.globs import Glob
+from stepwell_store.protocol import clock, codec
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.messages import Entry, step_id
 
 LATEST = 2**63 - 1
 

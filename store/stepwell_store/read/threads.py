@@ -1,10 +1,10 @@
 """Threads."""
 
-from stepwell_store import clock, codec, limits
-from stepwell_store.codec import JsonObject
-from stepwell_store.database import Connection, one, scalar
-from stepwell_store.errors import StepwellError, quoted
-from stepwell_store.terms import terms_of
+from stepwell_store.db.database import Connection, one, scalar
+from stepwell_store.db.terms import terms_of
+from stepwell_store.protocol import clock, codec, limits
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import StepwellError, quoted
 
 _PAGE_BYTES = 4 * limits.MIB
 _SELECT = """SELECT id, name, created_at, metadata FROM workspaces

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
-from stepwell_store import blobs, limits, media_types, paths, rules
-from stepwell_store.database import Connection, one
-from stepwell_store.errors import StepwellError, quoted
+from stepwell_store.db import blobs
+from stepwell_store.db.database import Connection, one
+from stepwell_store.files import media_types, paths, rules
+from stepwell_store.protocol import limits
+from stepwell_store.protocol.errors import StepwellError, quoted
 from stepwell_store.read.runs import run_not_found
 from stepwell_store.read.snapshots import Snapshot, Version
 from stepwell_store.read.threads import thread_not_found

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 from itertools import count
 
-from stepwell_store import limits
-from stepwell_store.bus import Bus, BusError, Lane
-from stepwell_store.messages import Answer, Body, Request
+from stepwell_store.protocol import limits
+from stepwell_store.protocol.bus import Bus, BusError, Lane
+from stepwell_store.protocol.messages import Answer, Body, Request
 from stepwell_worker.bus import wire
 
 _CHECK_SECONDS = 0.2

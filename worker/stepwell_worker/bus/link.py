@@ -5,13 +5,13 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from stepwell_store import clock
-from stepwell_store.bus import Bus, BusError, Stop, Survey
-from stepwell_store.errors import StepwellError
-from stepwell_store.messages import Answer, Command
-from stepwell_store.tallies import Tallies
+from stepwell_store.protocol import clock
+from stepwell_store.protocol.bus import Bus, BusError, Stop, Survey
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.messages import Answer, Command
+from stepwell_store.protocol.metrics import Tallies
 from stepwell_worker.bus.caller import Caller
-from stepwell_worker.threads import Loop
+from stepwell_worker.process.loops import Loop
 
 log = logging.getLogger("stepwell.api")
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import get_args
 
-from stepwell_store.bus import Lane, Presence, Stop, Worker
+from stepwell_store.protocol.bus import Lane, Presence, Stop, Worker
 
 _PRESENCE_SECONDS = 20
 
@@ -84,7 +84,7 @@ class LocalBus:
     def store_id(self) -> str | None:
         return self._store_id
 
-    def attend(self, worker: Worker, is_present: bool) -> None:
+    def heartbeat(self, worker: Worker, is_present: bool) -> None:
         self._workers = (self._workers - {worker}) | ({worker} if is_present else set())
 
     def workers(self) -> list[Worker]:

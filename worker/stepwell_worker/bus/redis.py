@@ -7,14 +7,14 @@ from dataclasses import replace
 
 import redis
 
-from stepwell_store import codec
-from stepwell_store.bus import Lane, Presence, Stop, Worker
-from stepwell_worker.bus.redis_lines import Command, Lines, as_bus_error
-from stepwell_worker.threads import Loop
+from stepwell_store.protocol import codec
+from stepwell_store.protocol.bus import Lane, Presence, Stop, Worker
+from stepwell_worker.bus.redis_connections import Command, Connections, as_bus_error
+from stepwell_worker.process.loops import Loop
 
 _REPLY_SECONDS = 60
 _PRESENCE_MILLISECONDS = 3000
-_ATTENDANCE_SECONDS = 5
+_HEARTBEAT_SECONDS = 5
 
 _TAKE = """
 local taken, size = {}, 0
@@ -47,12 +47,12 @@ end
 return {store, instance}
 """
 
-_ATTEND = """
+_HEARTBEAT = """
 redis.call('HSET', KEYS[1], ARGV[1], redis.call('TIME')[1] .. ' ' .. ARGV[2])
 redis.call('EXPIRE', KEYS[1], ARGV[3])
 """
 # The difference is taken either way, since the clock may have been set back.
-_ATTENDING = """
+_LIVE_WORKERS = """
 local now, all, present = tonumber(redis.call('TIME')[1]), redis.call('HGETALL', KEYS[1]), {}
 for i = 1, #all, 2 do
     local heard, worker = string.match(all[i + 1], '^(%d+) (.*)')
@@ -67,14 +67,14 @@ if redis.call('HGET', KEYS[1], 'instance') == ARGV[1] then redis.call('DEL', KEY
 
 
 class _Mailbox:
-    def __init__(self, lines: Lines, prefix: str, address: str) -> None:
-        self._lines = lines
+    def __init__(self, lines: Connections, prefix: str, address: str) -> None:
+        self._redis = lines
         self._prefix = prefix
         self._key = f"{prefix}reply:{address}"
 
     def exchange(self, lane: Lane, request: bytes | None, timeout: float) -> bytes | None:
         sending = [] if request is None else [("RPUSH", self._prefix + lane, request)]
-        found = self._lines.run(*sending, ("BLPOP", self._key, timeout))[-1]
+        found = self._redis.run(*sending, ("BLPOP", self._key, timeout))[-1]
         return found[1] if found else None
 
     def close(self) -> None:
@@ -84,20 +84,20 @@ class _Mailbox:
 class RedisBus:
     def __init__(self, client: redis.Redis, namespace: str) -> None:
         self._client = client
-        self._lines = Lines(client)
+        self._redis = Connections(client)
         self._prefix = f"{namespace}:"
 
     def send(self, lane: Lane, request: bytes) -> None:
-        self._lines.ask("RPUSH", self._prefix + lane, request)
+        self._redis.ask("RPUSH", self._prefix + lane, request)
 
     def mailbox(self, address: str) -> _Mailbox:
-        return _Mailbox(self._lines, self._prefix, address)
+        return _Mailbox(self._redis, self._prefix, address)
 
     def receive(self, lane: Lane, count: int, size: int, timeout: float) -> list[bytes]:
         key = self._prefix + lane
         if timeout < 0.01:  # To BLPOP, no time at all means for ever.
-            return list(self._lines.ask("EVAL", _TAKE, 1, key, count, size))
-        first, rest = self._lines.run(
+            return list(self._redis.ask("EVAL", _TAKE, 1, key, count, size))
+        first, rest = self._redis.run(
             ("BLPOP", key, timeout), ("EVAL", _TAKE, 1, key, count - 1, size)
         )
         return [first[1], *rest] if first else list(rest)
@@ -109,7 +109,7 @@ class RedisBus:
         ]
         if committed:
             commands.append(("PUBLISH", f"{self._prefix}commits", b""))
-        self._lines.run(*commands)
+        self._redis.run(*commands)
 
     def watch(self, wake: Callable[[], None]) -> Stop:
         channel = self._client.pubsub()
@@ -127,7 +127,7 @@ class RedisBus:
         return Loop("commits", turn).start().stop
 
     def register(self, presence: Presence) -> Presence:
-        store, instance = self._lines.ask(
+        store, instance = self._redis.ask(
             *("EVAL", _REGISTER, 2, f"{self._prefix}store", f"{self._prefix}writer"),
             *(presence.store_id, presence.instance, presence.problem or "", presence.stall or ""),
             _PRESENCE_MILLISECONDS,
@@ -136,44 +136,46 @@ class RedisBus:
         return holder if holder == presence else Presence(holder.store_id, holder.instance)
 
     def withdraw(self, presence: Presence) -> None:
-        self._lines.ask("EVAL", _WITHDRAW, 1, f"{self._prefix}writer", presence.instance)
+        self._redis.ask("EVAL", _WITHDRAW, 1, f"{self._prefix}writer", presence.instance)
 
     def writer(self) -> Presence | None:
         fields = ("store", "instance", "problem", "stall")
-        found = self._lines.ask("HMGET", f"{self._prefix}writer", *fields)
+        found = self._redis.ask("HMGET", f"{self._prefix}writer", *fields)
         if not found[0]:
             # A full Redis is also why a writer cannot register. It refuses even this write of
             # nothing, so the cause is named and not the writer.
-            self._lines.ask("SET", f"{self._prefix}absent", b"", "XX")
+            self._redis.ask("SET", f"{self._prefix}absent", b"", "XX")
         store, instance, problem, stall = (value.decode() if value else "" for value in found)
         return Presence(store, instance, problem or None, stall or None) if store else None
 
     def store_id(self) -> str | None:
-        found = self._lines.ask("GET", f"{self._prefix}store")
+        found = self._redis.ask("GET", f"{self._prefix}store")
         return found.decode() if found else None
 
-    def attend(self, worker: Worker, is_present: bool) -> None:
-        key, name = f"{self._prefix}attendance", f"{worker.host}:{worker.pid}:{os.getpid()}"
+    def heartbeat(self, worker: Worker, is_present: bool) -> None:
+        key, name = f"{self._prefix}heartbeats", f"{worker.host}:{worker.pid}:{os.getpid()}"
         if is_present:
-            self._lines.ask("EVAL", _ATTEND, 1, key, name, codec.dumps(worker), _ATTENDANCE_SECONDS)
+            self._redis.ask(
+                "EVAL", _HEARTBEAT, 1, key, name, codec.dumps(worker), _HEARTBEAT_SECONDS
+            )
         else:
-            self._lines.ask("HDEL", key, name)
+            self._redis.ask("HDEL", key, name)
 
     def workers(self) -> list[Worker]:
-        key = f"{self._prefix}attendance"
-        found = self._lines.ask("EVAL", _ATTENDING, 1, key, _ATTENDANCE_SECONDS)
+        key = f"{self._prefix}heartbeats"
+        found = self._redis.ask("EVAL", _LIVE_WORKERS, 1, key, _HEARTBEAT_SECONDS)
         free: Counter[Worker] = Counter()  # Each of a worker's processes speaks for itself.
         for each in map(codec.loads, found):
             free[Worker(**each | {"queues": tuple(each["queues"])})] += each["free_slots"]
         return [replace(worker, free_slots=count) for worker, count in free.items()]
 
     def report(self, tallies: bytes) -> None:
-        self._lines.ask("SET", f"{self._prefix}tallies", tallies, "PX", _PRESENCE_MILLISECONDS)
+        self._redis.ask("SET", f"{self._prefix}tallies", tallies, "PX", _PRESENCE_MILLISECONDS)
 
     def reported(self) -> bytes | None:
-        found: bytes | None = self._lines.ask("GET", f"{self._prefix}tallies")
+        found: bytes | None = self._redis.ask("GET", f"{self._prefix}tallies")
         return found
 
     def close(self) -> None:
-        self._lines.close()
+        self._redis.close()
         self._client.close()

@@ -6,9 +6,9 @@ from kombu import serialization
 from kombu.exceptions import DecodeError
 from pydantic import TypeAdapter, ValidationError
 
-from stepwell_store import codec
-from stepwell_store.codec import Json
-from stepwell_store.messages import Reply, Request
+from stepwell_store.protocol import codec
+from stepwell_store.protocol.codec import Json
+from stepwell_store.protocol.messages import Reply, Request
 
 SERIALIZER = "stepwell-json"
 CONTENT_TYPE = "application/x-stepwell+json"

@@ -8,12 +8,12 @@ from concurrent.futures import BrokenExecutor
 from signal import SIGINT, SIGTERM
 from subprocess import CalledProcessError
 
-from stepwell_store.errors import StepwellError
-from stepwell_store.messages import Failure, TryAgain
-from stepwell_worker.context import Context
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.messages import Failure, TryAgain
 from stepwell_worker.steps.execution import Abandoned, LoopBlocked
 from stepwell_worker.steps.plan import Step
-from stepwell_worker.tools import Retry, ToolError
+from stepwell_worker.tools.context import Context
+from stepwell_worker.tools.declaration import Retry, ToolError
 
 log = logging.getLogger("stepwell.step")
 
@@ -41,7 +41,9 @@ class Transient(StepwellError):
         self.delay = delay
 
 
-def judge(error: BaseException, step: Step, ctx: Context, failures: int) -> Failure | TryAgain:
+def classify_error(
+    error: BaseException, step: Step, ctx: Context, failures: int
+) -> Failure | TryAgain:
     """`failures` is how many of the step's retries have been used."""
     fields = {
         "run": ctx.run_id,

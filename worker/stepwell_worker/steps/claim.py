@@ -3,11 +3,20 @@
 import threading
 from typing import TypeVar
 
-from stepwell_store.bus import Bus, Lane
-from stepwell_store.messages import Answer, Body, Failure, Fenced, Grant, Query, Receipt, Renew
+from stepwell_store.protocol.bus import Bus, Lane
+from stepwell_store.protocol.messages import (
+    Answer,
+    Body,
+    Failure,
+    Fenced,
+    Grant,
+    Query,
+    Receipt,
+    Renew,
+)
 from stepwell_worker.bus.caller import Caller
-from stepwell_worker.steps.shutdown import Shutdown
-from stepwell_worker.threads import Loop
+from stepwell_worker.process.loops import Loop
+from stepwell_worker.process.shutdown import Shutdown
 
 Wanted = TypeVar("Wanted")
 

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from stepwell_worker.steps.forks import ForkGuard
+from stepwell_worker.steps.fork_guard import ForkGuard
 
 _PLUMBING = ("asyncio", "selectors", "stepwell_worker", "threading")
 

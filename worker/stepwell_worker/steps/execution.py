@@ -12,7 +12,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeAlias
 
 from stepwell_worker.steps.event_loop import SharedLoop, shared_loop, step_is_over
-from stepwell_worker.steps.forks import exit_if_forked
+from stepwell_worker.steps.fork_guard import exit_if_forked
 
 _CHECK_SECONDS = 0.1
 BLOCKED_SECONDS = 20.0
@@ -49,7 +49,7 @@ class Executor:
         """What `call` returns, awaited if need be. Raises what it raises, `Abandoned` or
         `LoopBlocked`. Waiting for the event loop does not count towards `timeout`.
 
-        With no timeout a function runs on this thread, which must itself be one put `aside`.
+        With no timeout a function runs on this thread, which must itself be one put `run_in_thread`.
         """
 
         def guarded() -> Any:
@@ -58,14 +58,14 @@ class Executor:
 
         deadline = time.monotonic() + (timeout or math.inf)
         if timeout:
-            value = self.aside(guarded, give_up, deadline)
+            value = self.run_in_thread(guarded, give_up, deadline)
         else:
             value = contextvars.copy_context().run(guarded)
         if not inspect.isawaitable(value):
             return value
         return self._await(value, deadline - time.monotonic(), give_up)
 
-    def aside(
+    def run_in_thread(
         self, call: Callable[[], Any], give_up: Callable[[], bool], deadline: float = math.inf
     ) -> Any:
         """Call on another thread, and wait for it until the deadline or `give_up`."""

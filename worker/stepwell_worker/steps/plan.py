@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from stepwell_store.codec import Json
-from stepwell_store.errors import StepwellError
-from stepwell_store.messages import (
+from stepwell_store.protocol.codec import Json
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.messages import (
     DEFAULT_QUEUE,
     Begin,
     Complete,
@@ -15,9 +15,9 @@ from stepwell_store.messages import (
     FileChange,
     Outcome,
 )
-from stepwell_worker import results
-from stepwell_worker.context import Context
-from stepwell_worker.registry import Registry
+from stepwell_worker.tools import results
+from stepwell_worker.tools.context import Context
+from stepwell_worker.tools.registry import Registry
 
 
 @dataclass(frozen=True)

@@ -6,20 +6,20 @@ import threading
 import time
 from dataclasses import dataclass
 
-from stepwell_store.bus import Bus
-from stepwell_store.messages import Claim, Files, Grant
+from stepwell_store.protocol.bus import Bus
+from stepwell_store.protocol.messages import Claim, Files, Grant
 from stepwell_worker.bus.caller import Caller
-from stepwell_worker.model.plan import ModelPlan, read_conversation
-from stepwell_worker.model.tool_names import warn_of_refused_names
-from stepwell_worker.model.turn import ModelConfig
-from stepwell_worker.registry import Registry
+from stepwell_worker.plans.model.plan import ModelPlan, read_conversation
+from stepwell_worker.plans.model.tool_names import warn_of_refused_names
+from stepwell_worker.plans.model.turn import ModelConfig
+from stepwell_worker.plans.script import ScriptPlan
+from stepwell_worker.process.shutdown import Shutdown
 from stepwell_worker.steps.claim import ClaimLost, HeldClaim, Renewer
 from stepwell_worker.steps.execution import Abandoned, Executor
 from stepwell_worker.steps.plan import Plan
-from stepwell_worker.steps.script import ScriptPlan
 from stepwell_worker.steps.session import Session
-from stepwell_worker.steps.shutdown import Shutdown
-from stepwell_worker.view import View
+from stepwell_worker.tools.registry import Registry
+from stepwell_worker.workspace.view import View
 
 log = logging.getLogger("stepwell.worker")
 
@@ -94,7 +94,7 @@ class Runner:
             session = Session(claim, self._plan, view, self._executor)
             try:
                 # One hand-over for the whole claim frees this slot from a tool that never returns.
-                self._executor.aside(
+                self._executor.run_in_thread(
                     session.run, lambda: claim.is_void or self._shutdown.grace_is_over()
                 )
             except Abandoned:

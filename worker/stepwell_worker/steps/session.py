@@ -5,28 +5,28 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
-from stepwell_store.errors import StepwellError
-from stepwell_store.messages import (
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.messages import (
     Begin,
     Complete,
     Fail,
     Failure,
     HandBack,
+    NextAction,
     Outcome,
-    Then,
     TryAgain,
     WriteEvent,
     step_id,
 )
-from stepwell_worker.artifacts import Artifacts
-from stepwell_worker.context import Context
-from stepwell_worker.log_context import step_fields
-from stepwell_worker.staging import Staging
+from stepwell_worker.process.log_context import step_fields
 from stepwell_worker.steps import attempts
 from stepwell_worker.steps.claim import ClaimLost, HeldClaim
 from stepwell_worker.steps.execution import Abandoned, Executor
 from stepwell_worker.steps.plan import Plan, Step
-from stepwell_worker.view import View
+from stepwell_worker.tools.context import Context
+from stepwell_worker.workspace.artifacts import Artifacts
+from stepwell_worker.workspace.staging import Staging
+from stepwell_worker.workspace.view import View
 
 log = logging.getLogger("stepwell.worker")
 
@@ -141,7 +141,7 @@ class Session:
             # The signal may have reached the tool's child a moment before this process acts on it.
             if attempts.is_from_a_signal(error) and shutdown.wait_for(shutdown.has_begun, 1):
                 return attempts.interrupted(ctx.step_id)
-            return attempts.judge(error, step, ctx, self._failures)
+            return attempts.classify_error(error, step, ctx, self._failures)
         finally:
             is_over = True
             step_fields.reset(outside)
@@ -156,14 +156,14 @@ class Session:
         self._number, self._attempt, self._failures = self._number + 1, 1, 0
         return upcoming if isinstance(upcoming, Step) and isinstance(then, Begin) else None
 
-    def _then(self, upcoming: Step | Complete | Fail) -> Then:
+    def _then(self, upcoming: Step | Complete | Fail) -> NextAction:
         if not isinstance(upcoming, Step):
             return upcoming
         if upcoming.queue != self._claim.queue or self._claim.shutdown.has_begun():
             return HandBack(upcoming.queue)
         return upcoming.begin()
 
-    def _emit(self, outcome: Outcome | None, then: Then) -> Failure | None:
+    def _emit(self, outcome: Outcome | None, then: NextAction) -> Failure | None:
         event = WriteEvent(self._step_id(), self._attempt, self._claim.token, outcome, then)
         answer = self._claim.send("writes", event)
         return answer if isinstance(answer, Failure) else None

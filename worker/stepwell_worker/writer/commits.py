@@ -9,8 +9,8 @@ from typing import cast
 from celery import Celery
 
 from stepwell_store.apply.applier import Applier, Commit
-from stepwell_store.database import DatabaseError
-from stepwell_store.messages import Command, Failure, Request
+from stepwell_store.db.database import DatabaseError
+from stepwell_store.protocol.messages import Command, Failure, Request
 from stepwell_worker.writer.dispatcher import Dispatcher
 from stepwell_worker.writer.inbox import Inbox
 from stepwell_worker.writer.leases import Leases

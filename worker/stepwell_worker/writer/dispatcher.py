@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Protocol
 
-from stepwell_store.database import Connection
+from stepwell_store.db.database import Connection
 from stepwell_store.read import backlog
 
 WINDOW = 64

@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
-from stepwell_store.bus import Bus, BusError
-from stepwell_store.database import Connection
-from stepwell_store.messages import Claim, Fenced, Request
+from stepwell_store.db.database import Connection
+from stepwell_store.protocol.bus import Bus, BusError
+from stepwell_store.protocol.messages import Claim, Fenced, Request
 from stepwell_store.read import backlog
-from stepwell_worker.steps.shutdown import Shutdown
+from stepwell_worker.process.shutdown import Shutdown
 from stepwell_worker.writer.inbox import Inbox
 
 _LOOK_SECONDS = 3

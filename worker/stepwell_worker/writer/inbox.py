@@ -4,9 +4,9 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable
 
-from stepwell_store import limits
-from stepwell_store.bus import Bus, Lane
-from stepwell_store.messages import Answer, Failure, Reply, Request
+from stepwell_store.protocol import limits
+from stepwell_store.protocol.bus import Bus, Lane
+from stepwell_store.protocol.messages import Answer, Failure, Reply, Request
 from stepwell_worker.bus import wire
 
 log = logging.getLogger("stepwell.writer")

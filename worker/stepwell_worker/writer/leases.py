@@ -29,7 +29,7 @@ class Leases:
             self._renewed.update(dict.fromkeys(live, self._clock()))
             return [token for token in tokens if token not in self._renewed]
 
-    def heard(self) -> None:
+    def bus_answered(self) -> None:
         """The bus answered, and the renewals on it have been read."""
         now = self._clock()
         with self._lock:
@@ -37,7 +37,7 @@ class Leases:
                 self._listening_since = now
             self._heard_at = now
 
-    def went_deaf(self) -> None:
+    def bus_failed(self) -> None:
         with self._lock:
             self._heard_at = -float("inf")
 

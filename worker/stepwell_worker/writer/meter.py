@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from stepwell_store.apply.applier import Commit
-from stepwell_store.database import Connection, DatabaseError
-from stepwell_store.documents import UNREADABLE
-from stepwell_store.errors import StepwellError
-from stepwell_store.messages import (
+from stepwell_store.db.database import Connection, DatabaseError
+from stepwell_store.db.documents import UNREADABLE
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.messages import (
     Claim,
     Fail,
     Grant,
@@ -20,8 +20,8 @@ from stepwell_store.messages import (
     WriteEvent,
     step_id,
 )
+from stepwell_store.protocol.metrics import Tallies
 from stepwell_store.read import load, runs
-from stepwell_store.tallies import Tallies
 
 log = logging.getLogger("stepwell.writer")
 

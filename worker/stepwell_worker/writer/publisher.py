@@ -6,10 +6,10 @@ from collections import deque
 
 import redis
 
-from stepwell_store import database, restores
-from stepwell_store.database import Connection
+from stepwell_store.db import database, gaps
+from stepwell_store.db.database import Connection
 from stepwell_store.read import events
-from stepwell_worker.bus.redis_lines import Lines
+from stepwell_worker.bus.redis_connections import Connections
 
 _GATHER_SECONDS = 0.01
 """Under load, one page for several commits costs far less than one for each."""
@@ -38,7 +38,7 @@ return last
 
 class ResultStream:
     def __init__(self, client: redis.Redis, namespace: str, budget: int) -> None:
-        self._lines = Lines(client)
+        self._redis = Connections(client)
         self._key = f"{namespace}:events"
         self.budget = budget
 
@@ -47,12 +47,14 @@ class ResultStream:
 
     def empty(self) -> None:
         """Consumer groups stay, and so does the ID that later entries must exceed."""
-        self._lines.ask("XTRIM", self._key, "MAXLEN", 0)
+        self._redis.ask("XTRIM", self._key, "MAXLEN", 0)
 
-    def append(self, end: int, previous: int, keep_from: int, page: list[events.Event]) -> int:
+    def append(
+        self, end: int, previous: int, keep_from: int, page: list[events.EncodedEvent]
+    ) -> int:
         entries = [part for event in page for part in (event.position, event.json)]
         script = ("EVAL", _APPEND, 1, self._key, end, previous, keep_from)
-        return int(self._lines.ask(*script, *entries))
+        return int(self._redis.ask(*script, *entries))
 
 
 class Publisher:
@@ -96,7 +98,7 @@ class Publisher:
         end = self._previous = self._stream.end()
         self._kept.clear()
         self._kept_bytes = 0
-        if (last := restores.last_before_loss(self._db, end)) is not None:
+        if (last := gaps.last_before_loss(self._db, end)) is not None:
             self._stream.empty()  # It ends with events that the store no longer has.
             self._previous = last
             return end
@@ -113,7 +115,7 @@ class Publisher:
             self._kept_bytes = 0
         return end
 
-    def _keep(self, page: list[events.Event]) -> int:
+    def _keep(self, page: list[events.EncodedEvent]) -> int:
         """The first position to keep once `page` is added. A page stays at least until the next."""
         for event in page:
             self._kept.append((event.position, len(event.json)))

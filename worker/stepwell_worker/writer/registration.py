@@ -5,8 +5,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from stepwell_store.bus import Bus, BusError, Presence
-from stepwell_store.errors import StepwellError
+from stepwell_store.protocol.bus import Bus, BusError, Presence
+from stepwell_store.protocol.errors import StepwellError
 from stepwell_worker.bus.link import namespace_taken
 
 _RIVAL_SECONDS = 6

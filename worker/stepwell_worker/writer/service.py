@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from stepwell_store import database, documents, restores
 from stepwell_store.apply.applier import Applier
 from stepwell_store.apply.batch import Policy
-from stepwell_store.bus import Bus, BusError
-from stepwell_store.database import Connection, DatabaseError
-from stepwell_store.errors import StepwellError
-from stepwell_store.messages import Answer, Failure, Query, Receipt, Renew, Request
+from stepwell_store.db import database, documents, gaps
+from stepwell_store.db.database import Connection, DatabaseError
+from stepwell_store.protocol.bus import Bus, BusError
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.messages import Answer, Failure, Query, Receipt, Renew, Request
 from stepwell_store.read import backlog, queries
-from stepwell_worker.steps.shutdown import Shutdown
-from stepwell_worker.tasks.app import App, CeleryQueues
-from stepwell_worker.threads import Loop
+from stepwell_worker.celery.app import App, CeleryQueues
+from stepwell_worker.process.loops import Loop
+from stepwell_worker.process.shutdown import Shutdown
 from stepwell_worker.writer.commits import Commits
 from stepwell_worker.writer.dispatcher import Dispatcher
 from stepwell_worker.writer.draining import DrainingInbox
@@ -160,7 +160,7 @@ class _Gate:
 
 
 def _notice_restore(db: Connection, published: int = 0) -> None:
-    if (last := restores.skip_lost_positions(db, published)) is not None:
+    if (last := gaps.skip_lost_positions(db, published)) is not None:
         log.warning("store.restored", extra={"fields": {"last_position": last}})
 
 
@@ -196,6 +196,6 @@ def _serve_renewals(inbox: Inbox, leases: Leases) -> None:
             if isinstance(request.body, Renew)
         )
     except BusError:
-        leases.went_deaf()
+        leases.bus_failed()
         raise
-    leases.heard()
+    leases.bus_answered()

@@ -4,10 +4,10 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 
-from stepwell_store.bus import Bus
-from stepwell_store.database import Connection
+from stepwell_store.db.database import Connection
+from stepwell_store.protocol.bus import Bus
 from stepwell_store.read import backlog
-from stepwell_worker.threads import Loop
+from stepwell_worker.process.loops import Loop
 
 log = logging.getLogger("stepwell.writer")
 

@@ -1,0 +1,101 @@
+"""Who may call what. Every route needs a token unless it is listed as open."""
+
+import re
+from collections.abc import Collection
+
+from starlette.requests import Request
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from stepwell_api.auth.tokens import Rights
+from stepwell_api.backend.services import backend_of
+from stepwell_api.http import responses
+from stepwell_store.db.database import Connection
+from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.read import runs
+
+_LOOPBACK = re.compile(r"(localhost\.?|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
+
+
+class SiteGuard:
+    """For an API with no token: keeps out the pages that a browser on this machine has open."""
+
+    def __init__(self, app: ASGIApp, origins: Collection[str]) -> None:
+        self._app = app
+        self._origins = origins
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = self._refusal(scope) if scope["type"] == "http" else None
+        await (responses.error_response(refusal) if refusal else self._app)(scope, receive, send)
+
+    def _refusal(self, scope: Scope) -> StepwellError | None:
+        headers = dict(scope["headers"])
+        host = headers.get(b"host", b"").decode("latin-1")
+        origin = headers[b"origin"].decode("latin-1") if b"origin" in headers else None
+        if not _LOOPBACK.fullmatch(host):
+            return StepwellError(
+                "request.foreign_host",
+                f"Without a token, the API answers only as localhost, not as {quoted(host)}. "
+                "Set STEPWELL_TOKEN to serve other names.",
+            )
+        if origin not in (None, f"http://{host.lower()}") and origin not in self._origins:
+            return StepwellError(
+                "request.foreign_origin",
+                f"Pages from {quoted(origin or '')} may not call this API. Add that origin to "
+                "api.cors_origins in stepwell.toml.",
+            )
+        return None
+
+
+def authenticate(request: Request) -> Rights:
+    backend = backend_of(request)
+    parameter = None
+    if b"access_token" in request.scope["query_string"]:
+        parameter = request.query_params.get("access_token")
+    rights = backend.authority.rights(request.headers.get("authorization"), parameter)
+    request.scope["rights"] = rights
+    return rights
+
+
+def authorise(request: Request, by_thread_filter: bool = False) -> None:
+    """`by_thread_filter`: the route shows only the thread that `threadId` names."""
+    rights = authenticate(request)
+    if not rights.may_write and request.method not in ("GET", "HEAD"):
+        raise StepwellError("auth.forbidden", "This token can only read. Use the full token.")
+    if rights.thread_id is not None and _thread_of(request, by_thread_filter) != rights.thread_id:
+        raise _outside_scope(rights)
+
+
+def rights_of(request: Request) -> Rights:
+    rights: Rights = request.scope["rights"]
+    return rights
+
+
+def check_run(request: Request, db: Connection, run_id: str) -> None:
+    """For a run that a parameter names."""
+    rights = rights_of(request)
+    if rights.thread_id is not None and _thread_of_run(db, run_id) != rights.thread_id:
+        raise _outside_scope(rights)
+
+
+def _outside_scope(rights: Rights) -> StepwellError:
+    return StepwellError(
+        "auth.forbidden",
+        f"This token reads only the thread {quoted(rights.thread_id or '')} and its runs. "
+        "On a list, name that thread with `threadId`.",
+    )
+
+
+def _thread_of(request: Request, by_thread_filter: bool) -> str | None:
+    if "run" in request.path_params:
+        return backend_of(request).read.run(_thread_of_run, request.path_params["run"])
+    if by_thread_filter:
+        return request.query_params.get("threadId")
+    thread_id: str | None = request.path_params.get("thread")
+    return thread_id
+
+
+def _thread_of_run(db: Connection, run_id: str) -> str | None:
+    try:
+        return runs.head(db, run_id).thread_id
+    except StepwellError:
+        return None  # Refused like another thread's run, so as not to reveal which exist.

@@ -1,0 +1,96 @@
+"""Tokens, and what each allows."""
+
+import base64
+import hmac
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from stepwell_store.protocol import clock
+from stepwell_store.protocol.errors import StepwellError
+
+_SCOPED = "swt."
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """With no `full` token, whoever reaches the API may do anything."""
+
+    full: str | None = field(default=None, repr=False)
+    read: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Rights:
+    may_write: bool
+    thread_id: str | None = None
+    """The only thread that may be read, if there is just one."""
+    expires_at: int | None = None
+
+    def have_expired(self) -> bool:
+        return self.expires_at is not None and clock.now() >= self.expires_at
+
+
+EVERYTHING = Rights(may_write=True)
+_READING = Rights(may_write=False)
+
+
+class Authority:
+    """A thread's token is signed, not stored. Changing the full token revokes them all."""
+
+    def __init__(self, tokens: Tokens, store_id: Callable[[], str]) -> None:
+        self._tokens = tokens
+        self._store_id = store_id
+        self.is_open = tokens.full is None
+
+    def issue(self, thread_id: str, expires_at: int) -> str:
+        claim = f"{_SCOPED}{_text(thread_id.encode())}.{expires_at}"
+        return f"{claim}.{self._signature(claim)}"
+
+    def rights(self, header: str | None, parameter: str | None) -> Rights:
+        """A URL ends up in histories and logs, so only a thread's token is taken from one."""
+        scheme, _, bearer = (header or "").strip().partition(" ")
+        bearer = bearer.strip() if scheme.lower() == "bearer" else ""
+        for known, rights in (self._tokens.full, EVERYTHING), (self._tokens.read, _READING):
+            if known and _same(bearer, known):
+                return rights
+        given = bearer or parameter or ""
+        if given.startswith(_SCOPED):
+            return self._scoped(given)
+        if self.is_open:
+            return EVERYTHING
+        if bearer:
+            raise _unauthorised("The token is not valid here. Check it against STEPWELL_TOKEN.")
+        raise _unauthorised(
+            "Send a token as `Authorization: Bearer …`. Only a thread's token works as "
+            "`access_token`."
+        )
+
+    def _scoped(self, token: str) -> Rights:
+        claim, _, signature = token.rpartition(".")
+        if not _same(signature, self._signature(claim)):
+            raise _unauthorised("The thread's token is not valid here. Ask for a new one.")
+        try:
+            _, thread, expiry = claim.split(".")
+            rights = Rights(False, base64.urlsafe_b64decode(f"{thread}==").decode(), int(expiry))
+        except ValueError:
+            raise _unauthorised("The thread's token is malformed. Ask for a new one.") from None
+        if rights.have_expired():
+            raise _unauthorised("The thread's token has expired. Ask for a new one.")
+        return rights
+
+    def _signature(self, claim: str) -> str:
+        # The store's random ID keeps a thread's token from being used to guess a weak full one.
+        key = f"{self._store_id()}:{self._tokens.full}"
+        return _text(hmac.digest(key.encode(), claim.encode(errors="replace"), "sha256"))
+
+
+def _same(given: str, known: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), known.encode())
+
+
+def _text(data: bytes) -> str:
+    return base64.urlsafe_b64encode(data).decode().rstrip("=")
+
+
+def _unauthorised(message: str) -> StepwellError:
+    return StepwellError("auth.required", message)

@@ -1,0 +1,1 @@
+"""What the routes work with: reads, news of commits, and commands to the writer."""

@@ -1,0 +1,119 @@
+"""Reading a request's JSON body, within the limits."""
+
+import asyncio
+import codecs
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import pydantic_core
+from pydantic import BaseModel, ValidationError
+from starlette.requests import Request
+
+from stepwell_api.backend.services import backend_of
+from stepwell_api.http.requests import STEP_TYPES
+from stepwell_store.protocol import limits
+from stepwell_store.protocol.codec import Json
+from stepwell_store.protocol.errors import StepwellError, quoted
+
+Model = TypeVar("Model", bound=BaseModel)
+Result = TypeVar("Result")
+
+_SMALL_BYTES = 64 * limits.KIB
+_PLAIN = {"missing": "is required", "extra_forbidden": "is not a known field"}
+
+
+async def read(request: Request, interpret: Callable[[Json], Result]) -> Result:
+    """`interpret` applied to the body, off the event loop if that is large. No body is `{}`."""
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared[:20]) > limits.REQUEST_BYTES:
+        raise _too_long()
+    data = bytearray()
+    async for chunk in request.stream():
+        data += chunk
+        if len(data) > limits.REQUEST_BYTES:
+            raise _too_long()
+    if data and backend_of(request).authority.is_open:
+        _check_type(request.headers.get("content-type", ""))
+    if len(data) <= _SMALL_BYTES:
+        return interpret(_parse(data))
+    return await asyncio.to_thread(lambda: interpret(_parse(data)))
+
+
+def validate(model: type[Model], value: Json) -> Model:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+    # A step's type stands among the keys, where it is no place in the request.
+    keys = [key for key in first["loc"] if key not in STEP_TYPES]
+    place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip(".")
+    subject = quoted(place) if place else "The body"
+    if first["type"] == "too_long" and isinstance(first["loc"][-1], str):
+        most = first["ctx"]["max_length"]
+        code = "step.too_large" if keys[-1] in ("files", "paths") else "request.too_large"
+        raise StepwellError(code, f"{subject} may have {most:,} entries. Split it up.")
+    if first["type"] in ("model_type", "model_attributes_type", "dict_type"):
+        raise StepwellError("request.invalid", f"{subject} must be a JSON object.")
+    problem = _PLAIN.get(first["type"]) or f"is wrong: {first['msg'].removeprefix('Value error, ')}"
+    raise StepwellError("request.invalid", f"{subject} {problem[:400]}.")
+
+
+def _check_type(declared: str) -> None:
+    """A page on another site can send any other type without asking first."""
+    if declared.partition(";")[0].strip().lower() != "application/json":
+        raise StepwellError(
+            "request.unsupported_media_type",
+            f"Send the body with `Content-Type: application/json`, not {quoted(declared)}.",
+        )
+
+
+def _parse(data: bytearray) -> Json:
+    if data.startswith(codecs.BOM_UTF8):
+        del data[:3]
+    try:
+        # Unlike orjson, this parser keeps an integer past 64 bits, so that it can be refused.
+        value = pydantic_core.from_json(data or b"{}", allow_inf_nan=False, cache_strings="keys")
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            raise _too_deep() from None
+        raise StepwellError("request.invalid", f"The body is not valid JSON: {error}.") from None
+    _check_values(value)
+    return value
+
+
+def _check_values(value: Json) -> None:
+    level = [value]
+    for _ in range(limits.JSON_DEPTH + 1):
+        below: list[Json] = []
+        has_containers = False
+        for item in level:
+            kind = type(item)
+            if kind is dict or kind is list:
+                below += item.values() if kind is dict else item
+                has_containers = True
+            elif kind is not str and item and not _fits(item):
+                raise StepwellError(
+                    "request.invalid",
+                    "The body has a number too large to keep exactly. Send it as a string.",
+                )
+        if not has_containers:
+            return
+        level = below
+    raise _too_deep()
+
+
+def _fits(number: float) -> bool:
+    return -(2**63) <= number < 2**64 if isinstance(number, int) else math.isfinite(number)
+
+
+def _too_long() -> StepwellError:
+    return StepwellError(
+        "request.too_large", "A body may be 16 MiB. Spread the files over several runs of a thread."
+    )
+
+
+def _too_deep() -> StepwellError:
+    return StepwellError(
+        "request.too_large", f"JSON may be nested {limits.JSON_DEPTH} deep. Flatten it."
+    )

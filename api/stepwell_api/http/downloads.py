@@ -1,0 +1,63 @@
+"""Serving stored bytes, so that nothing in them or in their name can act on a browser."""
+
+import re
+from functools import lru_cache
+from urllib.parse import quote
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from stepwell_api.http import responses
+from stepwell_store.protocol.errors import StepwellError
+
+_RANGE = re.compile(r"bytes=([0-9]{0,30})-([0-9]{0,30})", re.IGNORECASE)
+_NOT_PLAIN = re.compile(r'[^ -~]|["\\%;]')
+
+
+def attachment_headers(name: str, mime_type: str) -> dict[str, str]:
+    plain, exact = _NOT_PLAIN.sub("_", name), quote(name, safe="")
+    return {
+        "content-type": mime_type,
+        "content-disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{exact}",
+        "x-content-type-options": "nosniff",
+        "content-security-policy": "sandbox; default-src 'none'",
+    }
+
+
+@lru_cache(maxsize=1024)
+def _raw_headers(name: str, mime_type: str, etag: str) -> tuple[tuple[bytes, bytes], ...]:
+    headers = attachment_headers(name, mime_type)
+    headers |= {"etag": etag, "accept-ranges": "bytes", "cache-control": "private, no-cache"}
+    return tuple((key.encode(), value.encode()) for key, value in headers.items())
+
+
+def download(request: Request, name: str, mime_type: str, tag: str, data: bytes) -> Response:
+    etag, asked = f'"{tag}"', dict(request.scope["headers"])
+    known = asked.get(b"if-none-match")
+    if known and (etag.encode() in known or known == b"*"):
+        response = Response(status_code=304)
+    elif b"range" not in asked or (wanted := _range(request, etag, len(data))) is None:
+        response = Response(data)
+    elif wanted:
+        span = f"bytes {wanted.start}-{wanted.stop - 1}/{len(data)}"
+        response = Response(data[wanted.start : wanted.stop], 206, {"content-range": span})
+    else:
+        message = f"The file has {len(data):,} bytes. Ask for a range inside it."
+        response = responses.error_response(StepwellError("request.range_not_satisfiable", message))
+        response.headers["content-range"] = f"bytes */{len(data)}"
+        return response
+    response.raw_headers += _raw_headers(name, mime_type, etag)
+    return response
+
+
+def _range(request: Request, etag: str, size: int) -> range | None:
+    """None means the whole file, which HTTP allows for any `Range` but a single valid one."""
+    asked = _RANGE.fullmatch(request.headers.get("range", ""))
+    if not asked or request.headers.get("if-range", etag) != etag:
+        return None
+    first, last = asked.groups()
+    if not first:
+        return range(max(size - int(last), 0), size) if last else None
+    if last and int(last) < int(first):
+        return None
+    return range(int(first), min(int(last) + 1, size) if last else size)

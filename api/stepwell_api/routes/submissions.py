@@ -1,0 +1,57 @@
+"""Turning a request for a run into a submission, refusing at once whatever can be seen now."""
+
+import orjson
+
+from stepwell_api.backend.services import Policy
+from stepwell_api.http.requests import DeleteStep, RestoreStep, RunRequest, WriteStep
+from stepwell_store.files import content, paths, rules
+from stepwell_store.files.values import digest
+from stepwell_store.protocol import clock
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.messages import Submission
+
+
+def prepare(
+    request: RunRequest, sent: JsonObject, header_key: str | None, policy: Policy
+) -> Submission:
+    if request.message is not None and not policy.has_model:
+        raise StepwellError(
+            "model.not_configured",
+            "A `message` needs a model. Add a [model] table to stepwell.toml and restart, or send "
+            "a `script`.",
+        )
+    for index, step in enumerate(request.script or ()):
+        try:
+            if isinstance(step, WriteStep):
+                _check_writes(step, policy.max_write_bytes)
+            elif isinstance(step, DeleteStep | RestoreStep):
+                for path in step.paths or ():
+                    paths.normalize(path)
+        except StepwellError as error:
+            raise StepwellError(error.code, f"script[{index}]: {error.message}") from None
+    if header_key and request.idempotency_key not in (None, header_key):
+        raise StepwellError(
+            "request.invalid", "`idempotencyKey` and the Idempotency-Key header differ. Send one."
+        )
+    key = request.idempotency_key or header_key
+    return Submission(clock.new_id("run"), sent, key, key and _fingerprint(sent))
+
+
+def _check_writes(step: WriteStep, max_write_bytes: int) -> None:
+    written: dict[str, None] = {}
+    for file in step.files:
+        path = paths.normalize(file.path)
+        content.prepare(path, file.content, file.mime_type, max_write_bytes)
+        written[path] = None
+    for path in written:
+        for folder in paths.ancestors(path):
+            if folder in written:
+                raise rules.is_under_a_file(path, folder)
+
+
+def _fingerprint(sent: JsonObject) -> str:
+    """Equal for requests that differ only in the order of keys, or in naming a default."""
+    meant = {"priority": "normal"} | {k: v for k, v in sent.items() if v is not None}
+    meant.pop("idempotencyKey", None)
+    return digest(orjson.dumps(meant, option=orjson.OPT_SORT_KEYS)).hex()

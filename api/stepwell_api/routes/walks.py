@@ -1,0 +1,42 @@
+"""Going through a workspace's content in bounded memory and short transactions."""
+
+from collections.abc import AsyncIterator
+from itertools import islice
+
+from starlette.requests import Request
+
+from stepwell_api.backend.services import backend_of
+from stepwell_api.routes.workspaces import locate
+from stepwell_store.db.database import Connection
+from stepwell_store.files.globs import Glob
+from stepwell_store.protocol import limits
+from stepwell_store.read import workspaces
+from stepwell_store.read.snapshots import Snapshot, Version
+
+Files = list[tuple[Version, bytes]]
+
+_CHUNK_PATHS = 256
+
+
+async def contents(
+    request: Request, snapshot: Snapshot, glob: Glob, *, text_only: bool = False
+) -> AsyncIterator[Files]:
+    """The matching files by path, about 1 MiB at a time. A chunk may be empty."""
+
+    def chunk(db: Connection, after: str) -> tuple[Files, str]:
+        locate(db, request)  # If it has been deleted since, the response must break off.
+        files, size, last = [], 0, ""
+        # Paths that are passed over count too, so that a rare glob makes no long transaction.
+        for entry in islice(snapshot.entries(db, glob.prefix, after), _CHUNK_PATHS):
+            last = entry.path
+            if not entry.deleted and (entry.is_text or not text_only) and glob.matches(last):
+                files.append((entry, workspaces.data_of(db, entry)))
+                if (size := size + (entry.size or 0)) >= limits.MIB:
+                    break
+        return files, last
+
+    read = backend_of(request).read
+    files, last = await read.run_in_thread(chunk, "")
+    while last:
+        yield files
+        files, last = await read.run_in_thread(chunk, last)

@@ -1,0 +1,108 @@
+"""A thread's file tools as an MCP server. Each call is a run, so each edit is a version."""
+
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, closing
+from importlib.metadata import version
+from typing import Any, TextIO
+
+import anyio
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from stepwell.client import Client
+from stepwell.client.submissions import tool_call
+from stepwell.runtime.discovery import Reached, ensure_thread
+from stepwell_store.protocol import codec
+from stepwell_store.protocol.codec import Json, JsonObject
+from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_worker.tools.builtin.extra_tools import EXTRA_READING_TOOLS
+from stepwell_worker.tools.builtin.file_tools import READING_TOOLS
+
+_READ_ONLY = {tool.name for tool in READING_TOOLS + EXTRA_READING_TOOLS}
+
+
+class _Tools:
+    def __init__(self, reach: Callable[[], AbstractContextManager[Reached]], thread: str) -> None:
+        self._reach, self._thread = reach, thread
+        self._lock, self._stack = threading.Lock(), ExitStack()
+        self._reached: Reached | None = None
+        self.close = self._stack.close
+
+    def client(self) -> Client:
+        """A session outlasts servers, so the project is looked for again when its own has gone."""
+        with self._lock:
+            if self._reached is None or self._reached.is_gone():
+                self._stack.close()
+                self._reached = None
+                reached = self._stack.enter_context(self._reach())
+                ensure_thread(reached.client, self._thread)
+                self._reached = reached
+            return self._reached.client
+
+    def offered(self) -> list[JsonObject]:
+        return self.client().file_tools()
+
+    def call(self, name: str, arguments: JsonObject) -> types.CallToolResult:
+        try:
+            return _result(self._run(name, arguments), is_error=False)
+        except StepwellError as error:
+            return _result({"error": {"code": error.code, "message": error.message}}, is_error=True)
+
+    def _run(self, name: str, arguments: JsonObject) -> Json:
+        names = [tool["name"] for tool in self.offered()]
+        if name not in names:  # A step could call any of the project's own tools.
+            offer = ", ".join(names) or "none"
+            message = f"There is no tool {quoted(name)}. This project offers: {offer}."
+            raise StepwellError("tool.not_found", message)
+        runs = self.client().runs
+        run = runs.create([tool_call(name, arguments)], thread_id=self._thread)
+        return runs.wait(run.id).result()
+
+
+def serve(
+    reach: Callable[[], AbstractContextManager[Reached]], thread_id: str, wire: TextIO
+) -> None:
+    """Answer on `wire` until stdin closes."""
+    with closing(_Tools(reach, thread_id)) as tools:
+        tools.client()
+        anyio.run(_serve, tools, wire)
+
+
+async def _serve(tools: _Tools, wire: TextIO) -> None:
+    async def list_tools(_: object, __: object) -> types.ListToolsResult:
+        offered = await anyio.to_thread.run_sync(tools.offered, abandon_on_cancel=True)
+        return types.ListToolsResult(tools=[_described(each) for each in offered])
+
+    async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+        return await anyio.to_thread.run_sync(
+            tools.call, call.name, call.arguments or {}, abandon_on_cancel=True
+        )
+
+    server: Server[Any] = Server(
+        "stepwell", version=version("stepwell"), on_list_tools=list_tools, on_call_tool=call_tool
+    )
+    async with stdio_server(stdout=anyio.wrap_file(wire)) as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+def _described(tool: JsonObject) -> types.Tool:
+    """Without hints, a client must assume that a tool destroys data and reaches outside."""
+    only_reads = tool["name"] in _READ_ONLY
+    hints = types.ToolAnnotations(
+        read_only_hint=only_reads,
+        destructive_hint=not only_reads,  # MCP's word for any change that does more than add.
+        idempotent_hint=only_reads,
+        open_world_hint=False,
+    )
+    return types.Tool.model_validate(tool | {"annotations": hints})
+
+
+def _result(value: Json, is_error: bool) -> types.CallToolResult:
+    text = codec.dumps(value).decode()
+    return types.CallToolResult(
+        content=[types.TextContent(type="text", text=text)],
+        structured_content=codec.loads(text),
+        is_error=is_error,
+    )

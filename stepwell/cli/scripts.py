@@ -1,0 +1,48 @@
+"""JSON as people type it into a file or a flag."""
+
+import json
+import math
+import sys
+from pathlib import Path
+
+from stepwell_store.protocol.codec import Json
+from stepwell_store.protocol.errors import StepwellError
+
+
+def read_script(path: Path) -> Json:
+    """The steps in a file, or in standard input for `-`."""
+    try:
+        data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+    except OSError as error:
+        raise _invalid(f"{path} cannot be read: {error.strerror}.") from None
+    match parse(data, str(path)):
+        case list() as steps:
+            return steps
+        case {"script": list() as steps, **rest} if not rest:
+            return steps
+    raise _invalid(
+        f'{path} must hold a list of steps, such as [{{"type": "tool.call", "toolName": '
+        '"list_files"}], or {"script": […]} with no other key.'
+    )
+
+
+def parse(data: str | bytes, source: str) -> Json:
+    try:
+        return json.loads(data, parse_float=_finite, parse_constant=_finite)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise _invalid(f"{source} is not valid JSON at {place}: {error.msg}.") from None
+    except UnicodeDecodeError:
+        raise _invalid(f"{source} is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise _invalid(f"{source} cannot be sent: {error}.") from None
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"JSON has no number {text[:40]}")
+    return number
+
+
+def _invalid(message: str) -> StepwellError:
+    return StepwellError("request.invalid", message)

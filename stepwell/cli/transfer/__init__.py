@@ -1,0 +1,1 @@
+"""`push` and `pull`: copying between a folder and a workspace."""

@@ -1,0 +1,1 @@
+"""What a user chooses: flags, variables, tokens and `stepwell.toml`."""

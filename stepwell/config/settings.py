@@ -1,0 +1,167 @@
+"""A project's `stepwell.toml`."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
+
+from pydantic import (
+    AfterValidator,
+    AnyHttpUrl,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+)
+
+from stepwell.config.options import Options
+from stepwell_store.protocol import limits
+from stepwell_store.protocol.errors import StepwellError, quoted
+
+if TYPE_CHECKING:
+    from pydantic_core import ErrorDetails
+
+__all__ = ["Options", "ProjectSettings", "load_settings"]
+
+FILE_NAME = "stepwell.toml"
+
+
+def _keyword(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _module(name: str) -> str:
+    if name.endswith(".py") or not all(part.isidentifier() for part in name.split(".")):
+        raise ValueError(f"{quoted(name)} is not a module's name; write it as `import` takes it")
+    return name
+
+
+def _http_url(text: str) -> str:
+    try:
+        AnyHttpUrl(text)
+    except ValidationError:
+        raise ValueError("it must be a URL that starts with http:// or https://") from None
+    return text
+
+
+def _origin(text: str) -> str:
+    """The origin as a browser sends it: lower case, with no default port and no slash."""
+    url = AnyHttpUrl(_http_url(text))
+    if url.path != "/" or url.query or url.fragment or url.username or url.password or "*" in text:
+        raise ValueError("it must be one origin with no path, such as http://localhost:3000")
+    return str(url).removesuffix("/")
+
+
+_Keyword = BeforeValidator(_keyword)
+_ExtraTool = Annotated[Literal["delete_file", "move_file", "search_files"], _Keyword]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, str_strip_whitespace=True)
+
+
+class ArtifactSettings(_Table):
+    access: Annotated[Literal["read-write", "read-only", "off"], _Keyword] = "read-write"
+    max_write_bytes: int = Field(default=limits.WRITE_BYTES, ge=1, le=limits.WRITE_BYTES_CEILING)
+    extra_tools: list[_ExtraTool] = []
+
+
+class RunSettings(_Table):
+    lease_seconds: float = Field(default=10.0, gt=0, le=86_400, allow_inf_nan=False)
+
+
+class EventSettings(_Table):
+    stream_bytes: int = Field(default=64 * limits.MIB, ge=limits.KIB)
+
+
+class ApiSettings(_Table):
+    cors_origins: list[Annotated[str, AfterValidator(_origin)]] = []
+
+
+class ModelSettings(_Table):
+    provider: Annotated[Literal["openai", "anthropic", "google"], _Keyword] = "openai"
+    name: str = Field(min_length=1)
+    base_url: Annotated[str, AfterValidator(_http_url)] | None = None
+    instructions: str | None = None
+    max_turns_per_run: int = Field(default=25, ge=1)
+
+
+class ProjectSettings(_Table):
+    """`tools` is None when the file leaves it out: then `tools` is imported, if it exists."""
+
+    tools: list[Annotated[str, AfterValidator(_module)]] | None = None
+    artifacts: ArtifactSettings = ArtifactSettings()
+    runs: RunSettings = RunSettings()
+    events: EventSettings = EventSettings()
+    api: ApiSettings = ApiSettings()
+    model: ModelSettings | None = None
+
+
+def load_settings(project: Path) -> ProjectSettings:
+    """Read a project's settings, or raise `config.invalid` naming every key at fault."""
+    path = project / FILE_NAME
+    try:
+        return ProjectSettings.model_validate(_read(path))
+    except ValidationError as error:
+        problems = " ".join(_describe(detail) for detail in error.errors()[:10])
+        raise StepwellError("config.invalid", f"{path}: {problems}") from None
+
+
+def _read(path: Path) -> dict[str, object]:
+    try:
+        if not path.parent.is_dir():
+            problem = f"The project {path.parent} is not a folder. Point --project at one."
+        elif found := _find(path):
+            return tomllib.loads(found.read_text(encoding="utf-8-sig"))
+        else:
+            return {}
+    except OSError as error:
+        problem = f"{path} cannot be read: {error.strerror}."
+    except UnicodeDecodeError:
+        problem = f"{path} is not UTF-8 text. Save it as UTF-8."
+    except tomllib.TOMLDecodeError as error:
+        problem = f"{path} is not valid TOML: {error}."
+    raise StepwellError("config.invalid", problem)
+
+
+def _find(path: Path) -> Path | None:
+    """The file in any letter case, so that a project made on macOS keeps its settings on Linux."""
+    matches = [entry for entry in path.parent.iterdir() if entry.name.lower() == path.name]
+    return path if path in matches else min(matches, default=None)
+
+
+def _describe(detail: "ErrorDetails") -> str:
+    key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in detail["loc"])[1:]
+    match detail["type"]:
+        case "extra_forbidden":
+            return f"Unknown key {quoted(key)}. {_suggest(key)}"
+        case "missing":
+            return f"The key {quoted(key)} is missing. Add it."
+        case "model_type":
+            return f"{quoted(key)} must be a table. Start it with the line [{key}]."
+    problem = detail["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+    return f"Bad value for {quoted(key)}: {problem}."
+
+
+def _suggest(key: str) -> str:
+    """Name the likeliest key, in any table, since a right name under a wrong heading is common."""
+    known = {full.rpartition(".")[2]: full for full in _keys(ProjectSettings)}
+    table, _, name = key.rpartition(".")
+    if close := difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.7):
+        meant = known[close[0]]
+        if table and meant == "tools":
+            return "Did you mean 'tools'? It goes above the first [table]."
+        return f"Did you mean {quoted(meant)}?"
+    siblings = [name for name, full in known.items() if full.rpartition(".")[0] == table]
+    return f"Remove it, or use one of: {', '.join(siblings or known.values())}."
+
+
+def _keys(table: type[_Table], prefix: str = "") -> list[str]:
+    keys = []
+    for name, field in table.model_fields.items():
+        keys.append(prefix + name)
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if kind in _Table.__subclasses__():
+                keys += _keys(kind, f"{name}.")
+    return keys

@@ -1,0 +1,205 @@
+"""Putting the API, the writer and the workers together. Each role imports only its own parts."""
+
+import glob
+import logging
+import os
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from stepwell.config.options import Options
+from stepwell.config.settings import load_settings
+from stepwell_store.protocol.bus import Bus, Worker
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_worker.process import forks, open_files
+from stepwell_worker.process.shutdown import Shutdown
+
+if TYPE_CHECKING:
+    from stepwell_api.auth.tokens import Tokens
+    from stepwell_api.backend.services import Backend
+    from stepwell_worker.celery.app import App
+    from stepwell_worker.process.child import Parent, Work
+    from stepwell_worker.steps.runner import Toolkit
+    from stepwell_worker.tools.declaration import Tool
+
+DEFAULT_THREADS = 64
+DEFAULT_PROCESSES = 8
+
+
+class Assembly:
+    """`fatal` is told, on any thread, of a fault that this process cannot go on with."""
+
+    def __init__(
+        self, options: Options, fatal: Callable[[StepwellError], None], tools: Sequence["Tool"] = ()
+    ) -> None:
+        self._inline_tools = tools
+        self.options = options
+        self.settings = load_settings(options.project)
+        self.shutdown = Shutdown(options.grace)
+        self._fatal = fatal
+        open_files.raise_limit()
+
+    def connect(self) -> Bus:
+        if self.options.broker is None:
+            from stepwell_worker.bus.local import LocalBus
+
+            return LocalBus()
+        from stepwell_worker.bus.redis import RedisBus
+        from stepwell_worker.bus.redis_connections import connect
+
+        return RedisBus(connect(self.options.broker), self.options.namespace)
+
+    def toolkit(self) -> "Toolkit":
+        from stepwell_worker.plans.model.turn import ModelConfig
+        from stepwell_worker.steps.runner import Toolkit
+        from stepwell_worker.tools.registry import Registry, load_tools
+
+        tools = load_tools(self.options.project, self.settings.tools)
+        tools += [tool for tool in self._inline_tools if tool not in tools]
+        model = ModelConfig(**self.settings.model.model_dump()) if self.settings.model else None
+        artifacts = self.settings.artifacts
+        return Toolkit(Registry(tools, artifacts.access, artifacts.extra_tools), model)
+
+    @contextmanager
+    def everything(self, listener: socket.socket, tokens: "Tokens | None" = None) -> Iterator[None]:
+        """All three roles. They stop in order: submissions, steps, the API's reads, the writer."""
+        with forks.withholding_sockets(listener):  # A module may fork as it is imported.
+            toolkit = self.toolkit()
+        app, bus = self.celery(), self.connect()
+        with (
+            self.writer(bus, app),
+            self.api(bus, listener, tokens) as backend,
+            self.threads(bus, app, toolkit),
+            closing(backend.changes),
+        ):
+            yield
+
+    @contextmanager
+    def without_workers(self, listener: socket.socket) -> Iterator[None]:
+        """Runs are accepted, but none is executed and no tool is imported."""
+        bus = self.connect()
+        with self.writer(bus, self.celery()), self.api(bus, listener, None):
+            yield
+
+    @contextmanager
+    def reading(self, listener: socket.socket) -> Iterator[None]:
+        """The API alone. No writer tells it of commits, so its streams look for them by turns."""
+        from stepwell_store.db.database import in_present_format
+        from stepwell_worker.process.loops import Loop
+
+        bus = self.connect()
+        with ExitStack() as stack:
+            database = stack.enter_context(in_present_format(self.options.database))
+            self.options = replace(self.options, db=database)
+            stack.enter_context(self.api(bus, listener, None))
+            stack.callback(Loop("poll", lambda: bus.reply({}, True), pause=0.2).start().stop)
+            yield
+
+    def celery(self) -> "App":
+        from stepwell_worker.celery.app import App
+
+        return App(self.options.broker, self.options.namespace)
+
+    @contextmanager
+    def writer(self, bus: Bus, app: "App") -> Iterator[None]:
+        from stepwell_store.apply.batch import Policy
+        from stepwell_worker.writer.service import run_writer
+
+        policy = Policy(self.settings.runs.lease_seconds, self.settings.artifacts.max_write_bytes)
+        stream = None
+        if self.options.broker:
+            from stepwell_worker.bus.redis_connections import connect
+            from stepwell_worker.writer.publisher import ResultStream
+
+            budget = self.settings.events.stream_bytes
+            stream = ResultStream(connect(self.options.broker), self.options.namespace, budget)
+        with (
+            self._withholding(".lock"),
+            run_writer(self.options.database, policy, bus, app, stream, self._fatal, self.shutdown),
+        ):
+            yield
+
+    @contextmanager
+    def api(
+        self, bus: Bus, listener: socket.socket, tokens: "Tokens | None"
+    ) -> Iterator["Backend"]:
+        from stepwell.runtime import http_server
+        from stepwell_api.app import create_app
+        from stepwell_api.auth.tokens import Tokens
+        from stepwell_api.backend.reader import Reader
+        from stepwell_api.backend.services import Backend, Policy
+        from stepwell_worker.bus.link import Link
+
+        with ExitStack() as stack:
+            stack.enter_context(forks.withholding_sockets(listener))
+            stack.enter_context(self._withholding(".*.server"))  # The notices: see `notices`.
+            reader = stack.enter_context(closing(Reader(self.options.database)))
+            link = stack.enter_context(closing(Link(bus, reader.store_id, self._fatal)))
+            settings = self.settings
+            policy = Policy(
+                max_write_bytes=settings.artifacts.max_write_bytes,
+                has_model=settings.model is not None,
+                tokens=tokens or Tokens(),
+                cors_origins=settings.api.cors_origins,
+                file_tools=self._file_tools,
+            )
+            backend = Backend(reader, link, policy)
+            stack.enter_context(http_server.serving(create_app(backend), listener))
+            stack.callback(backend.changes.close)
+            yield backend
+
+    def _withholding(self, suffix: str) -> AbstractContextManager[None]:
+        """Keep the locked files beside the database from a tool's forked children."""
+        database = self.options.database.resolve()
+        return forks.withholding_files(database.parent, glob.escape(database.name) + suffix)
+
+    def _file_tools(self) -> list[JsonObject]:
+        from stepwell_worker.tools.registry import Registry
+
+        artifacts = self.settings.artifacts
+        return [
+            {"name": tool.name, "description": tool.description, "inputSchema": tool.schema}
+            for tool in Registry((), artifacts.access, artifacts.extra_tools).offered
+        ]
+
+    def threads(
+        self, bus: Bus, app: "App", toolkit: "Toolkit", parent: "Parent | None" = None
+    ) -> AbstractContextManager[None]:
+        """A worker on this process's threads, or this process's share of its `parent`'s."""
+        from stepwell_worker.celery.workers import Share, run_threads
+
+        queues = tuple(self.options.queues or toolkit.registry.queues)
+        pid = os.getppid() if parent else os.getpid()
+        worker = Worker(socket.gethostname(), pid, queues, self._slots)
+        fields: JsonObject = {"queues": ",".join(queues), "concurrency": self._slots}
+
+        def on_ready() -> None:
+            if parent:
+                parent.ready(fields)
+            else:
+                _log_ready(fields)
+
+        share = Share(worker, self._slots // self._processes if parent else self._slots, on_ready)
+        return run_threads(app, bus, toolkit, share, self.shutdown, self._fatal)
+
+    def children(self, work: "Work") -> AbstractContextManager[None]:
+        """A worker in child processes: one for all its slots, or with `prefork` one for each."""
+        from stepwell_worker.process.supervisor import supervise
+
+        return supervise(work, self._processes, self.shutdown, _log_ready)
+
+    @property
+    def _slots(self) -> int:
+        default = DEFAULT_PROCESSES if self.options.pool == "prefork" else DEFAULT_THREADS
+        return self.options.concurrency or default
+
+    @property
+    def _processes(self) -> int:
+        return self._slots if self.options.pool == "prefork" else 1
+
+
+def _log_ready(fields: JsonObject) -> None:
+    logging.getLogger("stepwell.worker").info("worker.ready", extra={"fields": fields})

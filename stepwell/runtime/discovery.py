@@ -1,0 +1,133 @@
+"""A client of a project: through its server if one is running, else by opening it here."""
+
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+import httpx
+
+from stepwell.client.clients import RETRIES, TIMEOUT, Client, _token
+from stepwell.client.server import Server
+from stepwell.config.options import Options
+from stepwell.runtime import server_files
+from stepwell_store.protocol.errors import StepwellError
+
+Need: TypeAlias = Literal["read", "change", "submit", "work", "host"]
+"""What to start without a server. Only `work` and `host` import tools and execute runs.
+
+`read` takes no lock. `change` adds the writer, and `submit` also creates the database. `host` is
+`work` for a long time, so other commands may use it as their server.
+"""
+
+_PATIENCE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Reached:
+    client: Client
+    is_embedded: bool = False
+    origin: tuple[Path, server_files.Notice] | None = None
+
+    def is_gone(self) -> bool:
+        """Whether the project's server, which this was found through, has stopped."""
+        return self.origin is not None and self.origin[1] not in server_files.find(self.origin[0])
+
+
+@contextmanager
+def reach(url: str | None, options: Options, need: Need) -> Iterator[Reached]:
+    with ExitStack() as stack:
+        if url:
+            yield Reached(stack.enter_context(Client(url)))
+        else:
+            yield _first_free(stack, options, need)
+
+
+def ensure_thread(client: Client, thread_id: str) -> None:
+    try:
+        client.threads.get(thread_id)
+    except StepwellError as missing:
+        if missing.code != "thread.not_found":
+            raise
+        try:
+            client.threads.create(thread_id)
+        except StepwellError as error:
+            if error.code != "thread.exists":
+                raise
+            try:  # Either someone else has just made it, or it was deleted and its ID is spent.
+                client.threads.get(thread_id)
+            except StepwellError:
+                raise error from None
+
+
+def _first_free(stack: ExitStack, options: Options, need: Need) -> Reached:
+    """The lock's holder may be a server that is starting, or a command that will soon end."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        for notice in server_files.find(options.database):
+            if need == "change" or not notice.is_brief:
+                return stack.enter_context(_through(options.database, notice))
+        try:
+            return stack.enter_context(_embedded(options, need))
+        except StepwellError as error:
+            if error.code != "store.locked":
+                raise
+            if time.monotonic() > deadline:
+                raise StepwellError(
+                    error.code,
+                    f"Another command or program is writing to {options.database}. Wait for it to "
+                    "end; if it is a server in a container, give its --url. To let commands share "
+                    "a project, start `stepwell serve` before them.",
+                ) from None
+        time.sleep(0.2)
+
+
+@contextmanager
+def _through(database: Path, notice: server_files.Notice) -> Iterator[Reached]:
+    def check(_: httpx.Request) -> None:
+        """Before every request, since another project's server may take over the port."""
+        if reached.is_gone():
+            raise httpx.ConnectError("the project's server has stopped")
+
+    server = Server(notice.url, _token(None), TIMEOUT, RETRIES, notice.socket_path)
+    with Client._of(server) as client:
+        client._driver.http.close()
+        # A transport of its own also keeps the environment's proxies out of it.
+        transport = httpx.HTTPTransport(uds=notice.socket_path, verify=False)
+        client._driver.http = httpx.Client(transport=transport, event_hooks={"request": [check]})
+        reached = Reached(client, origin=(database, notice))
+        yield reached
+
+
+@contextmanager
+def _embedded(options: Options, need: Need) -> Iterator[Reached]:
+    if need in ("read", "change") and not options.database.exists():
+        raise StepwellError(
+            "store.not_found",
+            f"There is no store at {options.database}. `stepwell run` or `push` starts one; to "
+            "use another, give --project, --db or --url.",
+        )
+    from stepwell.runtime import http_server
+
+    with ExitStack() as stack:
+        listener = stack.enter_context(http_server.listen_privately())
+        url, path = http_server.url_of(listener), http_server.socket_path_of(listener)
+        stack.enter_context(_parts(options, need, listener))
+        if need in ("work", "host"):
+            stack.enter_context(server_files.posted(options.database, url, path, need == "work"))
+        client = Client._of(Server(url, None, TIMEOUT, RETRIES, path))
+        yield Reached(stack.enter_context(client), is_embedded=True)
+
+
+def _parts(options: Options, need: Need, listener: socket.socket) -> AbstractContextManager[None]:
+    from stepwell.runtime.assembly import Assembly
+
+    assembly = Assembly(options, lambda _: None)  # Requests meet such a fault, and report it.
+    if need == "read":
+        return assembly.reading(listener)
+    if need in ("change", "submit"):
+        return assembly.without_workers(listener)
+    return assembly.everything(listener)

@@ -1,0 +1,1 @@
+"""Backing up and verifying a store, which may be in use."""

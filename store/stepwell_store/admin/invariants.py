@@ -1,0 +1,133 @@
+"""What holds in every sound store, as queries that each describe the rows that break it.
+
+A deleted workspace is removed piece by piece, so its rows may lack their neighbours.
+"""
+
+from collections.abc import Iterator
+
+from stepwell_store.db.documents import Owner
+
+_RUNS = "runs r JOIN workspaces w ON w.id = r.workspace AND w.deleted_at IS NULL"
+_EVENTS = "events e JOIN workspaces w ON w.id = e.workspace AND w.deleted_at IS NULL"
+_VERSIONS = "versions v JOIN workspaces w ON w.id = v.workspace"
+_VERSION = "format('%Q version %d in workspace %s', v.path, v.version, w.name)"
+
+# A table, the column that identifies its rows, a column that refers, and the table referred to.
+_REFERENCES = (
+    ("runs", "name", "workspace", "workspaces"),
+    ("events", "position", "workspace", "workspaces"),
+    ("versions", "position", "workspace", "workspaces"),
+    ("messages", "position", "workspace", "workspaces"),
+    ("refs", "owner", "blob", "blobs"),
+    ("requests", "run", "run", "runs"),
+    ("scripts", "id", "run", "runs"),
+    ("steps", "number", "run", "runs"),
+    ("run_terms", "run", "run", "runs"),
+)
+
+_DOCUMENTS = (
+    (Owner.EVENT, "events", "position", "payload"),
+    (Owner.REQUEST, "requests", "run", "body"),
+    (Owner.SCRIPT, "scripts", "id", "body"),
+    (Owner.MESSAGE, "messages", "position", "body"),
+)
+
+_RULES = {
+    "store": [
+        "SELECT format('it has %d rows, not one', count(*)) FROM store HAVING count(*) != 1",
+        """SELECT format('its last position, %d, is behind its events', position) FROM store
+        WHERE position < (SELECT max(position) FROM events)""",
+    ],
+    "blobs": [
+        """SELECT format('nothing uses the content %s', lower(hex(hash))) FROM blobs b
+        WHERE NOT EXISTS (SELECT 1 FROM versions WHERE blob = b.id)
+            AND NOT EXISTS (SELECT 1 FROM refs WHERE blob = b.id)""",
+    ],
+    "workspaces": [
+        """SELECT format('workspace %s inherits from one that is missing', name)
+        FROM workspaces w, json_each(w.inherits) layer WHERE deleted_at IS NULL
+            AND NOT EXISTS (SELECT 1 FROM workspaces WHERE id = layer.value ->> 0)""",
+        """SELECT format('the metadata of workspace %s is not JSON', name) FROM workspaces
+        WHERE NOT json_valid(metadata)""",
+    ],
+    "versions": [
+        f"""SELECT {_VERSION} || iif(b.id IS NULL, ' has lost its content',
+            ' does not have the hash and size of its content')
+        FROM {_VERSIONS} LEFT JOIN blobs b ON b.id = v.blob
+        WHERE (v.blob IS NULL) != (b.id IS NULL) OR v.hash IS NOT b.hash
+            OR v.size IS NOT length(b.data)""",
+        f"""SELECT {_VERSION} || ' has no event' FROM {_VERSIONS} WHERE w.deleted_at IS NULL
+        AND NOT EXISTS (SELECT 1 FROM events e WHERE e.position = v.position
+            AND e.workspace = v.workspace
+            AND e.type = iif(v.blob IS NULL, 'artifact.file.deleted', 'artifact.file.written'))""",
+        f"""SELECT {_VERSION} || ' is from no settled step' FROM {_VERSIONS}
+        WHERE w.deleted_at IS NULL AND NOT EXISTS (SELECT 1 FROM runs r CROSS JOIN steps s
+            WHERE r.name = v.run_name AND r.workspace = v.workspace
+                AND s.run = r.id AND s.number = v.step)""",
+    ],
+    "events": [
+        f"""SELECT format('the event at position %d has no run', e.position) FROM {_EVENTS}
+        WHERE e.type NOT LIKE 'workspace.%'
+            AND NOT EXISTS (SELECT 1 FROM runs WHERE id = e.run AND workspace = e.workspace)""",
+        f"""SELECT format('the event at position %d has lost its file version', e.position)
+        FROM {_EVENTS} WHERE e.payload IS NULL
+            AND NOT EXISTS (SELECT 1 FROM versions WHERE position = e.position)""",
+    ],
+    "runs": [
+        f"""SELECT format('run %s does not have exactly the events 1 to %d', r.name, r.sequence)
+        FROM {_RUNS} WHERE (1, r.sequence, r.sequence, r.position) IS NOT (
+            SELECT min(sequence), max(sequence), count(*), max(position)
+            FROM events WHERE run = r.id)""",
+        f"""SELECT format('run %s is at step %d, but its settled steps differ', r.name, r.step)
+        FROM {_RUNS} WHERE (1, r.step - 1, r.step - 1) IS NOT (
+            SELECT coalesce(min(number), 1), coalesce(max(number), 0), count(*)
+            FROM steps WHERE run = r.id)""",
+        f"""SELECT format('run %s has lost its request, or its metadata', r.name) FROM {_RUNS}
+        WHERE NOT EXISTS (SELECT 1 FROM requests
+            WHERE run = r.id AND json_valid(metadata) IS NOT 0)""",
+        f"""SELECT format('run %s has lost part of its script', r.name) FROM {_RUNS}
+        WHERE coalesce(r.length, 0) != (SELECT total(iif(json_valid(body),
+            json_array_length(body), 0)) FROM scripts WHERE run = r.id)""",
+        f"""SELECT format('run %s is %s, but is scheduled as %Q', r.name, r.status, r.state)
+        FROM {_RUNS} WHERE (r.state IS NULL) != (r.ended_at IS NOT NULL)
+            OR (r.state IS NULL) = (r.status IN ('queued', 'running'))
+            OR (r.state IS 'claimed') != (r.claim IS NOT NULL)""",
+    ],
+    "messages": [
+        """SELECT format('the message at position %d has no event of run %s', position, run_name)
+        FROM messages m JOIN workspaces w ON w.id = m.workspace AND w.deleted_at IS NULL
+        WHERE NOT EXISTS (SELECT 1 FROM events e CROSS JOIN runs r
+            WHERE e.position = m.position AND r.id = e.run AND r.name = m.run_name)""",
+    ],
+}
+
+
+def queries(store_format: int) -> Iterator[tuple[str, str]]:
+    """Each query, after the table that it checks."""
+    for table, rules in _RULES.items():
+        yield from ((table, sql) for sql in rules)
+    if store_format >= 2:
+        sql = """SELECT format('workspace %d is indexed by metadata, but is gone', t.workspace)
+        FROM thread_terms t WHERE NOT EXISTS (
+            SELECT 1 FROM workspaces w WHERE w.id = t.workspace AND w.deleted_at IS NULL)"""
+        yield "thread_terms", sql
+    for table, key, column, parent in _REFERENCES:
+        sql = f"""SELECT format('the row with {key} %s refers to {column} %d, which is missing',
+            t.{key}, t.{column})
+        FROM {table} t WHERE NOT EXISTS (SELECT 1 FROM {parent} p WHERE p.id = t.{column})"""
+        yield table, sql
+    for kind, table, key, column in _DOCUMENTS:
+        yield from ((table, sql) for sql in _document_queries(kind, table, key, column))
+
+
+def _document_queries(kind: int, table: str, key: str, column: str) -> Iterator[str]:
+    refs = f"FROM refs WHERE kind = {kind:d} AND owner = t.{key}"
+    yield f"""SELECT format('the row with {key} %d is not JSON', {key}) FROM {table}
+        WHERE NOT json_valid({column})"""
+    yield f"""SELECT format('the row with {key} %d does not match its stored strings', t.{key})
+        FROM {table} t WHERE t.refs != EXISTS (SELECT 1 {refs})
+            OR iif(t.refs AND json_valid(t.{column}), (SELECT max(place) {refs})
+                >= (SELECT count(*) FROM json_tree(t.{column}) WHERE type = 'null'), 0)"""
+    yield f"""SELECT format('a stored string belongs to {key} %d, which is missing', owner)
+        FROM refs WHERE kind = {kind:d}
+            AND NOT EXISTS (SELECT 1 FROM {table} t WHERE t.{key} = refs.owner)"""

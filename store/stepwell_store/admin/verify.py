@@ -1,0 +1,111 @@
+"""Checking a store for damage. Rows are streamed, so memory does not grow with the store."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from stepwell_store.admin import invariants
+from stepwell_store.db import database
+from stepwell_store.db.database import Connection, DatabaseError, one, scalar
+from stepwell_store.files.values import digest
+from stepwell_store.protocol.errors import quoted
+from stepwell_store.read.snapshots import LATEST, Snapshot
+
+# A damaged row can hold text that is not UTF-8 or not JSON, or a value of any type.
+_UNREADABLE = (DatabaseError, ValueError, TypeError)
+
+
+class Damage(NamedTuple):
+    part: str
+    description: str
+
+
+def find_damage(path: Path) -> Iterator[Damage]:
+    """Reads one snapshot and changes nothing, so the store may be in use."""
+    with closing(database.open_existing(path)) as db:
+        db.execute("BEGIN")
+        yield from _checked("file", _pages(db))
+        yield from _checked("blobs", _hashes(db))
+        for table, sql in invariants.queries(db.pragma("user_version")):
+            yield from _checked(table, _lines(db, sql))
+        yield from _checked("versions", _histories(db))
+
+
+def _checked(part: str, findings: Iterable[str]) -> Iterator[Damage]:
+    """A check that cannot finish is a finding too, and the others still run."""
+    try:
+        for description in findings:
+            yield Damage(part, description)
+    except _UNREADABLE as error:
+        yield Damage(part, f"cannot be read to the end ({error})")
+
+
+def _lines(db: Connection, sql: str) -> Iterator[str]:
+    for (line,) in db.execute(sql):
+        yield line
+
+
+def _pages(db: Connection) -> Iterator[str]:
+    for report in _lines(db, "PRAGMA integrity_check"):
+        yield from (line for line in report.splitlines() if line != "ok" and line[:3] != "***")
+
+
+def _hashes(db: Connection) -> Iterator[str]:
+    for blob, hashed in db.execute("SELECT id, hash FROM blobs NOT INDEXED"):
+        try:
+            if digest(scalar(db, "SELECT data FROM blobs WHERE id = ?", blob)) == hashed:
+                continue
+            fault = "does not match its hash"
+        except _UNREADABLE as error:
+            fault = f"cannot be read ({error})"
+        yield f"the content {bytes.hex(hashed)} {fault}{_user_of(db, blob)}"
+
+
+def _user_of(db: Connection, blob: int) -> str:
+    sql = """SELECT path, version, name FROM versions v JOIN workspaces w ON w.id = v.workspace
+        WHERE blob = ? LIMIT 1"""
+    if row := one(db, sql, blob):
+        return f"; it is {_named(*row)}"
+    sql = """SELECT name FROM runs WHERE id = (SELECT CASE kind
+        WHEN 2 THEN owner WHEN 3 THEN (SELECT run FROM scripts WHERE id = refs.owner)
+        ELSE (SELECT run FROM events WHERE position = refs.owner) END FROM refs WHERE blob = ?)"""
+    run = scalar(db, sql, blob)
+    return f"; it is a value in run {run}" if run else ""
+
+
+def _histories(db: Connection) -> Iterator[str]:
+    """Every live workspace whole, and of each deleted one what a live fork inherits."""
+    sql = """SELECT id, name, inherits, ? FROM workspaces WHERE deleted_at IS NULL
+        UNION ALL
+        SELECT source.id, source.name, source.inherits, max(layer.value ->> 1)
+        FROM workspaces fork, json_each(fork.inherits) layer
+        CROSS JOIN workspaces source ON source.id = layer.value ->> 0
+        WHERE fork.deleted_at IS NULL AND source.deleted_at IS NOT NULL GROUP BY source.id"""
+    for workspace, name, inherits, through in db.execute(sql, (LATEST,)):
+        yield from _history(db, workspace, name, inherits, through)
+
+
+def _history(
+    db: Connection, workspace: int, name: str, inherits: str | None, through: int
+) -> Iterator[str]:
+    """Each version is compared with the one before, so that one fault is reported once."""
+    start = Snapshot.of(workspace, inherits, 0)
+    files = start.file_count(db)
+    sql = """SELECT position, path, version, is_first, blob IS NOT NULL, file_count FROM versions
+        INDEXED BY versions_in_order WHERE workspace = ? AND position <= ? ORDER BY position"""
+    for position, path, version, is_first, exists, count in db.execute(sql, (workspace, through)):
+        before = Snapshot(((workspace, position - 1), *start.layers[1:])).latest(db, path)
+        number = before.version + 1 if before else 1
+        files += exists - (before is not None and not before.deleted)
+        if version != number:
+            yield f"{_named(path, version, name)} stands where version {number} should"
+        elif is_first != (before is None or before.workspace != workspace):
+            yield f"{_named(path, version, name)} is wrongly entered in the list of paths"
+        if count != files:
+            yield f"{_named(path, version, name)} counts {count} files, not {files}"
+        files = count
+
+
+def _named(path: str, version: int, workspace: str) -> str:
+    return f"{quoted(path)} version {version} in workspace {workspace}"

@@ -1,0 +1,1 @@
+"""SQLite: connections, migrations, and how content and JSON are stored."""

@@ -1,0 +1,214 @@
+"""Opening the database: pragmas, transactions, migrations and the single writer's lock."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from importlib import resources
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeAlias
+
+import apsw
+import filelock
+
+from stepwell_store.db import terms
+from stepwell_store.protocol import limits
+from stepwell_store.protocol.errors import StepwellError
+
+Connection: TypeAlias = apsw.Connection
+DatabaseError = apsw.Error
+CorruptError = apsw.CorruptError
+
+BUSY_MILLISECONDS = 5000
+APPLICATION_ID = int.from_bytes(b"StpW")
+MIGRATIONS = [
+    script.read_text("utf-8")
+    for script in sorted((resources.files(__package__) / "sql").iterdir(), key=lambda f: f.name)
+]
+
+
+def one(db: Connection, sql: str, *values: Any) -> Any:
+    """The only row of a query, or None. Reading to the end releases the statement's snapshot."""
+    rows = db.execute(sql, values).fetchall()
+    return rows[0] if rows else None
+
+
+def scalar(db: Connection, sql: str, *values: Any) -> Any:
+    row = one(db, sql, *values)
+    return row[0] if row else None
+
+
+def rows(db: Connection, sql: str, *values: Any) -> list[Any]:
+    return db.execute(sql, values).fetchall()
+
+
+@contextmanager
+def transaction(db: Connection, *, write: bool = False) -> Iterator[Connection]:
+    db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+    try:
+        yield db
+        db.execute("COMMIT")
+    except BaseException:
+        # SQLite has already rolled back after some errors, a full disk among them.
+        if db.in_transaction:
+            db.execute("ROLLBACK")
+        raise
+
+
+@contextmanager
+def savepoint(db: Connection) -> Iterator[None]:
+    db.execute("SAVEPOINT one")
+    try:
+        yield
+    except BaseException:
+        if db.in_transaction:
+            db.execute("ROLLBACK TO one; RELEASE one")
+        raise
+    db.execute("RELEASE one")
+
+
+def store_id(db: Connection) -> str:
+    return str(scalar(db, "SELECT id FROM store"))
+
+
+def last_position(db: Connection) -> int:
+    return int(scalar(db, "SELECT position FROM store"))
+
+
+def open_reader(path: Path) -> Connection:
+    """A read-only connection. Raises `store.unavailable` until a writer has set the file up."""
+    if _format_of(path) < len(MIGRATIONS):
+        raise StepwellError(
+            "store.unavailable",
+            "The database is not set up for this version yet. Start its `stepwell writer`.",
+        )
+    return _connect(path, apsw.SQLITE_OPEN_READONLY)
+
+
+def open_existing(path: Path) -> Connection:
+    """A read-only connection for a command, which has no writer to wait for."""
+    if not _format_of(path):
+        raise StepwellError(
+            "store.not_found", f"There is no store at {path}. Name one with --project or --db."
+        )
+    return _connect(path, apsw.SQLITE_OPEN_READONLY)
+
+
+@contextmanager
+def in_present_format(path: Path) -> Iterator[Path]:
+    """For a command that only reads: the store, or a migrated copy if its format is earlier.
+
+    Migrating the file itself would spoil it for the release that wrote it.
+    """
+    with closing(open_existing(path)) as db, ExitStack() as stack:
+        if db.pragma("user_version") < len(MIGRATIONS):
+            path = Path(stack.enter_context(TemporaryDirectory(prefix="stepwell-")), "copy.db")
+            try:
+                db.execute("VACUUM INTO ?", (str(path),))
+            except apsw.Error as error:
+                raise _cannot_open(path, error) from None
+            with open_writer(path):
+                pass
+        yield path
+
+
+@contextmanager
+def open_writer(path: Path) -> Iterator[Connection]:
+    """The one connection that may write, on a file that is created or migrated as needed."""
+    _format_of(path)
+    with _writer_lock(path):
+        try:
+            db = _connect(path, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE)
+            _migrate(db)
+        except apsw.Error as error:
+            raise _cannot_open(path, error) from None
+        try:
+            yield db
+        finally:
+            db.close()
+
+
+def _connect(path: Path, flags: int) -> Connection:
+    db = apsw.Connection(str(path), flags=flags, statementcachesize=200)
+    db.set_busy_timeout(BUSY_MILLISECONDS)
+    # Otherwise SQLite plans a statement again for each new value bound to a range or a LIMIT.
+    db.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
+    return db
+
+
+def _migrate(db: Connection) -> None:
+    done = scalar(db, "PRAGMA user_version")
+    if not done:
+        db.pragma("auto_vacuum", "incremental")  # Can only be chosen before the first table.
+    db.pragma("journal_mode", "wal")
+    db.pragma("synchronous", "full")
+    db.pragma("fullfsync", 1)  # On macOS a plain fsync stops at the drive's cache.
+    db.pragma("temp_store", "memory")
+    db.pragma("cache_size", -16 * limits.KIB)
+    db.pragma("wal_autocheckpoint", 4000)  # A page that many commits touch is copied once.
+    db.pragma("journal_size_limit", 64 * limits.MIB)
+    db.create_scalar_function("metadata_terms", terms.hex_terms, 1)  # type: ignore[arg-type]
+    for number, script in enumerate(MIGRATIONS[done:], done + 1):
+        with transaction(db, write=True):
+            db.execute(script).fetchall()
+            db.pragma("application_id", APPLICATION_ID)
+            db.pragma("user_version", number)
+
+
+def _format_of(path: Path) -> int:
+    """The file's format version, 0 if it is new. Looks through a connection that cannot write."""
+    try:
+        if not path.exists():
+            return 0
+        db = _connect(path, apsw.SQLITE_OPEN_READONLY)
+        try:
+            owner, version, tables = one(
+                db,
+                """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+                FROM pragma_application_id, pragma_user_version""",
+            )
+        finally:
+            db.close()
+    except apsw.NotADBError:
+        raise _foreign(path) from None
+    except (apsw.Error, OSError) as error:
+        raise _cannot_open(path, error) from None
+    if owner != APPLICATION_ID and (owner or version or tables):
+        raise _foreign(path)
+    if version > len(MIGRATIONS):
+        raise StepwellError(
+            "store.too_new",
+            f"{path} has format {version}, from a newer Stepwell; this one reads up to "
+            f"{len(MIGRATIONS)}. Upgrade Stepwell. The file was not changed.",
+        )
+    return int(version)
+
+
+@contextmanager
+def _writer_lock(path: Path) -> Iterator[None]:
+    """An OS lock, so it goes when its process does, however that ends."""
+    lock = filelock.FileLock(f"{path.resolve()}.lock", thread_local=False)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise StepwellError(
+            "store.locked",
+            f"Another Stepwell is writing to {path}. Stop it, or choose another file with --db.",
+        ) from None
+    except OSError as error:
+        raise _cannot_open(path, error) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _foreign(path: Path) -> StepwellError:
+    return StepwellError(
+        "store.foreign",
+        f"{path} is not a Stepwell database, and was not changed. Choose another file with --db.",
+    )
+
+
+def _cannot_open(path: Path, error: Exception) -> StepwellError:
+    return StepwellError("store.cannot_open", f"The database {path} cannot be opened: {error}.")

@@ -1,0 +1,137 @@
+"""Stored JSON, whose long strings and bytes live in the blob table.
+
+Each such value is replaced by null, and a row in `refs` says which null it was. Nothing is added
+to the JSON itself, so no value of a user's can be mistaken for a reference.
+"""
+
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+from itertools import count
+
+from stepwell_store.db import blobs
+from stepwell_store.db.database import Connection, rows
+from stepwell_store.files.values import digest
+from stepwell_store.protocol import codec
+from stepwell_store.protocol.codec import Json
+from stepwell_store.protocol.errors import StepwellError
+
+UNREADABLE = (ValueError, TypeError, LookupError, AttributeError)
+"""What reading a damaged row raises: it may be no UTF-8, no JSON, or JSON of another shape."""
+_WRAPPERS = 16
+
+LONG = 256
+"""Characters from which a string is shared. Below that, the reference would be no smaller."""
+
+
+class Owner(IntEnum):
+    EVENT = 1
+    REQUEST = 2
+    SCRIPT = 3
+    MESSAGE = 4
+
+
+def readable_json(value: Json) -> bytes:
+    """Refuses what is so deep that the encoder would fail once a response is wrapped around it."""
+    for _ in range(_WRAPPERS):
+        value = [value]
+    try:
+        return codec.dumps(value)[_WRAPPERS:-_WRAPPERS]
+    except TypeError as error:
+        raise StepwellError("request.invalid", f"This JSON cannot be stored: {error}.") from None
+
+
+def pack(db: Connection, kind: Owner, owner: int, value: Json) -> tuple[bool, str]:
+    """Store the long parts of `value`. Gives its owner's `refs` column and its JSON."""
+    places = count()
+    refs: list[tuple[int, int, int, int, bool]] = []
+
+    def take(leaf: Json) -> Json:
+        if leaf is None:
+            next(places)
+        elif (data := _long_bytes(leaf)) is not None:
+            blob, _ = blobs.put(db, data)
+            refs.append((kind, owner, next(places), blob, not isinstance(leaf, str)))
+            return None
+        return leaf
+
+    text = readable_json(value)
+    if len(text) >= LONG:
+        text = codec.dumps(_map_leaves(value, take))
+        db.executemany("INSERT INTO refs VALUES (?, ?, ?, ?, ?)", refs)
+    return bool(refs), text.decode()
+
+
+def unpack(db: Connection, kind: Owner, owner: int, has_refs: bool, text: str) -> Json:
+    value = codec.loads(text)
+    if not has_refs:
+        return value
+    stored = rows(
+        db,
+        """SELECT r.place, r.is_binary, b.data, b.hash FROM refs r
+        LEFT JOIN blobs b ON b.id = r.blob WHERE r.kind = ? AND r.owner = ?""",
+        kind,
+        owner,
+    )
+    # An event is only shown. The other kinds are acted on, which a wrong value must never be.
+    if kind is not Owner.EVENT and not (stored and all(_is_whole(*row[2:]) for row in stored)):
+        raise ValueError("a stored string is missing, or does not match its hash")
+    found = {
+        place: codec.tag(data) if is_binary else data.decode()
+        for place, is_binary, data, _ in stored
+        if data is not None
+    }
+    places = count()
+
+    def fill(leaf: Json) -> Json:
+        return found.get(next(places)) if leaf is None else leaf
+
+    return _map_leaves(value, fill)
+
+
+def damaged(error: Exception) -> StepwellError:
+    return StepwellError(
+        "store.damaged",
+        f"What the store holds for this run cannot be read ({error}). Run `stepwell verify`, "
+        "and submit the run again or restore a backup.",
+    )
+
+
+def _is_whole(data: bytes | None, hashed: bytes | None) -> bool:
+    return data is not None and digest(data) == hashed
+
+
+def _map_leaves(value: Json, change: Callable[[Json], Json]) -> Json:
+    """`value` with each null, long string and tagged value passed through `change`, in order.
+
+    Only what holds a change is copied: the writer waits for this, and there may be millions.
+    """
+    if isinstance(value, list):
+        items: Iterable[tuple[Json, Json]] = enumerate(value)
+    elif isinstance(value, dict) and not codec.is_tagged(value):
+        items = value.items()
+    else:
+        return change(value)
+    result = value
+    for key, item in items:
+        kind = type(item)
+        if item is not None and (not item or kind is int or (kind is str and len(item) < LONG)):
+            continue
+        if (changed := _map_leaves(item, change)) is not item:
+            if result is value:
+                result = value.copy()
+            result[key] = changed
+    return result
+
+
+def _long_bytes(leaf: Json) -> bytes | None:
+    if isinstance(leaf, str):
+        return leaf.encode() if len(leaf) >= LONG else None
+    if not isinstance(leaf, dict) or len(leaf["data"]) < LONG:
+        return None
+    try:
+        data = codec.untag(leaf)
+    except ValueError:
+        return None
+    # Base64 has spare bits in its last group. Only the usual spelling comes back the same.
+    usual = codec.tag(data[-(len(data) % 3 or 3) :])["data"] == leaf["data"][-4:]
+    return data if usual and len(leaf["data"]) == (len(data) + 2) // 3 * 4 else None

@@ -1,0 +1,32 @@
+"""Going on from an older copy of the store, without reusing a position that consumers have seen."""
+
+from stepwell_store.db.database import Connection, one, scalar, transaction
+from stepwell_store.protocol import clock
+
+
+def mark_as_copy(db: Connection) -> None:
+    db.execute("UPDATE store SET is_copy = 1")
+
+
+def skip_lost_positions(db: Connection, seen: int = 0) -> int | None:
+    """If this is a backup, or `seen` is past its end, jump ahead. Gives its last position if so.
+
+    Positions go on from the time in microseconds. No store makes events that fast, so that is past
+    all that the original gave out, and past those of any earlier restore of the same backup.
+    """
+    last, is_copy = one(db, "SELECT position, is_copy FROM store")
+    if not is_copy and seen <= last:
+        return None
+    resume = max(clock.now(), last + 1, seen + 1)
+    with transaction(db, write=True):
+        db.execute("INSERT INTO gaps VALUES (?, ?)", (last, resume))
+        db.execute("UPDATE store SET position = ?, is_copy = 0", (resume,))
+    return int(last)
+
+
+def last_before_loss(db: Connection, position: int) -> int | None:
+    """Where the copy ended, if `position` is one that was lost with the original."""
+    found: int | None = scalar(
+        db, "SELECT last FROM gaps WHERE last < ?1 AND ?1 < resume", position
+    )
+    return found

@@ -1,0 +1,1 @@
+"""The rules of files, with no database: paths, content, globs, diffs and search."""

@@ -1,0 +1,52 @@
+"""Files as tools and clients see them."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+from stepwell_store.protocol.errors import StepwellError, quoted
+
+
+def digest(data: bytes) -> bytes:
+    """The hash that names content."""
+    return hashlib.sha256(data).digest()
+
+
+@dataclass(frozen=True, slots=True)
+class FileInfo:
+    """One version of a file, without its content."""
+
+    path: str
+    version: int
+    mime_type: str
+    size_bytes: int
+    content_hash: str
+
+
+@dataclass(frozen=True, slots=True)
+class Deletion:
+    """The version at which a file was deleted."""
+
+    path: str
+    version: int
+    deleted: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class File(FileInfo):
+    """One version of a file. `content` is `str` for text and `bytes` for anything else."""
+
+    content: str | bytes = field(repr=False)
+
+    @property
+    def data(self) -> bytes:
+        return self.content.encode() if isinstance(self.content, str) else self.content
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, bytes):
+            raise StepwellError(
+                "artifact.not_text",
+                f"{quoted(self.path)} is binary ({self.mime_type}), not UTF-8 text. "
+                "Read it as bytes, or replace it whole.",
+            )
+        return self.content

@@ -1,0 +1,1 @@
+"""What every role shares: messages, resources, events, errors, limits and their encoding."""

@@ -1,0 +1,111 @@
+"""The bus, as its users see it. It may lose, repeat, delay or reorder anything that it carries."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, Protocol, TypeAlias
+
+from stepwell_store.protocol.messages import Answer, Command
+from stepwell_store.protocol.metrics import Tallies
+
+Lane: TypeAlias = Literal["writes", "queries", "leases"]
+"""The writer's inboxes. They are served apart, so that reads and renewals wait for no commit."""
+
+Stop: TypeAlias = Callable[[], None]
+
+
+class BusError(Exception):
+    """The bus cannot be reached, or refused. Whatever was being sent may have arrived."""
+
+
+@dataclass(frozen=True)
+class Presence:
+    """What a live writer says of itself."""
+
+    store_id: str
+    instance: str
+    problem: str | None = None
+    """Why it cannot commit."""
+    stall: str | None = None
+    """Why work has stopped, though runs may still be accepted."""
+
+
+@dataclass(frozen=True)
+class Worker:
+    host: str
+    pid: int
+    queues: tuple[str, ...]
+    slots: int
+    free_slots: int = field(default=0, compare=False)
+    is_stopping: bool = field(default=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What only the bus can tell an operator."""
+
+    workers: list[Worker]
+    tallies: Tallies | None
+
+
+class Mailbox(Protocol):
+    def exchange(self, lane: Lane, request: bytes | None, timeout: float) -> bytes | None:
+        """Send the request, if there is one, and wait for replies: one round trip."""
+
+    def close(self) -> None: ...
+
+
+class Bus(Protocol):
+    def send(self, lane: Lane, request: bytes) -> None: ...
+
+    def receive(self, lane: Lane, count: int, size: int, timeout: float) -> list[bytes]:
+        """Wait for one request, then take those behind it until `count` or `size` is reached."""
+
+    def reply(self, replies: dict[str, bytes], committed: bool = False) -> None:
+        """Send each address its replies, and wake the watchers if events were `committed`."""
+
+    def mailbox(self, address: str) -> Mailbox: ...
+
+    def watch(self, wake: Callable[[], None]) -> Stop:
+        """Call `wake` after commits, and whenever news of one may have been missed."""
+
+    def register(self, presence: Presence) -> Presence:
+        """Renew the writer's presence. Gives another's instead, if the namespace is theirs."""
+
+    def withdraw(self, presence: Presence) -> None: ...
+
+    def writer(self) -> Presence | None:
+        """The writer, if one has registered lately."""
+
+    def store_id(self) -> str | None:
+        """The database that this namespace belongs to, whether or not its writer is up."""
+
+    def heartbeat(self, worker: Worker, is_present: bool) -> None:
+        """Say, about once a second, that a worker is there; or once, that it has left."""
+
+    def workers(self) -> list[Worker]:
+        """For health checks and operators. Nothing in the protocol depends on it."""
+
+    def report(self, tallies: bytes) -> None:
+        """Leave the writer's tallies for the API. They last about as long as its presence."""
+
+    def reported(self) -> bytes | None: ...
+
+    def close(self) -> None: ...
+
+
+class WriterLink(Protocol):
+    """All that the API needs of the bus."""
+
+    async def command(self, command: Command) -> Answer:
+        """Raises `store.unavailable` when there is no answer; the outcome is then unknown."""
+
+    def problem(self) -> str | None:
+        """Why no run can be accepted now, if so. Never blocks."""
+
+    def stall(self) -> str | None:
+        """Why work has stopped, if the writer says so. Never blocks."""
+
+    async def survey(self) -> Survey | None:
+        """None if the bus does not answer promptly."""
+
+    def watch(self, wake: Callable[[], None]) -> Stop: ...

@@ -1,0 +1,122 @@
+"""Running a Celery worker for `stepwell.run_steps`, on this process's threads."""
+
+import os
+import socket
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+from celery.worker import WorkController
+
+from stepwell_store.protocol.bus import Bus, BusError, Worker
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_worker.celery import guest
+from stepwell_worker.celery.app import RUN_STEPS, App, celery_queue
+from stepwell_worker.celery.pool import ThreadPool
+from stepwell_worker.process.loops import Loop
+from stepwell_worker.process.shutdown import Shutdown
+from stepwell_worker.steps.runner import Runner, Toolkit
+
+
+@dataclass(frozen=True)
+class Share:
+    """This process's part in a worker, which may have several."""
+
+    worker: Worker
+    slots: int
+    on_ready: Callable[[], None]
+    """Called before the first task is taken."""
+
+
+class _Controller(WorkController):
+    fault: BaseException | None = None
+
+    def stop(self, *args: Any, **options: Any) -> None:
+        """Celery calls this while it handles the error that ended its consumer."""
+        self.fault = sys.exception()
+        super().stop(*args, **options)
+
+    def _shutdown(self, warm: bool = True) -> None:
+        """Celery's own changes the default socket timeout of the whole process meanwhile."""
+        if self.blueprint:
+            self.blueprint.stop(self, terminate=not warm)
+
+
+class _GuestController(guest.WithoutSignals, _Controller):
+    pass
+
+
+@contextmanager
+def run_threads(
+    app: App,
+    bus: Bus,
+    toolkit: Toolkit,
+    share: Share,
+    shutdown: Shutdown,
+    fatal: Callable[[StepwellError], None],
+) -> Iterator[None]:
+    """Work in the background. Leaving the block waits for steps in flight, up to the grace time."""
+    runner = Runner(bus, toolkit, shutdown)
+    _declare(app, runner.run)
+    controller = _controller(app, share.worker.queues, share.slots, share.on_ready)
+
+    def consume() -> None:
+        controller.start()
+        if not shutdown.has_begun():
+            cause = f"{type(controller.fault).__name__}: {controller.fault}"
+            fatal(StepwellError("worker.failed", f"The worker cannot take tasks ({cause})."))
+
+    def heartbeat() -> None:
+        is_stopping = shutdown.has_begun()
+        free = 0 if is_stopping else cast("ThreadPool", controller.pool).free_slots
+        worker = replace(share.worker, free_slots=free, is_stopping=is_stopping)
+        _heartbeat(bus, worker, thread.is_alive())
+
+    thread = threading.Thread(target=consume, name="stepwell-consumer", daemon=True)
+    thread.start()
+    heartbeats = Loop("heartbeats", heartbeat, pause=1)
+    heartbeats.start()
+    try:
+        yield
+    finally:
+        shutdown.begin()
+        if app.memory:
+            app.memory.close()
+        runner.close()
+        heartbeats.stop()
+        heartbeats.join(1)
+        _heartbeat(bus, share.worker, is_present=False)
+        if app.memory:
+            thread.join(5)
+
+
+def _heartbeat(bus: Bus, worker: Worker, is_present: bool) -> None:
+    with suppress(BusError):  # Celery reports the outage.
+        bus.heartbeat(worker, is_present)
+
+
+def _declare(app: App, run: Callable[[str], None]) -> None:
+    @app.task(name=RUN_STEPS, shared=False, lazy=False)
+    def run_steps(queue: str) -> None:
+        run(queue)
+
+
+def _controller(
+    app: App, queues: Sequence[str], slots: int, on_ready: Callable[[], None]
+) -> _Controller:
+    return (_GuestController if app.is_embedded else _Controller)(
+        app=app,
+        hostname=f"stepwell-{os.getpid()}@{socket.gethostname()}",
+        queues=[celery_queue(queue) for queue in queues],
+        concurrency=slots,
+        pool_cls=ThreadPool,
+        prefetch_multiplier=0,
+        use_eventloop=False,
+        without_heartbeat=True,
+        without_gossip=True,
+        without_mingle=True,
+        ready_callback=lambda _: on_ready(),
+    )

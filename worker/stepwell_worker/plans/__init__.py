@@ -1,0 +1,1 @@
+"""The kinds of run. Each says which step comes next."""

@@ -1,0 +1,62 @@
+"""The `artifact.*` steps of a script."""
+
+from stepwell_store.files import paths
+from stepwell_store.files.values import Deletion, FileInfo
+from stepwell_store.protocol import codec
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.messages import PlanRestore
+from stepwell_worker.tools.context import Context
+from stepwell_worker.workspace.artifacts import info_of
+from stepwell_worker.workspace.view import is_file
+
+
+def write(step: JsonObject, ctx: Context) -> JsonObject:
+    files = step["files"]
+    ctx.artifacts._staging.view.prepare_writes(paths.normalize(file["path"]) for file in files)
+    return _result(
+        [
+            ctx.artifacts.write(
+                *(file["path"], codec.decode_content(file["content"]), file.get("mimeType")),
+                if_version=file.get("ifVersion"),
+            )
+            for file in files
+        ]
+    )
+
+
+def delete(step: JsonObject, ctx: Context) -> JsonObject:
+    wanted = list(dict.fromkeys(map(paths.normalize, step["paths"])))
+    ctx.artifacts._staging.view.prepare_writes(wanted)
+    return _result([ctx.artifacts.delete(path) for path in wanted])
+
+
+def restore(step: JsonObject, ctx: Context) -> JsonObject:
+    only, before = step.get("paths"), step.get("beforeRunId")
+    only = only and [paths.normalize(path) for path in only]
+    query = PlanRestore(ctx.run_id, before or step["runId"], before is not None, only)
+    with ctx.artifacts._staging as staging:
+        wanted = staging.view.ask(query).entries
+        staging.view.prepare_writes(entry.path for entry in wanted)
+        # Deletions go first, since a file may stand where a folder has to come back.
+        deleted = [ctx.artifacts.delete(entry.path) for entry in wanted if not is_file(entry)]
+        copied = [info_of(staging.copy(entry, entry.path)) for entry in wanted if is_file(entry)]
+    return _result([*deleted, *copied])
+
+
+BY_TYPE = {"artifact.write": write, "artifact.delete": delete, "artifact.restore": restore}
+
+
+def _result(receipts: list[FileInfo | Deletion]) -> JsonObject:
+    return {"files": [_receipt(receipt) for receipt in receipts]}
+
+
+def _receipt(file: FileInfo | Deletion) -> JsonObject:
+    if isinstance(file, Deletion):
+        return {"path": file.path, "version": file.version, "deleted": True}
+    return {
+        "path": file.path,
+        "version": file.version,
+        "mimeType": file.mime_type,
+        "sizeBytes": file.size_bytes,
+        "contentHash": file.content_hash,
+    }

@@ -1,0 +1,144 @@
+"""Runs whose next step follows from the conversation: an unanswered call, or the model's turn."""
+
+from functools import partial
+from typing import Any
+
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.messages import (
+    Complete,
+    Conversation,
+    Fail,
+    Failure,
+    FileChange,
+    Outcome,
+    ReadConversation,
+)
+from stepwell_worker.plans.model import tool_names, turn
+from stepwell_worker.plans.model.arguments import decode_json_text
+from stepwell_worker.steps.claim import HeldClaim
+from stepwell_worker.steps.plan import Step, refused_step, tool_step
+from stepwell_worker.tools import results
+from stepwell_worker.tools.context import Context
+from stepwell_worker.tools.declaration import Tool
+from stepwell_worker.tools.registry import RESERVED_NAMES, Registry
+
+RETRIES = 8
+
+
+def read_conversation(claim: HeldClaim) -> tuple[JsonObject, list[JsonObject]]:
+    """The claimed run's request, and every message up to now."""
+    run_id = claim.grant.run_id
+    page = claim.ask(ReadConversation(run_id), Conversation)
+    request, messages = page.request or {}, list(page.messages)
+    while page.next_after is not None:
+        page = claim.ask(ReadConversation(run_id, page.next_after), Conversation)
+        messages += page.messages
+    return request, messages
+
+
+class ModelPlan:
+    def __init__(
+        self,
+        config: turn.ModelConfig | None,
+        registry: Registry,
+        request: JsonObject,
+        messages: list[JsonObject],
+    ) -> None:
+        self._config = config
+        self._registry = registry
+        self._request = request
+        # A run adds one user message, as it starts: what follows the last is this run's own.
+        start = 1 + max(n for n, message in enumerate(messages) if message["role"] == "user")
+        self._earlier, self._own = messages[:start], messages[start:]
+        wanted = request.get("tools")
+        self._offered: dict[str, Tool] = {
+            tool.name: tool for tool in registry.offered if wanted is None or tool.name in wanted
+        }
+
+    def current(self) -> Step | Complete:
+        return self._next(self._own)
+
+    def succeeded(self, value: Any, writes: list[FileChange]) -> Outcome:
+        call = _unanswered(self._own)
+        if call is None:
+            assert isinstance(value, Outcome)
+            return value
+        result = results.to_json(value)
+        return Outcome(
+            call["toolName"], result, writes=writes, message=_answer(call, result=result)
+        )
+
+    def failed(self, error: Failure) -> Outcome | None:
+        call = _unanswered(self._own)
+        if call is None:
+            return None
+        return Outcome(call["toolName"], error=error, message=_answer(call, error=error.to_json()))
+
+    def after(self, outcome: Outcome) -> Step | Complete | Fail:
+        if outcome.message is not None:
+            return self._next([*self._own, outcome.message])
+        assert outcome.error
+        return Fail(outcome.error)
+
+    def advance(self, outcome: Outcome) -> None:
+        if outcome.message is not None:
+            self._own = [*self._own, outcome.message]
+
+    def _next(self, own: list[JsonObject]) -> Step | Complete:
+        if call := _unanswered(own):
+            return self._call_step(call)
+        if own and own[-1]["role"] == "assistant":
+            return Complete(own[-1]["content"])
+        return Step(partial(self._take_turn, own), retries=RETRIES)
+
+    def _call_step(self, call: JsonObject) -> Step:
+        name, arguments = call["toolName"], call["arguments"]
+        if name not in self._offered:
+            hint = f"Use one of: {', '.join(self._offered)}." if self._offered else "Use no tool."
+            error = StepwellError("tool.not_found", f"There is no tool {quoted(name)}. {hint}")
+        elif call["problem"]:
+            error = StepwellError("tool.invalid_arguments", call["problem"])
+        else:
+            # The conversation keeps the call as it came: a signature may cover it.
+            decoded = decode_json_text(arguments, self._offered[name].schema)
+            return tool_step(self._registry, name, decoded)
+        return refused_step(name, arguments, error)
+
+    def _take_turn(self, own: list[JsonObject], ctx: Context) -> Outcome:
+        config = self._config
+        if config is None:
+            raise StepwellError(
+                "model.not_configured",
+                "The worker's stepwell.toml has no [model]. Add it, and restart the worker.",
+            )
+        for name in self._request.get("tools") or ():
+            if name not in RESERVED_NAMES:
+                self._registry.get(name)  # A misspelt name fails the run before anything is paid.
+        tool_names.check_names(config, self._offered.values())
+        if sum(message["role"] == "assistant" for message in own) >= config.max_turns_per_run:
+            raise StepwellError(
+                "model.max_turns",
+                f"The model had not finished after {config.max_turns_per_run} turns. Send the "
+                "thread another message, or raise model.max_turns_per_run and resume the run.",
+            )
+        given = filter(None, (config.instructions, self._request.get("instructions")))
+        prompt = turn.Prompt(
+            "\n\n".join(given) or None, [*self._earlier, *own], list(self._offered.values())
+        )
+        return turn.ask(config, prompt, lambda: ctx.cancelled)
+
+
+def _unanswered(own: list[JsonObject]) -> JsonObject | None:
+    """The last turn's first call with no result. Its `problem` says why it must not execute."""
+    for answered, message in enumerate(reversed(own)):
+        if message["role"] == "assistant":
+            if answered == len(message["toolCalls"]):
+                return None
+            call: JsonObject = message["toolCalls"][answered]
+            return call | {"problem": message["native"]["problems"][answered]}
+    return None
+
+
+def _answer(call: JsonObject, **ending: Any) -> JsonObject:
+    return {"role": "tool", "toolCallId": call["id"], "toolName": call["toolName"], **ending}

@@ -1,0 +1,95 @@
+"""Asking the project's model for one turn. The providers' libraries load at the first."""
+
+import os
+import re
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from urllib.parse import unquote, urlsplit
+
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.messages import Outcome
+from stepwell_worker.tools.declaration import Tool
+
+KEY_VARIABLES = {
+    "openai": ("OPENAI_API_KEY",),
+    "anthropic": ("ANTHROPIC_API_KEY",),
+    "google": ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+}
+_SHORTEST_REAL_KEY = 20
+
+# Threads that enter a package's circular imports at different modules can see one half made.
+_importing = threading.Lock()
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    provider: str
+    name: str
+    base_url: str | None
+    instructions: str | None
+    max_turns_per_run: int
+
+    @property
+    def identity(self) -> str:
+        """Reasoning and signatures go back only to the model that made them."""
+        return f"{self.provider}:{self.name}"
+
+    @property
+    def host(self) -> str | None:
+        return urlsplit(self.base_url or "").hostname
+
+    def key(self) -> str:
+        names = KEY_VARIABLES[self.provider]
+        for name in names:
+            if key := os.environ.get(name, "").strip():
+                if not (key.isascii() and key.isprintable()):
+                    raise StepwellError(
+                        "model.not_configured",
+                        f"{name} holds a character that no key has. Set it to the key alone.",
+                    )
+                return key
+        if self.base_url:
+            return "no-key"  # A local server may need none, but the libraries insist on one.
+        raise StepwellError(
+            "model.not_configured",
+            f"The worker has no key for {self.provider}. Set {names[0]} in its environment.",
+        )
+
+    def scrub(self, text: str) -> str:
+        """`text` without the credentials, which servers and libraries quote in their errors."""
+        password = urlsplit(self.base_url or "").password or ""
+        keys = [os.environ.get(name, "").strip() for name in KEY_VARIABLES[self.provider]]
+        for secret in sorted([*keys, password, unquote(password)], key=len, reverse=True):
+            if len(secret) > 3:  # A shorter one is a placeholder, and would match ordinary words.
+                text = text.replace(secret, "[hidden]")
+        for key in keys:
+            if len(key) >= _SHORTEST_REAL_KEY:  # Servers also quote its ends, as sk-proj-a1***z9Yx.
+                start, end = re.escape(key[:8]), re.escape(key[-4:])
+                ends = rf"{start}[\w*.…-]*|[\w*.…-]{{0,200}}[*.…]{end}\b"
+                text = re.sub(ends, "[hidden]", text)
+        return text
+
+
+@dataclass(frozen=True)
+class Prompt:
+    instructions: str | None
+    messages: Sequence[JsonObject]
+    tools: Sequence[Tool]
+
+
+def ask(config: ModelConfig, prompt: Prompt, is_cancelled: Callable[[], bool]) -> Outcome:
+    """Blocks, on the step's own thread. Raises `StepwellError`, or `Transient` to be retried."""
+    try:
+        with _importing:
+            import_module(f"pydantic_ai.models.{config.provider}")
+            from stepwell_worker.plans.model import provider
+    except ImportError as error:
+        raise StepwellError(
+            "model.not_configured",
+            f"The worker lacks the libraries for {config.provider} ({error.name or error}). "
+            f'Run: pip install "pydantic-ai-slim[{config.provider}]>=2.82,<3"',
+        ) from None
+    return provider.request(config, prompt, is_cancelled)

@@ -1,0 +1,67 @@
+"""Runs whose steps were listed when they were submitted."""
+
+from functools import partial
+from typing import Any
+
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.messages import (
+    Complete,
+    Fail,
+    Failure,
+    FileChange,
+    Outcome,
+    ReadScript,
+    ScriptPage,
+)
+from stepwell_worker.plans import file_steps
+from stepwell_worker.steps.claim import HeldClaim
+from stepwell_worker.steps.plan import Step, tool_outcome, tool_step
+from stepwell_worker.tools.registry import Registry
+
+
+class ScriptPlan:
+    def __init__(self, claim: HeldClaim, registry: Registry) -> None:
+        self._claim = claim
+        self._registry = registry
+        self._length = claim.grant.length or 0
+        self._number = claim.grant.step
+        self._page = claim.grant.script
+        self._listed: dict[int, JsonObject] = {}
+
+    def current(self) -> Step | Complete:
+        return self._step(self._number) if self._number <= self._length else Complete(None)
+
+    def succeeded(self, value: Any, writes: list[FileChange]) -> Outcome:
+        name = self._entry(self._number).get("toolName")
+        # The receipts of an `artifact.*` step are JSON already, and bounded by its own limits.
+        return tool_outcome(name, value, writes) if name else Outcome(None, value, writes=writes)
+
+    def failed(self, error: Failure) -> Outcome:
+        entry = self._entry(self._number)
+        return Outcome(entry.get("toolName", entry["type"]), error=error)
+
+    def after(self, outcome: Outcome) -> Step | Complete | Fail:
+        if outcome.error and not self._entry(self._number).get("continueOnError"):
+            return Fail(outcome.error)
+        if self._number == self._length:
+            return Complete(outcome.result)
+        return self._step(self._number + 1)
+
+    def advance(self, outcome: Outcome) -> None:
+        self._listed.pop(self._number, None)
+        self._number += 1
+
+    def _entry(self, number: int) -> JsonObject:
+        if number not in self._listed:
+            page = self._page or self._claim.ask(
+                ReadScript(self._claim.grant.run_id, number), ScriptPage
+            )
+            self._listed.update(enumerate(page.steps, page.first))
+            self._page = None
+        return self._listed[number]
+
+    def _step(self, number: int) -> Step:
+        entry = self._entry(number)
+        if entry["type"] == "tool.call":
+            return tool_step(self._registry, entry["toolName"], entry.get("arguments") or {})
+        return Step(partial(file_steps.BY_TYPE[entry["type"]], entry))

@@ -1,0 +1,190 @@
+"""Keeping work in child processes, so that a tool which kills its own stops nothing else.
+
+A child is a new interpreter (see `child`), as a fork of a process with threads is not safe. Each
+has a thread here that starts it, waits for it and replaces it.
+"""
+
+import logging
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection, Pipe
+
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import StepwellError
+from stepwell_worker.process import child
+from stepwell_worker.process.forks import STOP_SIGNALS
+from stepwell_worker.process.shutdown import Shutdown
+
+log = logging.getLogger("stepwell.worker")
+
+CHILD_COMMAND = [
+    sys.executable,
+    *subprocess._args_from_interpreter_flags(),  # type: ignore[attr-defined]  # -O, -W, -X
+    *("-P", "-c", f"from {child.__name__} import main; main()"),
+]
+
+_PAUSE_AFTER_DEATH = 0.1
+_PAUSES_AFTER_FAILED_STARTS = (0.5, 1, 2, 4)
+
+
+@contextmanager
+def supervise(
+    work: child.Work, count: int, shutdown: Shutdown, on_ready: Callable[[JsonObject], None]
+) -> Iterator[None]:
+    """Have `count` children each call `work`, which must be picklable. Any thread may enter this.
+
+    `on_ready` is called once, when all have started. A child that cannot start begins `shutdown`,
+    and leaving the block then raises the cause. Leaving waits for the children's own shutdowns.
+    """
+
+    def started(details: JsonObject) -> None:
+        with lock:
+            waiting.pop()
+            if not waiting:
+                on_ready(details)
+
+    keepers = [_Keeper(work, shutdown, started) for _ in range(count)]
+    lock, waiting = threading.Lock(), keepers.copy()
+    relay = threading.Thread(
+        target=_relay_shutdown, args=(keepers, shutdown), name="stepwell-supervisor", daemon=True
+    )
+    for thread in (*keepers, relay):
+        thread.start()
+    try:
+        yield
+    finally:
+        shutdown.begin()
+        relay.join()
+    for keeper in keepers:
+        if keeper.failure:
+            raise keeper.failure
+
+
+def _relay_shutdown(keepers: list["_Keeper"], shutdown: Shutdown) -> None:
+    def have_ended() -> bool:
+        return all(keeper.has_ended for keeper in keepers)
+
+    shutdown.wait_for(shutdown.has_begun)
+    for keeper in keepers:
+        keeper.tell(child.BEGIN)
+    shutdown.wait_for(lambda: have_ended() or shutdown.grace_is_over())
+    for keeper in keepers:
+        keeper.tell(child.HURRY)
+    shutdown.wait_for(lambda: have_ended() or shutdown.is_over())
+    shutdown.wait_for(have_ended, child.EXIT_SECONDS)
+    for keeper in keepers:
+        keeper.kill()
+    shutdown.wait_for(have_ended, child.EXIT_SECONDS)
+
+
+class _Keeper(threading.Thread):
+    """Keeps one child running until the shutdown begins."""
+
+    def __init__(
+        self, work: child.Work, shutdown: Shutdown, started: Callable[[JsonObject], None]
+    ) -> None:
+        super().__init__(name="stepwell-keeper", daemon=True)
+        self._work = work
+        self._shutdown = shutdown
+        self._on_first_start = started
+        self._has_started = False
+        self._lock = threading.Lock()
+        self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
+        self.has_ended = False
+        self.failure: StepwellError | None = None
+
+    def tell(self, order: str) -> None:
+        with self._lock, suppress(OSError):
+            if self._child:
+                self._child[1].send(order)
+
+    def kill(self) -> None:
+        with self._lock:
+            if self._child:
+                self._child[0].kill()
+
+    def run(self) -> None:
+        # A child inherits the mask, so a signal to the whole group waits until it has a handler.
+        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        try:
+            self._keep()
+        except StepwellError as error:
+            self.failure = error
+        except Exception as error:
+            self.failure = _cannot_start(f"{type(error).__name__}: {error}")
+        finally:
+            self.has_ended = True
+            self._shutdown.begin()
+
+    def _keep(self) -> None:
+        failures = 0
+        while True:
+            problem = self._run_child()
+            if self._shutdown.has_begun():
+                return
+            if problem is None:
+                failures, pause = 0, _PAUSE_AFTER_DEATH
+            elif isinstance(problem, StepwellError) and not self._has_started:
+                raise problem  # A mistake in the project, which whoever starts it has to mend.
+            elif failures == len(_PAUSES_AFTER_FAILED_STARTS):
+                raise _cannot_start(f"{problem} (tried {failures + 1} times)")
+            else:
+                failures, pause = failures + 1, _PAUSES_AFTER_FAILED_STARTS[failures]
+                fields = {"error": problem, "pause": pause}
+                log.error("worker.start_failed", extra={"fields": fields})
+            if self._shutdown.wait_for(self._shutdown.has_begun, pause):
+                return
+
+    def _run_child(self) -> StepwellError | str | None:
+        """See one child through its life. Gives the reason if it did not start."""
+        try:
+            process, line = self._spawn()
+        except OSError as error:
+            return str(error)
+        report: child.Report | None = None
+        with suppress(EOFError, OSError):
+            report = line.recv()
+        if isinstance(report, dict) and not self._has_started:
+            self._has_started = True
+            self._on_first_start(report)
+        status = process.wait()
+        with self._lock:
+            self._child = None
+            line.close()
+        if not isinstance(report, dict):
+            return report or _ending(status)
+        if not self._shutdown.has_begun():
+            log.error("worker.died", extra={"fields": {"pid": process.pid, "status": status}})
+        return None
+
+    def _spawn(self) -> tuple[subprocess.Popen[bytes], Connection]:
+        line, theirs = Pipe()
+        with self._lock, theirs:
+            process = subprocess.Popen(
+                [*CHILD_COMMAND, str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+            )
+            self._child = process, line
+            with suppress(OSError):  # It has died already, which its status will tell.
+                line.send(sys.path)
+                line.send(self._work)
+                if self._shutdown.has_begun():  # The relay may have passed this keeper by.
+                    line.send(child.BEGIN)
+        return process, line
+
+
+def _ending(status: int) -> str:
+    if status < 0:
+        return f"it was ended by signal {-status}, {signal.strsignal(-status)}"
+    return f"it exited with status {status}"
+
+
+def _cannot_start(cause: str) -> StepwellError:
+    return StepwellError(
+        "worker.cannot_start", f"The process that runs the tools cannot start: {cause}."
+    )

@@ -1,0 +1,1 @@
+"""Users' functions as tools: declaring and finding them, their arguments and their results."""

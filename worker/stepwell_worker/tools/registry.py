@@ -1,0 +1,134 @@
+"""Finding a project's tools, and looking tools up by name."""
+
+import difflib
+import importlib
+import pkgutil
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from types import FunctionType, MethodType, ModuleType
+from typing import cast
+
+from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_worker.tools.builtin.extra_tools import EXTRA_READING_TOOLS, EXTRA_WRITING_TOOLS
+from stepwell_worker.tools.builtin.file_tools import READING_TOOLS, WRITING_TOOLS
+from stepwell_worker.tools.callables import source_of
+from stepwell_worker.tools.declaration import DEFAULT_QUEUE, Tool, is_tool, tool_of
+from stepwell_worker.tools.parameters import bad_definition
+from stepwell_worker.tools.project_imports import ProjectImports
+
+_BUILT_IN = {"read-write": READING_TOOLS + WRITING_TOOLS, "read-only": READING_TOOLS, "off": ()}
+_EXTRA = {
+    "read-write": EXTRA_READING_TOOLS + EXTRA_WRITING_TOOLS,
+    "read-only": EXTRA_READING_TOOLS,
+    "off": (),
+}
+RESERVED_NAMES = frozenset(tool.name for tool in _BUILT_IN["read-write"] + _EXTRA["read-write"])
+_NAMES_SHOWN = 20
+
+
+class Registry:
+    """The tools that a worker can run: the built-in ones that `access` allows, then `tools`."""
+
+    def __init__(self, tools: Iterable[Tool], access: str, extra: Sequence[str] = ()) -> None:
+        self._access = access
+        self._by_name = {tool.name: tool for tool in _BUILT_IN[access]}
+        self._by_name |= {tool.name: tool for tool in _EXTRA[access] if tool.name in extra}
+        for tool in tools:
+            if tool.name in RESERVED_NAMES:
+                raise bad_definition(
+                    tool.name, f"in {_origin(tool)} has a name reserved for a built-in. Rename it"
+                )
+            if earlier := self._by_name.get(tool.name):
+                raise bad_definition(
+                    tool.name,
+                    f"is a duplicate: it is in {_origin(earlier)} and in {_origin(tool)}. "
+                    "Rename one of them",
+                )
+            self._by_name[tool.name] = tool
+        self.offered = list(self._by_name.values())
+        self.queues = list(dict.fromkeys([DEFAULT_QUEUE, *(tool.queue for tool in self.offered)]))
+
+    def get(self, name: str) -> Tool:
+        if tool := self._by_name.get(name):
+            return tool
+        raise StepwellError(
+            "tool.not_found", f"There is no tool {quoted(name)}. {self._hint(name)}"
+        )
+
+    def _hint(self, name: str) -> str:
+        if any(tool.name == name for tool in _EXTRA[self._access]):
+            return "Add it to artifacts.extra_tools in stepwell.toml."
+        if name in RESERVED_NAMES:
+            return f"This project sets artifacts.access to {self._access!r}."
+        if not self._by_name:
+            return "This project has none: declare one with @tool in tools.py."
+        closest = difflib.get_close_matches(name[:100], self._by_name, _NAMES_SHOWN, cutoff=0)
+        more = ", …" if len(self._by_name) > _NAMES_SHOWN else ""
+        return f"Use one of: {', '.join(closest)}{more}."
+
+
+def load_tools(project: Path, modules: Sequence[str] | None) -> list[Tool]:
+    """Import `modules` from `project`, packages with their submodules, and give their tools."""
+    imports = ProjectImports.of(project)
+    if modules is None:
+        modules = ["tools"] if "tools" in imports.names else []
+    if not modules:
+        return []
+    with imports.importing(modules):
+        loaded = [module for name in modules for module in _with_submodules(name, imports.root)]
+    # One function that several modules import is still one tool.
+    found = [value for module in loaded for value in vars(module).values() if is_tool(value)]
+    # A method is a new object each time that it is looked up, but an equal one.
+    functions = {each if isinstance(each, MethodType) else id(each): each for each in found}
+    return [replace(tool_of(each), enter_project=imports.enter) for each in functions.values()]
+
+
+def _with_submodules(name: str, root: Path) -> Iterator[ModuleType]:
+    try:
+        module = importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        raise StepwellError("tool.import_failed", _import_problem(name, root, error)) from error
+    yield module
+    folders = list(vars(module).get("__path__", ()))
+    children = {child.name for child in pkgutil.iter_modules(folders)}
+    # pkgutil passes over a folder that has no __init__.py.
+    children.update(file.parent.name for folder in folders for file in Path(folder).glob("*/*.py"))
+    for child in sorted(children):
+        if "." not in child and not child.startswith("__"):
+            yield from _with_submodules(f"{name}.{child}", root)
+
+
+def _import_problem(name: str, root: Path, error: BaseException) -> str:
+    if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+        return (
+            f"There is no module {name!r} in {root}. Create it, or correct `tools` in "
+            "stepwell.toml, which takes module names such as 'tools' or 'billing.tools'."
+        )
+    cause = f"{type(error).__name__}: {error}"
+    if isinstance(error, StepwellError):
+        cause = error.message
+    elif isinstance(error, SyntaxError):
+        cause = f"{type(error).__name__}: {error.msg}"
+    return f"Cannot import the tool module {name!r}{_place(root, error)}: {cause}"
+
+
+def _place(root: Path, error: BaseException) -> str:
+    """The innermost line of the project's own code, or failing that of any code."""
+    if isinstance(error, SyntaxError) and error.filename and Path(error.filename).is_file():
+        return f" ({error.filename}, line {error.lineno})"
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        frame
+        for frame in frames
+        if Path(frame.filename).is_relative_to(root)
+        and not {"site-packages", "stepwell_worker"} & set(Path(frame.filename).parts)
+    ]
+    frame = (own or frames)[-1]
+    return f" ({frame.filename}, line {frame.lineno})"
+
+
+def _origin(tool: Tool) -> str:
+    code = cast(FunctionType, source_of(tool.function)).__code__
+    return f"{code.co_filename}, line {code.co_firstlineno}"

@@ -1,0 +1,193 @@
+"""One attempt's changes, laid over the committed files."""
+
+import threading
+from bisect import insort
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from stepwell_store.files import paths, rules
+from stepwell_store.files.content import Content
+from stepwell_store.files.globs import compile_glob
+from stepwell_store.files.values import digest
+from stepwell_store.protocol import limits
+from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.messages import Copy, Delete, Entry, FileChange, Write
+from stepwell_worker.workspace.view import View, as_kind, count_under, is_file
+
+_BATCH_FILES = 500
+_BATCH_BYTES = 2 * limits.MIB
+
+
+class Staging:
+    """Paths are normalised already. Whatever a method refuses, it has not done in part."""
+
+    def __init__(self, view: View, max_write_bytes: int) -> None:
+        self.view = view
+        self.max_write_bytes = max_write_bytes
+        self._lock = threading.RLock()
+        self._closed = False
+        self._at_end: list[Callable[[], None]] = []
+        self._changes: list[FileChange] = []
+        self._size = 0
+        self._file_count = view.file_count
+        self._entries: dict[str, Entry] = {}
+        self._versions: dict[tuple[str, int], Entry] = {}
+        self._contents: dict[str, str | bytes] = {}
+        # Sorted paths, one for each time that a file came to be, or ceased to.
+        self._added: list[str] = []
+        self._removed: list[str] = []
+
+    def __enter__(self) -> "Staging":
+        """A tool may use its workspace from several threads, or after its attempt is over."""
+        self._lock.acquire()
+        if self._closed:
+            self._lock.release()
+            raise StepwellError(
+                "step.ended", "This attempt is over, so it can no longer read or write files."
+            )
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    def latest(self, path: str, with_content: bool = False) -> Entry | None:
+        return self._entries.get(path) or self.view.entry(path, with_content)
+
+    def numbered(self, path: str, version: int) -> Entry:
+        return self._versions.get((path, version)) or self.view.numbered(path, version)
+
+    def content(self, entry: Entry) -> str | bytes:
+        staged = self._contents.get(entry.content_hash or "")
+        return self.view.content(entry) if staged is None else as_kind(staged, entry)
+
+    def with_data(self, entries: list[Entry]) -> Iterator[tuple[Entry, bytes]]:
+        """Each file with its bytes, fetched a bounded batch at a time."""
+        for batch in _batches(entries):
+            keys = [entry.content_hash or "" for entry in batch]
+            with self:
+                found = {key: self._contents[key] for key in keys if key in self._contents}
+                found |= self.view.contents([key for key in keys if key not in found])
+            for entry, key in zip(batch, keys, strict=True):
+                content = found[key]
+                yield entry, content.encode() if isinstance(content, str) else content
+
+    def page(self, glob: str | None, offset: int, limit: int | None) -> tuple[list[Entry], int]:
+        if not self._entries:
+            return self.view.page(glob, offset, limit)
+        matcher = compile_glob(glob)
+        merged = {entry.path: entry for entry in self.view.page(glob, 0, None)[0]}
+        merged |= {path: entry for path, entry in self._entries.items() if matcher.matches(path)}
+        files = [entry for _, entry in sorted(merged.items()) if is_file(entry)]
+        return files[offset:][:limit], len(files)
+
+    def write(self, path: str, file: Content) -> Entry:
+        rules.check_step_size(len(self._changes) + 1, self._size + len(file.data))
+        key, value = digest(file.data).hex(), file.data.decode() if file.is_text else file.data
+        entry = Entry(
+            path, self._make_room(path), file.mime_type, len(file.data), key, file.is_text
+        )
+        self._contents[key] = value
+        self._size += len(file.data)
+        return self._stage(Write(path, value, file.mime_type), entry)
+
+    def copy(self, source: Entry, path: str) -> Entry:
+        """A new version with the content of an earlier one. No bytes travel."""
+        rules.check_step_size(len(self._changes) + 1, self._size)
+        entry = replace(source, path=path, version=self._make_room(path))
+        return self._stage(Copy(path, source.path, source.version), entry)
+
+    def delete(self, path: str) -> Entry:
+        rules.check_step_size(len(self._changes) + 1, self._size)
+        version = self._existing(path).version + 1
+        self._count(path, -1)
+        return self._stage(Delete(path), Entry(path, version, None, None, None, False))
+
+    def move(self, source: str, target: str) -> Entry:
+        moved = self._existing(source)
+        if is_file(self.latest(target)):
+            raise StepwellError(
+                "artifact.exists",
+                f"There is already a file {quoted(target)}. Delete it first, or use another path.",
+            )
+        with self.all_or_none():
+            self.delete(source)
+            return self.copy(moved, target)
+
+    @contextmanager
+    def all_or_none(self) -> Iterator[None]:
+        """Undo what the block staged if it raises."""
+        kept = self._entries.copy(), self._versions.copy(), self._added[:], self._removed[:]
+        length, size, file_count = len(self._changes), self._size, self._file_count
+        try:
+            yield
+        except BaseException:
+            self._entries, self._versions, self._added, self._removed = kept
+            self._size, self._file_count = size, file_count
+            del self._changes[length:]
+            raise
+
+    def forgive(self) -> None:
+        """Keep what is staged, but count none of it against the step's limits."""
+        self._changes, self._size = [], 0
+
+    def at_end(self, clean_up: Callable[[], None]) -> None:
+        """Call this when the attempt is over, on whichever thread ends it."""
+        self._at_end.append(clean_up)
+
+    def discard(self) -> None:
+        self._closed = True  # Without the lock, which a tool that is being abandoned may hold.
+        while self._at_end:
+            with suppress(IndexError):  # Two threads may end it at once.
+                self._at_end.pop()()
+
+    def seal(self) -> list[FileChange]:
+        with self._lock:
+            self.discard()
+            return self._changes
+
+    def committed(self) -> None:
+        self.view.absorb(self._entries.values(), self._contents, self._file_count)
+
+    def _existing(self, path: str) -> Entry:
+        entry = self.latest(path)
+        if entry is None or not is_file(entry):
+            raise rules.no_such_file(path)
+        return entry
+
+    def _make_room(self, path: str) -> int:
+        """Check that `path` can be a file, count it, and give its next version."""
+        self.view.prepare_writes([path])
+        latest = self.latest(path)
+        if not is_file(latest):
+            for folder in paths.ancestors(path):
+                if is_file(self.latest(folder)):
+                    raise rules.is_under_a_file(path, folder)
+            staged = count_under(self._added, path) - count_under(self._removed, path)
+            if staged + self.view.count_under(path) > 0:
+                raise rules.is_a_folder(path)
+            rules.check_file_count(self._file_count + 1)
+            self._count(path, 1)
+        return latest.version + 1 if latest else 1
+
+    def _count(self, path: str, change: int) -> None:
+        self._file_count += change
+        insort(self._added if change > 0 else self._removed, path)
+
+    def _stage(self, change: FileChange, entry: Entry) -> Entry:
+        self._changes.append(change)
+        self._entries[entry.path] = self._versions[entry.path, entry.version] = entry
+        return entry
+
+
+def _batches(entries: list[Entry]) -> Iterator[list[Entry]]:
+    batch: list[Entry] = []
+    size = 0
+    for entry in entries:
+        batch.append(entry)
+        size += entry.size or 0
+        if len(batch) == _BATCH_FILES or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
