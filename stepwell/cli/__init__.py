@@ -9,7 +9,7 @@ import typer
 from stepwell import _NEEDS_UNIX
 from stepwell.cli import example, files, folders, maintenance, processes, project, runs
 from stepwell.runtime import logs
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -41,7 +41,7 @@ def _start(
     """Durable tool steps and versioned file workspaces for AI agents."""
     logs.configure()
     if sys.platform == "win32":
-        raise StepwellError("system.unsupported", _NEEDS_UNIX)
+        raise StepwellError(Code.SYSTEM_UNSUPPORTED, _NEEDS_UNIX)
 
 
 def main() -> None:
@@ -53,4 +53,4 @@ def main() -> None:
             logging.getLogger("stepwell").error("stepwell.failed", extra={"fields": fields})
         else:
             typer.echo(logs.printable(f"error: {error.code}: {error.message}"), err=True)
-        sys.exit(3 if error.code == "client.unreachable" else 1)
+        sys.exit(3 if error.code == Code.CLIENT_UNREACHABLE else 1)

@@ -7,7 +7,7 @@ import typer
 
 from stepwell.cli import flags
 from stepwell.config.options import Options
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 if TYPE_CHECKING:
     from stepwell.cli.output import Output
@@ -36,7 +36,7 @@ def push(
     from stepwell.cli.transfer.push import Push
 
     if not folder.is_dir():
-        raise StepwellError("push.no_folder", f"{folder} is not a folder. Name the one to push.")
+        raise StepwellError(Code.PUSH_NO_FOLDER, f"{folder} is not a folder. Name the one to push.")
     with session(url, project, db, "work") as (client, out):
         try:
             with out.progress("Pushing") as progress:

@@ -9,7 +9,7 @@ import typer
 from stepwell.cli import flags
 from stepwell.config.options import Options
 from stepwell.runtime import logs
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 commands = typer.Typer()
 
@@ -43,7 +43,7 @@ def verify(project: flags.Project = Options.project, db: flags.Db = None) -> Non
         typer.echo(logs.printable(f"{damage.part}: {damage.description}"))
     if count:
         raise StepwellError(
-            "store.damaged",
+            Code.STORE_DAMAGED,
             f"{path} is damaged (findings: {count}). Keep it, and restore a backup.",
         )
     typer.echo(logs.printable(f"{path}: ok"))

@@ -16,7 +16,7 @@ from stepwell.client.submissions import tool_call
 from stepwell.runtime.discovery import Reached, ensure_thread
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_worker.tools.builtin.extra_tools import EXTRA_READING_TOOLS
 from stepwell_worker.tools.builtin.file_tools import READING_TOOLS
 
@@ -55,7 +55,7 @@ class _Tools:
         if name not in names:  # A step could call any of the project's own tools.
             offer = ", ".join(names) or "none"
             message = f"There is no tool {quoted(name)}. This project offers: {offer}."
-            raise StepwellError("tool.not_found", message)
+            raise StepwellError(Code.TOOL_NOT_FOUND, message)
         runs = self.client().runs
         run = runs.create([tool_call(name, arguments)], thread_id=self._thread)
         return runs.wait(run.id).result()

@@ -12,7 +12,7 @@ import typer
 from stepwell.cli import flags
 from stepwell.config.options import Options
 from stepwell.runtime import logs
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 commands = typer.Typer()
 
@@ -51,7 +51,7 @@ def mcp(
     """Offer a thread's file tools to an MCP client, on stdio."""
     if find_spec("mcp") is None:
         message = "`stepwell mcp` needs the MCP SDK. Install Stepwell's extra: stepwell[mcp]."
-        raise StepwellError("config.invalid", message)
+        raise StepwellError(Code.CONFIG_INVALID, message)
     from stepwell.cli import mcp_server
     from stepwell.cli.output import Output
     from stepwell.cli.session import GRACE_SECONDS

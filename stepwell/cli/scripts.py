@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from stepwell_store.protocol.codec import Json
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 
 def read_script(path: Path) -> Json:
@@ -45,4 +45,4 @@ def _finite(text: str) -> float:
 
 
 def _invalid(message: str) -> StepwellError:
-    return StepwellError("request.invalid", message)
+    return StepwellError(Code.REQUEST_INVALID, message)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 _SETTINGS = """\
 # The modules in this folder that declare tools.
@@ -45,7 +45,7 @@ def create(folder: Path) -> list[Path]:
         present = {entry.name.lower() for entry in folder.iterdir()}
         if taken := sorted(present & {*_FILES, "tools"}):
             message = f"{folder} already has {', '.join(taken)}. Name a new folder."
-            raise StepwellError("project.exists", message)
+            raise StepwellError(Code.PROJECT_EXISTS, message)
         files = (
             _FILES
             if ".gitignore" in present
@@ -56,5 +56,5 @@ def create(folder: Path) -> list[Path]:
                 file.write(text)
     except OSError as error:
         message = f"Cannot start a project in {folder}: {error.strerror}. Name another folder."
-        raise StepwellError("project.cannot_create", message) from None
+        raise StepwellError(Code.PROJECT_CANNOT_CREATE, message) from None
     return [folder / name for name in files]

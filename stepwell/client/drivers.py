@@ -10,7 +10,7 @@ from httpx_sse import EventSource, ServerSentEvent
 
 from stepwell.client.plans import Effect, Emit, Items, Pause, Plan, Send
 from stepwell.client.server import Server, carries, is_stream
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 T = TypeVar("T")
 
@@ -158,4 +158,4 @@ def _advance(plan: Items[T], outcome: object) -> Effect | Emit[T] | None:
 
 def _check_open(http: httpx.Client | httpx.AsyncClient) -> None:
     if http.is_closed:
-        raise StepwellError("client.closed", "This client has been closed. Make a new one.")
+        raise StepwellError(Code.CLIENT_CLOSED, "This client has been closed. Make a new one.")

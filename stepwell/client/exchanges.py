@@ -12,7 +12,7 @@ from stepwell.client.server import Server, carries, is_stream
 from stepwell.client.values import Event
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 T = TypeVar("T")
 Query: TypeAlias = Mapping[str, object]
@@ -198,7 +198,7 @@ def _encoded(value: Json) -> bytes:
         return codec.dumps(value)
     except TypeError as error:
         message = f"The request cannot be sent as JSON: {error}. Convert that value first."
-        raise StepwellError("request.invalid", message) from None
+        raise StepwellError(Code.REQUEST_INVALID, message) from None
 
 
 def _json(server: Server, response: httpx.Response) -> Json:
@@ -224,7 +224,7 @@ def _loaded(response: httpx.Response) -> Json:
 
 def _foreign(server: Server, response: httpx.Response) -> StepwellError:
     return StepwellError(
-        "client.bad_response",
+        Code.CLIENT_BAD_RESPONSE,
         f"{server.label} answered HTTP {response.status_code}, but not as Stepwell does. "
         "Check the URL, and any proxy in front of it.",
     )
@@ -239,5 +239,5 @@ def _unreachable(server: Server, cause: str) -> StepwellError:
     if server.socket_path:
         advice = "Keep the client from stepwell.local() open while you use it"
     return StepwellError(
-        "client.unreachable", f"Cannot reach Stepwell at {server.label}: {cause}. {advice}."
+        Code.CLIENT_UNREACHABLE, f"Cannot reach Stepwell at {server.label}: {cause}. {advice}."
     )

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import httpx
 
 from stepwell.client.plans import Send
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.hosts import is_on_this_host
 
 
@@ -53,7 +53,7 @@ class Server:
                 extensions={"timeout": timeout.as_dict()},
             )
         except (httpx.InvalidURL, UnicodeError) as error:
-            raise StepwellError("request.invalid", f"This cannot be sent: {error}.") from None
+            raise StepwellError(Code.REQUEST_INVALID, f"This cannot be sent: {error}.") from None
 
 
 def is_stream(response: httpx.Response) -> bool:
@@ -73,7 +73,7 @@ def route(kind: str, name: str) -> str:
     """The path of a run or a thread. With a slash in it, an ID would reach another route."""
     if not isinstance(name, str):
         message = f"Give the {kind}'s ID, such as {kind}.id, not a {type(name).__name__}."
-        raise StepwellError("request.invalid", message)
+        raise StepwellError(Code.REQUEST_INVALID, message)
     if not name or "/" in name:
         raise StepwellError(f"{kind}.not_found", f"There is no {kind} {quoted(name)}.")
     return f"/v1/{kind}s/{segment(name)}"
@@ -93,4 +93,4 @@ def _checked_url(url: str) -> str:
 
 
 def _invalid(problem: str) -> StepwellError:
-    return StepwellError("config.invalid", f"{problem}.")
+    return StepwellError(Code.CONFIG_INVALID, f"{problem}.")

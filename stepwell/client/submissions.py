@@ -10,7 +10,7 @@ from stepwell.client.plans import Pause, Plan
 from stepwell.client.server import Server, route
 from stepwell.client.values import Run, camel
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 _POLL_SECONDS = 30
 
@@ -34,7 +34,7 @@ def wait(server: Server, run_id: str, timeout: float | None = None) -> Plan[Run]
             return run
         if time.monotonic() >= deadline:
             raise StepwellError(
-                "client.timeout",
+                Code.CLIENT_TIMEOUT,
                 f"The run {run_id} is still {run.status} after {timeout:g} s. It goes on: "
                 "wait again, or cancel it.",
             )

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 Status: TypeAlias = Literal["queued", "running", "completed", "failed", "cancelled"]
 Priority: TypeAlias = Literal["high", "normal", "low"]
@@ -88,10 +88,10 @@ class Run(Value):
         if self.error:
             raise StepwellError(self.error.code, self.error.message)
         if self.status == "cancelled":
-            raise StepwellError("run.cancelled", f"The run {self.id} was cancelled.")
+            raise StepwellError(Code.RUN_CANCELLED, f"The run {self.id} was cancelled.")
         if not self.has_ended:
             message = f"The run {self.id} was {self.status}. Use the Run that runs.wait() gives."
-            raise StepwellError("run.unfinished", message)
+            raise StepwellError(Code.RUN_UNFINISHED, message)
         return self.output
 
 

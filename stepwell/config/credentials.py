@@ -4,7 +4,7 @@ import os
 import re
 
 from stepwell_api.auth.tokens import Tokens
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 
 def from_environment() -> Tokens:
@@ -26,4 +26,4 @@ def _variable(name: str) -> str | None:
 
 
 def _invalid(message: str) -> StepwellError:
-    return StepwellError("config.invalid", message)
+    return StepwellError(Code.CONFIG_INVALID, message)

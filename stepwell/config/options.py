@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from stepwell_store.protocol import limits
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 
 POOLS = ("supervised", "threads", "prefork")
 
@@ -109,4 +109,4 @@ def _is_well_formed(broker: str) -> bool:
 
 
 def _invalid(option: str, problem: str) -> StepwellError:
-    return StepwellError("config.invalid", f"--{option} (STEPWELL_{option.upper()}): {problem}.")
+    return StepwellError(Code.CONFIG_INVALID, f"--{option} (STEPWELL_{option.upper()}): {problem}.")

@@ -17,7 +17,7 @@ from pydantic import (
 
 from stepwell.config.options import Options
 from stepwell_store.protocol import limits
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
@@ -105,7 +105,7 @@ def load_settings(project: Path) -> ProjectSettings:
         return ProjectSettings.model_validate(_read(path))
     except ValidationError as error:
         problems = " ".join(_describe(detail) for detail in error.errors()[:10])
-        raise StepwellError("config.invalid", f"{path}: {problems}") from None
+        raise StepwellError(Code.CONFIG_INVALID, f"{path}: {problems}") from None
 
 
 def _read(path: Path) -> dict[str, object]:
@@ -122,7 +122,7 @@ def _read(path: Path) -> dict[str, object]:
         problem = f"{path} is not UTF-8 text. Save it as UTF-8."
     except tomllib.TOMLDecodeError as error:
         problem = f"{path} is not valid TOML: {error}."
-    raise StepwellError("config.invalid", problem)
+    raise StepwellError(Code.CONFIG_INVALID, problem)
 
 
 def _find(path: Path) -> Path | None:

@@ -8,7 +8,7 @@ from typing import Any
 from stepwell.client import Client
 from stepwell.demo.display import Display
 from stepwell.embedded import local
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 _THREAD = "sales"
 _SOURCE = "in/sales.csv"
@@ -31,7 +31,7 @@ def run(keep: Path | None = None) -> None:
         keep.mkdir(parents=True)
     except OSError as error:
         message = f"--keep: {keep} cannot be made ({error.strerror}). Name a new folder."
-        raise StepwellError("config.invalid", message) from None
+        raise StepwellError(Code.CONFIG_INVALID, message) from None
     _run_in(keep)
     Display().note(f"The files are in {keep}. To serve them: stepwell serve --project {keep}")
 

@@ -14,7 +14,7 @@ from stepwell.client.clients import RETRIES, TIMEOUT, Client, _token
 from stepwell.client.server import Server
 from stepwell.config.options import Options
 from stepwell.runtime import server_files
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 Need: TypeAlias = Literal["read", "change", "submit", "work", "host"]
 """What to start without a server. Only `work` and `host` import tools and execute runs.
@@ -50,12 +50,12 @@ def ensure_thread(client: Client, thread_id: str) -> None:
     try:
         client.threads.get(thread_id)
     except StepwellError as missing:
-        if missing.code != "thread.not_found":
+        if missing.code != Code.THREAD_NOT_FOUND:
             raise
         try:
             client.threads.create(thread_id)
         except StepwellError as error:
-            if error.code != "thread.exists":
+            if error.code != Code.THREAD_EXISTS:
                 raise
             try:  # Either someone else has just made it, or it was deleted and its ID is spent.
                 client.threads.get(thread_id)
@@ -73,7 +73,7 @@ def _first_free(stack: ExitStack, options: Options, need: Need) -> Reached:
         try:
             return stack.enter_context(_embedded(options, need))
         except StepwellError as error:
-            if error.code != "store.locked":
+            if error.code != Code.STORE_LOCKED:
                 raise
             if time.monotonic() > deadline:
                 raise StepwellError(
@@ -106,7 +106,7 @@ def _through(database: Path, notice: server_files.Notice) -> Iterator[Reached]:
 def _embedded(options: Options, need: Need) -> Iterator[Reached]:
     if need in ("read", "change") and not options.database.exists():
         raise StepwellError(
-            "store.not_found",
+            Code.STORE_NOT_FOUND,
             f"There is no store at {options.database}. `stepwell run` or `push` starts one; to "
             "use another, give --project, --db or --url.",
         )

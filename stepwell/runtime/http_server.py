@@ -15,7 +15,7 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 REQUEST_SILENCE_SECONDS = 30
 # A Unix socket's path may have 103 bytes on macOS, and `/stepwell-12345678/api` takes 22.
@@ -28,7 +28,7 @@ def listen(host: str, port: int, has_token: bool) -> socket.socket:
         address = str(socket.getaddrinfo(host, port, family, socket.SOCK_STREAM)[0][4][0])
         if not (has_token or ipaddress.ip_address(address).is_loopback):
             raise StepwellError(
-                "config.invalid",
+                Code.CONFIG_INVALID,
                 f"--host {host} is not loopback, and whoever reaches the API can run its tools. "
                 "Set STEPWELL_TOKEN to a long random value, such as `openssl rand -hex 32` gives.",
             )
@@ -36,7 +36,7 @@ def listen(host: str, port: int, has_token: bool) -> socket.socket:
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise StepwellError(
-            "api.cannot_listen",
+            Code.API_CANNOT_LISTEN,
             f"Cannot listen on {host}, port {port}: {cause}. Stop what is using it, or choose "
             "another --port or --host.",
         ) from None
@@ -54,7 +54,7 @@ def listen_privately() -> Iterator[socket.socket]:
         folder = tempfile.mkdtemp(prefix="stepwell-", dir=parent)
     except OSError as error:
         raise StepwellError(
-            "api.cannot_listen",
+            Code.API_CANNOT_LISTEN,
             f"Cannot make a socket in {parent}: {error.strerror}. Set TMPDIR to a writable folder "
             f"whose path has at most {_LONGEST_SOCKET_PARENT} bytes.",
         ) from None
@@ -134,7 +134,9 @@ def serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
     thread.start()
     while not server.started:
         if not thread.is_alive():
-            raise StepwellError("api.cannot_listen", "The HTTP server did not start; see the log.")
+            raise StepwellError(
+                Code.API_CANNOT_LISTEN, "The HTTP server did not start; see the log."
+            )
         time.sleep(0.005)
     try:
         yield

@@ -10,7 +10,7 @@ from stepwell.config.options import Options
 from stepwell.runtime import logs, server_files
 from stepwell.runtime.assembly import Assembly
 from stepwell_store.protocol.bus import BusError
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_worker.process import forks
 from stepwell_worker.process.loops import relax_collector
 
@@ -60,7 +60,7 @@ def serve(options: Options) -> None:
 
     if options.pool not in (None, "threads"):
         raise StepwellError(
-            "config.invalid",
+            Code.CONFIG_INVALID,
             "`stepwell serve` is one process, so its pool is threads. For another --pool, run "
             "`stepwell api`, `writer` and `worker` with a --broker.",
         )
@@ -115,7 +115,7 @@ def check(role: str, options: Options) -> None:
     except (BusError, OSError) as error:
         problem = str(error)
     if problem:
-        raise StepwellError("store.unavailable", f"The {role} is not working: {problem}")
+        raise StepwellError(Code.STORE_UNAVAILABLE, f"The {role} is not working: {problem}")
 
 
 def _api_problem(options: Options) -> str | None:
@@ -133,7 +133,7 @@ def _api_problem(options: Options) -> str | None:
 def _bus_problem(role: str, options: Options) -> str | None:
     if options.broker is None:
         message = f"--role {role} needs its --broker. To check `stepwell serve`, use --role api."
-        raise StepwellError("config.invalid", message)
+        raise StepwellError(Code.CONFIG_INVALID, message)
     bus = _Process(options).parts.connect()
     if role == "worker":
         is_here = any(worker.host == socket.gethostname() for worker in bus.workers())
@@ -147,7 +147,7 @@ def _bus_problem(role: str, options: Options) -> str | None:
 def _with_broker(role: str, options: Options) -> Options:
     if options.broker is None:
         raise StepwellError(
-            "config.invalid",
+            Code.CONFIG_INVALID,
             f"`stepwell {role}` needs --broker redis://… (or STEPWELL_BROKER). To run everything "
             "in one process with no broker, use `stepwell serve`.",
         )

@@ -111,7 +111,7 @@ def test_a_model_is_offered_the_extra_tools_that_are_named(api, thread, model):
 
 
 def test_a_fork_keeps_the_conversation_up_to_its_run_and_no_further(api, thread, model):
-    def bus_answered(where, message):
+    def heard(where, message):
         model.will(Reply(f"{message}!"))
         say(api, where, message)
         return [each["content"] for each in model.requests[0]["messages"]]

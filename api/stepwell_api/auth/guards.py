@@ -10,7 +10,7 @@ from stepwell_api.auth.tokens import Rights
 from stepwell_api.backend.services import backend_of
 from stepwell_api.http import responses
 from stepwell_store.db.database import Connection
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.read import runs
 
 _LOOPBACK = re.compile(r"(localhost\.?|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
@@ -33,13 +33,13 @@ class SiteGuard:
         origin = headers[b"origin"].decode("latin-1") if b"origin" in headers else None
         if not _LOOPBACK.fullmatch(host):
             return StepwellError(
-                "request.foreign_host",
+                Code.REQUEST_FOREIGN_HOST,
                 f"Without a token, the API answers only as localhost, not as {quoted(host)}. "
                 "Set STEPWELL_TOKEN to serve other names.",
             )
         if origin not in (None, f"http://{host.lower()}") and origin not in self._origins:
             return StepwellError(
-                "request.foreign_origin",
+                Code.REQUEST_FOREIGN_ORIGIN,
                 f"Pages from {quoted(origin or '')} may not call this API. Add that origin to "
                 "api.cors_origins in stepwell.toml.",
             )
@@ -60,7 +60,7 @@ def authorise(request: Request, by_thread_filter: bool = False) -> None:
     """`by_thread_filter`: the route shows only the thread that `threadId` names."""
     rights = authenticate(request)
     if not rights.may_write and request.method not in ("GET", "HEAD"):
-        raise StepwellError("auth.forbidden", "This token can only read. Use the full token.")
+        raise StepwellError(Code.AUTH_FORBIDDEN, "This token can only read. Use the full token.")
     if rights.thread_id is not None and _thread_of(request, by_thread_filter) != rights.thread_id:
         raise _outside_scope(rights)
 
@@ -79,7 +79,7 @@ def check_run(request: Request, db: Connection, run_id: str) -> None:
 
 def _outside_scope(rights: Rights) -> StepwellError:
     return StepwellError(
-        "auth.forbidden",
+        Code.AUTH_FORBIDDEN,
         f"This token reads only the thread {quoted(rights.thread_id or '')} and its runs. "
         "On a list, name that thread with `threadId`.",
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from stepwell_store.protocol import clock
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 _SCOPED = "swt."
 
@@ -93,4 +93,4 @@ def _text(data: bytes) -> str:
 
 
 def _unauthorised(message: str) -> StepwellError:
-    return StepwellError("auth.required", message)
+    return StepwellError(Code.AUTH_REQUIRED, message)

@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from stepwell_store.db import database
 from stepwell_store.db.database import Connection
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -41,7 +41,7 @@ class Reader:
                 return read(db, *args, **kwargs)
         except database.DatabaseError as error:
             raise StepwellError(
-                "store.unavailable", f"The database cannot be read ({error}). Check its disk."
+                Code.STORE_UNAVAILABLE, f"The database cannot be read ({error}). Check its disk."
             ) from error
 
     async def run_in_thread(
@@ -56,7 +56,7 @@ class Reader:
         return await asyncio.get_running_loop().run_in_executor(self._threads, call)
 
     async def shared(self, key: Hashable, read: Callable[[Connection], Result]) -> Result:
-        """Like `run_in_thread`, but callers who ask under one key at the same time share one read."""
+        """Like `run_in_thread`, but callers who ask under one key at once share one read."""
         if key not in self._shared:
             task = self._shared[key] = asyncio.ensure_future(self.run_in_thread(read))
             task.add_done_callback(lambda _: self._shared.pop(key))

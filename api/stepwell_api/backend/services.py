@@ -11,7 +11,7 @@ from stepwell_api.backend.reader import Reader
 from stepwell_api.backend.wakeups import Changes
 from stepwell_store.protocol.bus import WriterLink
 from stepwell_store.protocol.codec import Json, JsonObject
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Command, Failure, Receipt
 
 
@@ -40,7 +40,9 @@ class Backend:
     async def command(self, command: Command) -> Json:
         """The command's outcome, once it is on disk."""
         if self.changes.closed:
-            raise StepwellError("store.unavailable", "Stepwell is shutting down. Try again soon.")
+            raise StepwellError(
+                Code.STORE_UNAVAILABLE, "Stepwell is shutting down. Try again soon."
+            )
         answer = await self.link.command(command)
         if isinstance(answer, Failure):
             raise answer.to_error()

@@ -14,7 +14,7 @@ from stepwell_api.backend.services import backend_of
 from stepwell_api.http.requests import STEP_TYPES
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import Json
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 
 Model = TypeVar("Model", bound=BaseModel)
 Result = TypeVar("Result")
@@ -51,19 +51,19 @@ def validate(model: type[Model], value: Json) -> Model:
     subject = quoted(place) if place else "The body"
     if first["type"] == "too_long" and isinstance(first["loc"][-1], str):
         most = first["ctx"]["max_length"]
-        code = "step.too_large" if keys[-1] in ("files", "paths") else "request.too_large"
+        code = Code.STEP_TOO_LARGE if keys[-1] in ("files", "paths") else Code.REQUEST_TOO_LARGE
         raise StepwellError(code, f"{subject} may have {most:,} entries. Split it up.")
     if first["type"] in ("model_type", "model_attributes_type", "dict_type"):
-        raise StepwellError("request.invalid", f"{subject} must be a JSON object.")
+        raise StepwellError(Code.REQUEST_INVALID, f"{subject} must be a JSON object.")
     problem = _PLAIN.get(first["type"]) or f"is wrong: {first['msg'].removeprefix('Value error, ')}"
-    raise StepwellError("request.invalid", f"{subject} {problem[:400]}.")
+    raise StepwellError(Code.REQUEST_INVALID, f"{subject} {problem[:400]}.")
 
 
 def _check_type(declared: str) -> None:
     """A page on another site can send any other type without asking first."""
     if declared.partition(";")[0].strip().lower() != "application/json":
         raise StepwellError(
-            "request.unsupported_media_type",
+            Code.REQUEST_UNSUPPORTED_MEDIA_TYPE,
             f"Send the body with `Content-Type: application/json`, not {quoted(declared)}.",
         )
 
@@ -77,7 +77,7 @@ def _parse(data: bytearray) -> Json:
     except ValueError as error:
         if "recursion limit" in str(error):
             raise _too_deep() from None
-        raise StepwellError("request.invalid", f"The body is not valid JSON: {error}.") from None
+        raise StepwellError(Code.REQUEST_INVALID, f"The body is not valid JSON: {error}.") from None
     _check_values(value)
     return value
 
@@ -94,7 +94,7 @@ def _check_values(value: Json) -> None:
                 has_containers = True
             elif kind is not str and item and not _fits(item):
                 raise StepwellError(
-                    "request.invalid",
+                    Code.REQUEST_INVALID,
                     "The body has a number too large to keep exactly. Send it as a string.",
                 )
         if not has_containers:
@@ -109,11 +109,12 @@ def _fits(number: float) -> bool:
 
 def _too_long() -> StepwellError:
     return StepwellError(
-        "request.too_large", "A body may be 16 MiB. Spread the files over several runs of a thread."
+        Code.REQUEST_TOO_LARGE,
+        "A body may be 16 MiB. Spread the files over several runs of a thread.",
     )
 
 
 def _too_deep() -> StepwellError:
     return StepwellError(
-        "request.too_large", f"JSON may be nested {limits.JSON_DEPTH} deep. Flatten it."
+        Code.REQUEST_TOO_LARGE, f"JSON may be nested {limits.JSON_DEPTH} deep. Flatten it."
     )

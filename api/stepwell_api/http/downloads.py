@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from stepwell_api.http import responses
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 _RANGE = re.compile(r"bytes=([0-9]{0,30})-([0-9]{0,30})", re.IGNORECASE)
 _NOT_PLAIN = re.compile(r'[^ -~]|["\\%;]')
@@ -43,7 +43,9 @@ def download(request: Request, name: str, mime_type: str, tag: str, data: bytes)
         response = Response(data[wanted.start : wanted.stop], 206, {"content-range": span})
     else:
         message = f"The file has {len(data):,} bytes. Ask for a range inside it."
-        response = responses.error_response(StepwellError("request.range_not_satisfiable", message))
+        response = responses.error_response(
+            StepwellError(Code.REQUEST_RANGE_NOT_SATISFIABLE, message)
+        )
         response.headers["content-range"] = f"bytes */{len(data)}"
         return response
     response.raw_headers += _raw_headers(name, mime_type, etag)

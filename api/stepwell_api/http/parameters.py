@@ -7,7 +7,7 @@ from datetime import datetime
 from starlette.requests import Request
 
 from stepwell_store.protocol import clock
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 
 LARGEST = 2**62
 METADATA_FILTERS = 20
@@ -21,7 +21,7 @@ _DIGITS = re.compile(r"[0-9]{1,19}")
 _DECIMAL = re.compile(r"[0-9]{1,9}(\.[0-9]{0,20})?|\.[0-9]{1,20}")
 
 
-def invalid(name: str, given: str, wanted: str, code: str = "request.invalid") -> StepwellError:
+def invalid(name: str, given: str, wanted: str, code: str = Code.REQUEST_INVALID) -> StepwellError:
     return StepwellError(code, f"`{name}` must be {wanted}, not {quoted(given, 60)}.")
 
 
@@ -32,7 +32,7 @@ def refuse_other_filters(request: Request, applied: Sequence[str]) -> None:
         if value and kind in FILTERS and kind not in applied:
             offer = ", ".join(f"`{each}`" for each in applied) or "no filter"
             message = f"This list cannot be narrowed by {quoted(name, 60)}. It takes {offer}."
-            raise StepwellError("request.invalid", message)
+            raise StepwellError(Code.REQUEST_INVALID, message)
 
 
 def metadata(request: Request) -> dict[str, str]:
@@ -40,12 +40,12 @@ def metadata(request: Request) -> dict[str, str]:
     wanted = {name[9:]: query[name] for name in query if name.startswith("metadata.")}
     if len(wanted) > METADATA_FILTERS:
         message = f"Filter by at most {METADATA_FILTERS} metadata keys."
-        raise StepwellError("request.invalid", message)
+        raise StepwellError(Code.REQUEST_INVALID, message)
     return wanted
 
 
 def whole_number(
-    name: str, given: str, least: int = 0, most: int = LARGEST, code: str = "request.invalid"
+    name: str, given: str, least: int = 0, most: int = LARGEST, code: str = Code.REQUEST_INVALID
 ) -> int:
     if _DIGITS.fullmatch(given.strip()) and least <= int(given) <= most:
         return int(given)

@@ -15,7 +15,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from stepwell_store.protocol import codec, limits
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 _MOST_FIELDS = 32
 
@@ -44,11 +44,11 @@ def _either(**kinds: str) -> ConfigDict:
 def _bounded(metadata: dict[str, Any]) -> dict[str, Any]:
     if len(codec.dumps(metadata)) > limits.METADATA_BYTES:
         raise StepwellError(
-            "request.too_large", "`metadata` may be 64 KiB as JSON. Put larger data in a file."
+            Code.REQUEST_TOO_LARGE, "`metadata` may be 64 KiB as JSON. Put larger data in a file."
         )
     if len(metadata) > limits.METADATA_KEYS:  # The writer indexes each one.
         raise StepwellError(
-            "request.too_large",
+            Code.REQUEST_TOO_LARGE,
             f"`metadata` may have {limits.METADATA_KEYS} keys. Nest the rest under one of them.",
         )
     return metadata

@@ -8,7 +8,7 @@ from starlette.responses import Response, StreamingResponse
 
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import Failure
 
 JSON = "application/json"
@@ -60,13 +60,15 @@ async def on_error(request: Request, error: Exception) -> Response:
     if isinstance(error, StepwellError):
         return error_response(error)
     if isinstance(error, ClientDisconnect):
-        return error_response(StepwellError("request.invalid", "The body was cut short."))
+        return error_response(StepwellError(Code.REQUEST_INVALID, "The body was cut short."))
     assert isinstance(error, HTTPException)
     path = quoted(request.scope["path"])
     if error.status_code != 405:
         message = f"There is no route {path}. Routes start with /v1/ and end with no slash."
-        return error_response(StepwellError("route.not_found", message))
+        return error_response(StepwellError(Code.ROUTE_NOT_FOUND, message))
     allowed = (error.headers or {})["Allow"]
-    response = error_response(StepwellError("route.method_not_allowed", f"{path} takes {allowed}."))
+    response = error_response(
+        StepwellError(Code.ROUTE_METHOD_NOT_ALLOWED, f"{path} takes {allowed}.")
+    )
     response.headers["Allow"] = allowed
     return response

@@ -13,7 +13,7 @@ from stepwell_api.routes.workspaces import locate
 from stepwell_store.db.database import Connection
 from stepwell_store.files import diffs
 from stepwell_store.protocol import codec
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.read import changes, workspaces
 from stepwell_store.read.changes import Change
 from stepwell_store.read.snapshots import Snapshot
@@ -81,6 +81,6 @@ def _range(db: Connection, request: Request) -> tuple[Snapshot, int]:
     position = changes.span_of(db, snapshot, since).after
     if position > snapshot.layers[0][1]:
         raise StepwellError(
-            "request.invalid", "`since` names a later run than this one. Swap the two."
+            Code.REQUEST_INVALID, "`since` names a later run than this one. Swap the two."
         )
     return snapshot, position

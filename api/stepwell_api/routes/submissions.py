@@ -8,7 +8,7 @@ from stepwell_store.files import content, paths, rules
 from stepwell_store.files.values import digest
 from stepwell_store.protocol import clock
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Submission
 
 
@@ -17,7 +17,7 @@ def prepare(
 ) -> Submission:
     if request.message is not None and not policy.has_model:
         raise StepwellError(
-            "model.not_configured",
+            Code.MODEL_NOT_CONFIGURED,
             "A `message` needs a model. Add a [model] table to stepwell.toml and restart, or send "
             "a `script`.",
         )
@@ -32,7 +32,8 @@ def prepare(
             raise StepwellError(error.code, f"script[{index}]: {error.message}") from None
     if header_key and request.idempotency_key not in (None, header_key):
         raise StepwellError(
-            "request.invalid", "`idempotencyKey` and the Idempotency-Key header differ. Send one."
+            Code.REQUEST_INVALID,
+            "`idempotencyKey` and the Idempotency-Key header differ. Send one.",
         )
     key = request.idempotency_key or header_key
     return Submission(clock.new_id("run"), sent, key, key and _fingerprint(sent))

@@ -14,7 +14,7 @@ from stepwell_store.files import diffs
 from stepwell_store.files.globs import compile_glob
 from stepwell_store.protocol import codec, limits
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.read import workspaces
 from stepwell_store.read.snapshots import Snapshot, Version
 from stepwell_store.read.workspaces import Workspace
@@ -143,8 +143,8 @@ def _chosen(db: Connection, request: Request, path: str | None) -> Version:
 def _number(request: Request, name: str, least: int) -> int:
     given = request.query_params.get(name)
     if given is None:
-        raise StepwellError("artifact.invalid_version", f"Give `{name}`, a version's number.")
-    return parameters.whole_number(name, given, least, code="artifact.invalid_version")
+        raise StepwellError(Code.ARTIFACT_INVALID_VERSION, f"Give `{name}`, a version's number.")
+    return parameters.whole_number(name, given, least, code=Code.ARTIFACT_INVALID_VERSION)
 
 
 def _with_content(db: Connection, version: Version) -> JsonObject:

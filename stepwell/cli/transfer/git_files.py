@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 # A hook runs with these set for its own repository, which need not be the folder's.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
@@ -37,7 +37,7 @@ class GitFiles:
             if "not a git repository" in complaint or "dubious ownership" in complaint:
                 return None
             message = f"git cannot list its files: {' '.join(complaint.split())}"
-            raise StepwellError("push.git_failed", message)
+            raise StepwellError(Code.PUSH_GIT_FAILED, message)
         names = [Path(name) for name in os.fsdecode(done.stdout).split("\0") if name]
         listed = {_key(folder / each) for name in names for each in (name, *name.parents)}
         return cls(frozenset(listed), not listed and _is_ignored(folder))

@@ -18,7 +18,7 @@ from stepwell.cli.transfer.report import PRIVATE_NAMES, Progress, Transfer
 from stepwell.client.drivers import Blocking
 from stepwell.client.workspaces import Workspace
 from stepwell_store.files import paths
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 
@@ -36,7 +36,7 @@ def pull(workspace: Workspace[Blocking], folder: Path, force: bool, progress: Pr
             root = os.open(folder, _FOLDER)
         except OSError as error:
             message = f"Cannot pull into {folder}: {error.strerror}. Choose another folder."
-            raise StepwellError("pull.failed", message) from None
+            raise StepwellError(Code.PULL_FAILED, message) from None
         stack.callback(os.close, root)
         archive, layer = stack.enter_context(zipfile.ZipFile(spool)), _Layer(root, force)
         names = archive.namelist()

@@ -15,7 +15,7 @@ from stepwell_store.files import content, media_types, paths
 from stepwell_store.files.values import digest
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_worker.workspace.folders import open_in_place
 
 # As base64, and with the longest paths, this still fits in a request.
@@ -196,7 +196,7 @@ def _batches(files: list[_File]) -> Iterator[list[_File]]:
 def _path_of(name: str) -> str:
     if "\\" in name:
         message = f"The name {quoted(name)} has a backslash, which a workspace reads as a slash."
-        raise StepwellError("artifact.invalid_path", message)
+        raise StepwellError(Code.ARTIFACT_INVALID_PATH, message)
     return paths.normalize(name)
 
 

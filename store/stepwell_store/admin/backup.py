@@ -8,7 +8,7 @@ from pathlib import Path
 import apsw
 
 from stepwell_store.db import database, gaps
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 
 def back_up(source: Path, target: Path) -> int:
@@ -30,7 +30,7 @@ def back_up(source: Path, target: Path) -> int:
         except (OSError, apsw.Error) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             raise StepwellError(
-                "backup.failed",
+                Code.BACKUP_FAILED,
                 f"{target} was not written: {cause}. Its folder must exist on a local disk, be "
                 "writable and have room. If the store is at fault, `stepwell verify` says how.",
             ) from None
@@ -63,5 +63,5 @@ def _sync_folder(folder: Path) -> None:
 
 def _taken(path: Path) -> StepwellError:
     return StepwellError(
-        "backup.exists", f"{path} exists, and a backup never overwrites. Choose another name."
+        Code.BACKUP_EXISTS, f"{path} exists, and a backup never overwrites. Choose another name."
     )

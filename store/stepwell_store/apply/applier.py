@@ -14,7 +14,7 @@ from stepwell_store.apply.timekeeper import Timekeeper
 from stepwell_store.db.database import Connection, one, savepoint, scalar, transaction
 from stepwell_store.protocol import clock, codec
 from stepwell_store.protocol.codec import Json
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import (
     Answer,
     Cancel,
@@ -159,7 +159,9 @@ class Applier:
             return claims.claim(batch, body, self._seen(body.token))
         if isinstance(body, Command):
             return Receipt(_command(batch, body))
-        raise StepwellError("request.invalid", f"{body.kind} does not belong on the write queue.")
+        raise StepwellError(
+            Code.REQUEST_INVALID, f"{body.kind} does not belong on the write queue."
+        )
 
     def _seen(self, token: str) -> bool:
         """A late copy of a claim must not take a run that nobody waits for.
@@ -203,4 +205,4 @@ def _refusal(error: Exception) -> Failure:
         raise error
     log.error("request.unusable", exc_info=error)
     reason = f"The writer could not apply this ({type(error).__name__}); see its log."
-    return Failure("request.invalid", reason)
+    return Failure(Code.REQUEST_INVALID, reason)

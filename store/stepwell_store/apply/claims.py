@@ -10,6 +10,7 @@ from stepwell_store.db import documents
 from stepwell_store.db.database import CorruptError, one, scalar
 from stepwell_store.protocol import codec, limits
 from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import Code
 from stepwell_store.protocol.messages import Claim, Failure, Fenced, Grant, ScriptPage
 from stepwell_store.read import backlog, runs
 
@@ -65,10 +66,10 @@ def lapse(batch: Batch, token: str) -> RunRow | None:
             f"The step's worker died or went silent {run.losses} times. Look in the workers' logs "
             "for a crash or a lack of memory, then resume the run."
         )
-        run.fail(Failure("step.worker_lost", message))
+        run.fail(Failure(Code.STEP_WORKER_LOST, message))
     else:
         if run.executing:
-            run.record_failed_attempt(Failure("step.worker_lost", "The worker's lease lapsed."))
+            run.record_failed_attempt(Failure(Code.STEP_WORKER_LOST, "The worker's lease lapsed."))
         run.release(run.queue)
     run.save()
     return run

@@ -3,7 +3,7 @@
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.run import RunRow
 from stepwell_store.db.database import scalar
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 
 def cancel(batch: Batch, run_id: str) -> None:
@@ -17,7 +17,8 @@ def resume(batch: Batch, run_id: str) -> None:
     db, run = batch.db, RunRow.named(batch, run_id)
     if run.status != "failed":
         raise StepwellError(
-            "run.not_resumable", f"Only a failed run can be resumed, and this one is {run.status}."
+            Code.RUN_NOT_RESUMABLE,
+            f"Only a failed run can be resumed, and this one is {run.status}.",
         )
     later = scalar(
         db,
@@ -26,7 +27,7 @@ def resume(batch: Batch, run_id: str) -> None:
     )
     if later:
         raise StepwellError(
-            "run.not_resumable",
+            Code.RUN_NOT_RESUMABLE,
             f"A later run of this thread, {later}, has started. Submit a new run instead.",
         )
     db.execute(

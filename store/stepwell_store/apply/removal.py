@@ -3,7 +3,7 @@
 from stepwell_store.apply.batch import Batch
 from stepwell_store.db.database import one, scalar
 from stepwell_store.db.terms import stored_terms
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.read import idle, runs, threads
 
 
@@ -15,7 +15,7 @@ def delete_run(batch: Batch, run_id: str) -> None:
     head = runs.head(batch.db, run_id)
     if head.thread_id is not None:
         raise StepwellError(
-            "run.in_thread",
+            Code.RUN_IN_THREAD,
             f"The run is part of the history of the thread {quoted(head.thread_id)}. Delete the "
             "thread, or undo the run with an `artifact.restore` step.",
         )
@@ -40,7 +40,8 @@ def _delete(batch: Batch, workspace: int) -> None:
     )
     if unfinished:
         raise StepwellError(
-            "run.unfinished", f"The run {unfinished[0]} has not ended. Wait for it, or cancel it."
+            Code.RUN_UNFINISHED,
+            f"The run {unfinished[0]} has not ended. Wait for it, or cancel it.",
         )
     terms = stored_terms(scalar(db, "SELECT metadata FROM workspaces WHERE id = ?", workspace))
     db.executemany(

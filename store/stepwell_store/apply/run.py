@@ -45,7 +45,7 @@ class RunRow:
         return cls(batch, *row) if row else None
 
     @classmethod
-    def named(cls, batch: Batch, run_id: str) -> "Run":
+    def named(cls, batch: Batch, run_id: str) -> "RunRow":
         run = cls.find(batch, "r.name = ?", run_id)
         if run is None:
             raise run_not_found(run_id)

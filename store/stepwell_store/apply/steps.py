@@ -4,7 +4,7 @@ from stepwell_store.apply import versions
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.run import RunRow
 from stepwell_store.db.database import scalar
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import (
     Begin,
     Complete,
@@ -47,7 +47,7 @@ def _holds_claim(run: RunRow, event: WriteEvent) -> bool:
 def _record(run: RunRow, outcome: Outcome, event: WriteEvent) -> None:
     error = outcome.error
     if isinstance(event.then, TryAgain) or (error and outcome.writes):
-        raise StepwellError("request.invalid", "An attempt that failed can commit nothing.")
+        raise StepwellError(Code.REQUEST_INVALID, "An attempt that failed can commit nothing.")
     if outcome.tool_name is not None:
         ending = {"error": error.to_json()} if error else {"result": outcome.result}
         run.emit("tool.result", {"stepId": run.step_id, "toolName": outcome.tool_name} | ending)
@@ -74,7 +74,7 @@ def _proceed(run: RunRow, then: NextAction) -> None:
         case TryAgain():
             run.record_failed_attempt(then.error)
             run.failures += then.uses_retry
-            run.release(run.queue, then.delay, keeps_turn=then.error.code == "step.interrupted")
+            run.release(run.queue, then.delay, keeps_turn=then.error.code == Code.STEP_INTERRUPTED)
         case Complete():
             run.end("completed", {"output": then.output})
         case Fail():

@@ -9,7 +9,7 @@ from stepwell_store.db.documents import Owner
 from stepwell_store.db.terms import terms_of
 from stepwell_store.protocol import clock, codec, limits
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import DEFAULT_QUEUE, PRIORITIES, CreateThread, Submission
 from stepwell_store.read import changes, runs, threads, workspaces
 
@@ -21,7 +21,7 @@ def create_thread(batch: Batch, command: CreateThread) -> JsonObject:
     name = command.thread_id
     if one(batch.db, "SELECT 1 FROM workspaces WHERE is_thread AND name = ?", name):
         raise StepwellError(
-            "thread.exists", f"The thread ID {quoted(name)} has been used. Choose another."
+            Code.THREAD_EXISTS, f"The thread ID {quoted(name)} has been used. Choose another."
         )
     workspace = _create_workspace(batch, name, True, command.metadata)
     terms = [(term, workspace) for term in terms_of(command.metadata)]
@@ -36,7 +36,8 @@ def _inherit(batch: Batch, fork: int, run_id: str) -> None:
     db = batch.db
     if not runs.head(db, run_id).ended:
         raise StepwellError(
-            "run.unfinished", "A fork starts from a run that has ended. Wait for it, or cancel it."
+            Code.RUN_UNFINISHED,
+            "A fork starts from a run that has ended. Wait for it, or cancel it.",
         )
     layers = workspaces.of_run(db, run_id).snapshot.layers
     db.execute(
@@ -79,7 +80,7 @@ def _check_claimable(script: object, message: object) -> None:
     """A run that no worker could take would hold up its queue for good."""
     has_steps = isinstance(script, list) and all(isinstance(step, dict) for step in script)
     if not (has_steps or (script is None and isinstance(message, str))):
-        raise StepwellError("request.invalid", "A run needs a `script` of steps or a `message`.")
+        raise StepwellError(Code.REQUEST_INVALID, "A run needs a `script` of steps or a `message`.")
 
 
 def _check_restores(batch: Batch, run_id: str, script: list[JsonObject]) -> None:
@@ -104,7 +105,7 @@ def _earlier_run(batch: Batch, submission: Submission) -> str | None:
         return None
     if row and row[1] != submission.fingerprint:
         raise StepwellError(
-            "request.idempotency_conflict",
+            Code.REQUEST_IDEMPOTENCY_CONFLICT,
             f"The idempotency key {quoted(submission.idempotency_key)} was used for a different "
             "request. Repeat that request exactly, or use a new key.",
         )

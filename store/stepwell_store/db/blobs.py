@@ -2,7 +2,7 @@
 
 from stepwell_store.db.database import Connection, scalar
 from stepwell_store.files.values import digest
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 
 def put(db: Connection, data: bytes) -> tuple[int, bytes]:
@@ -19,5 +19,5 @@ def get(db: Connection, content_hash: str) -> bytes:
     hashed = bytes.fromhex(content_hash)
     data: bytes | None = scalar(db, "SELECT data FROM blobs WHERE hash = ?", hashed)
     if data is None:
-        raise StepwellError("artifact.not_found", f"No content has the hash {content_hash}.")
+        raise StepwellError(Code.ARTIFACT_NOT_FOUND, f"No content has the hash {content_hash}.")
     return data

@@ -12,7 +12,7 @@ import filelock
 
 from stepwell_store.db import terms
 from stepwell_store.protocol import limits
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 Connection: TypeAlias = apsw.Connection
 DatabaseError = apsw.Error
@@ -78,7 +78,7 @@ def open_reader(path: Path) -> Connection:
     """A read-only connection. Raises `store.unavailable` until a writer has set the file up."""
     if _format_of(path) < len(MIGRATIONS):
         raise StepwellError(
-            "store.unavailable",
+            Code.STORE_UNAVAILABLE,
             "The database is not set up for this version yet. Start its `stepwell writer`.",
         )
     return _connect(path, apsw.SQLITE_OPEN_READONLY)
@@ -88,7 +88,7 @@ def open_existing(path: Path) -> Connection:
     """A read-only connection for a command, which has no writer to wait for."""
     if not _format_of(path):
         raise StepwellError(
-            "store.not_found", f"There is no store at {path}. Name one with --project or --db."
+            Code.STORE_NOT_FOUND, f"There is no store at {path}. Name one with --project or --db."
         )
     return _connect(path, apsw.SQLITE_OPEN_READONLY)
 
@@ -176,7 +176,7 @@ def _format_of(path: Path) -> int:
         raise _foreign(path)
     if version > len(MIGRATIONS):
         raise StepwellError(
-            "store.too_new",
+            Code.STORE_TOO_NEW,
             f"{path} has format {version}, from a newer Stepwell; this one reads up to "
             f"{len(MIGRATIONS)}. Upgrade Stepwell. The file was not changed.",
         )
@@ -192,7 +192,7 @@ def _writer_lock(path: Path) -> Iterator[None]:
         lock.acquire(blocking=False)
     except filelock.Timeout:
         raise StepwellError(
-            "store.locked",
+            Code.STORE_LOCKED,
             f"Another Stepwell is writing to {path}. Stop it, or choose another file with --db.",
         ) from None
     except OSError as error:
@@ -205,10 +205,10 @@ def _writer_lock(path: Path) -> Iterator[None]:
 
 def _foreign(path: Path) -> StepwellError:
     return StepwellError(
-        "store.foreign",
+        Code.STORE_FOREIGN,
         f"{path} is not a Stepwell database, and was not changed. Choose another file with --db.",
     )
 
 
 def _cannot_open(path: Path, error: Exception) -> StepwellError:
-    return StepwellError("store.cannot_open", f"The database {path} cannot be opened: {error}.")
+    return StepwellError(Code.STORE_CANNOT_OPEN, f"The database {path} cannot be opened: {error}.")

@@ -13,7 +13,7 @@ from stepwell_store.db.database import Connection, rows
 from stepwell_store.files.values import digest
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 UNREADABLE = (ValueError, TypeError, LookupError, AttributeError)
 """What reading a damaged row raises: it may be no UTF-8, no JSON, or JSON of another shape."""
@@ -37,7 +37,7 @@ def readable_json(value: Json) -> bytes:
     try:
         return codec.dumps(value)[_WRAPPERS:-_WRAPPERS]
     except TypeError as error:
-        raise StepwellError("request.invalid", f"This JSON cannot be stored: {error}.") from None
+        raise StepwellError(Code.REQUEST_INVALID, f"This JSON cannot be stored: {error}.") from None
 
 
 def pack(db: Connection, kind: Owner, owner: int, value: Json) -> tuple[bool, str]:
@@ -90,7 +90,7 @@ def unpack(db: Connection, kind: Owner, owner: int, has_refs: bool, text: str) -
 
 def damaged(error: Exception) -> StepwellError:
     return StepwellError(
-        "store.damaged",
+        Code.STORE_DAMAGED,
         f"What the store holds for this run cannot be read ({error}). Run `stepwell verify`, "
         "and submit the run again or restore a backup.",
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from stepwell_store.files import media_types
 from stepwell_store.protocol import limits
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ def _encoded(path: str, text: str, max_bytes: int) -> bytes:
         data = text.encode()
     except UnicodeEncodeError as error:
         raise StepwellError(
-            "artifact.invalid_content",
+            Code.ARTIFACT_INVALID_CONTENT,
             f"The text for {quoted(path)} has a lone surrogate (U+{ord(text[error.start]):04X}) at "
             f"character {error.start + 1:,}, which UTF-8 cannot hold. Remove it, or write bytes.",
         ) from None
@@ -48,7 +48,7 @@ def _copied(path: str, content: object, max_bytes: int) -> bytes:
         view = memoryview(content)  # type: ignore[arg-type]
     except (TypeError, ValueError):
         raise StepwellError(
-            "artifact.invalid_content",
+            Code.ARTIFACT_INVALID_CONTENT,
             f"The content for {quoted(path)} must be text or bytes, not "
             f"{type(content).__name__}. Serialise it first, for example as JSON.",
         ) from None
@@ -70,7 +70,7 @@ def too_large(path: str, size: str, max_bytes: int) -> StepwellError:
     """`size` is as it will be shown, such as `at least 1,024`."""
     advice = advice_for(int(re.sub(r"\D", "", size)))
     return StepwellError(
-        "artifact.too_large",
+        Code.ARTIFACT_TOO_LARGE,
         f"{quoted(path)} would be {size} bytes, and one write may be {max_bytes:,}. {advice}.",
     )
 
@@ -89,4 +89,6 @@ def advice_for(size: int) -> str:
 def limit_of(error: StepwellError) -> int | None:
     """The project's limit, if `error` came from `too_large`, here or on a server."""
     named = re.findall(r"one write may be ([\d,]+)\.", error.message)
-    return int(named[-1].replace(",", "")) if named and error.code == "artifact.too_large" else None
+    return (
+        int(named[-1].replace(",", "")) if named and error.code == Code.ARTIFACT_TOO_LARGE else None
+    )

@@ -10,7 +10,7 @@ from functools import lru_cache
 import re2
 
 from stepwell_store.protocol import limits
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 
 _MAX_ALTERNATIVES = 1024
 _MAX_EXPANDED_CHARACTERS = 32 * 1024
@@ -45,7 +45,7 @@ def compile_glob(glob: str | None) -> Glob:
         return _EVERYTHING
     if not isinstance(glob, str):
         raise StepwellError(
-            "artifact.invalid_glob",
+            Code.ARTIFACT_INVALID_GLOB,
             f"A glob is a string such as '**/*.md', not {type(glob).__name__}.",
         )
     if len(glob) > 2 * limits.PATH_CHARACTERS:
@@ -129,6 +129,6 @@ def _wildcard(wildcard: str) -> bytes:
 
 def _invalid(glob: str, problem: str) -> StepwellError:
     return StepwellError(
-        "artifact.invalid_glob",
+        Code.ARTIFACT_INVALID_GLOB,
         f"The glob {quoted(glob)} {problem}. Use a simpler one, such as 'src/**/*.{{py,md}}'.",
     )

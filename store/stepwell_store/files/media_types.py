@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 
 _MAX_CHARACTERS = 255
 _NAME = r"[A-Za-z0-9][A-Za-z0-9!#$&^_.+-]*"
@@ -113,7 +113,7 @@ def checked(mime_type: object) -> str:
             return stripped
     shown = quoted(mime_type) if isinstance(mime_type, str) else type(mime_type).__name__
     raise StepwellError(
-        "artifact.invalid_mime_type",
+        Code.ARTIFACT_INVALID_MIME_TYPE,
         f"{shown} is not a media type. Give one such as 'text/csv' or 'image/png', in at most "
         f"{_MAX_CHARACTERS} ASCII characters, or leave it out to go by the file's extension.",
     )

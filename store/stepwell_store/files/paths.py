@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from stepwell_store.protocol import limits
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 
 _ALREADY_NORMAL = re.compile(r"[\w-][\w. -]*(?:/[\w-][\w. -]*)*", re.ASCII)
 _UNSTORABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -54,10 +54,10 @@ def _plain_str(path: object) -> str:
     if isinstance(path, str):
         return str.__str__(path)
     raise StepwellError(
-        "artifact.invalid_path",
+        Code.ARTIFACT_INVALID_PATH,
         f"A path is a string such as 'reports/summary.md', not {type(path).__name__}.",
     )
 
 
 def _invalid(path: str, problem: str) -> StepwellError:
-    return StepwellError("artifact.invalid_path", f"The path {quoted(path)} {problem}.")
+    return StepwellError(Code.ARTIFACT_INVALID_PATH, f"The path {quoted(path)} {problem}.")

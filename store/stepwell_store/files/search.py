@@ -8,7 +8,7 @@ from typing import Any
 import re2
 
 from stepwell_store.protocol import limits
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 
 PATTERN_CHARACTERS = 1024
 LINE_CHARACTERS = 400
@@ -29,7 +29,7 @@ class Pattern:
 def compile_pattern(pattern: str | None) -> Pattern:
     if not isinstance(pattern, str) or not pattern:
         message = "Give `pattern`, a regular expression such as 'def \\w+'."
-        raise StepwellError("artifact.invalid_pattern", message)
+        raise StepwellError(Code.ARTIFACT_INVALID_PATTERN, message)
     if len(pattern) > PATTERN_CHARACTERS:
         raise _invalid(pattern, f"it is longer than {PATTERN_CHARACTERS:,} characters")
     if "\\C" in _ESCAPES.findall(pattern):  # Any byte: it alone could run past a line's end.
@@ -78,7 +78,7 @@ def _clipped(line: bytes, found: int) -> str:
 
 def _invalid(pattern: str, problem: str) -> StepwellError:
     return StepwellError(
-        "artifact.invalid_pattern",
+        Code.ARTIFACT_INVALID_PATTERN,
         f"The pattern {quoted(pattern)} cannot be used: {problem}. Write it in RE2 syntax, which "
         "has no look-around or back-references, with a backslash before literal punctuation.",
     )

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field
 
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 
 
 def digest(data: bytes) -> bytes:
@@ -45,7 +45,7 @@ class File(FileInfo):
     def text(self) -> str:
         if isinstance(self.content, bytes):
             raise StepwellError(
-                "artifact.not_text",
+                Code.ARTIFACT_NOT_TEXT,
                 f"{quoted(self.path)} is binary ({self.mime_type}), not UTF-8 text. "
                 "Read it as bytes, or replace it whole.",
             )

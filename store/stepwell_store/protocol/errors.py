@@ -1,10 +1,14 @@
-"""The one error root."""
+"""The one error root, and the catalogue of codes."""
+
+from enum import StrEnum, auto
+from typing import Any, NamedTuple
 
 
 class StepwellError(Exception):
     """A failure with a stable `code` for programs and a `message` that says what to do."""
 
     def __init__(self, code: str, message: str) -> None:
+        code = code.value if isinstance(code, Code) else code
         super().__init__(code, message)
         self.code = code
         self.message = message
@@ -16,3 +20,144 @@ class StepwellError(Exception):
 def quoted(text: str, limit: int = 200) -> str:
     """Quote a user's text for a message: bounded, with control characters escaped."""
     return repr(text) if len(text) <= limit else f"{text[:limit]!r}…"
+
+
+class Meaning(NamedTuple):
+    text: str
+    status: int | None = None
+    """Of an HTTP response with this error. None for one that only fails a step or a command."""
+    retry: bool = True
+    """Whether a tool that raises it is tried again. It is not if that would only repeat it."""
+
+
+_declared: list[Meaning] = []
+
+
+def _code(text: str, status: int | None = None, *, retry: bool = True) -> Any:
+    _declared.append(Meaning(text, status, retry))
+    return auto()
+
+
+class Code(StrEnum):
+    """Every code of Stepwell's own. `RUN_NOT_FOUND` is spelled "run.not_found"."""
+
+    @staticmethod
+    def _generate_next_value_(name: str, *_: object, **__: object) -> str:
+        return name.lower().replace("_", ".", 1)
+
+    API_CANNOT_LISTEN = _code("The port is in use, or the address is not this host's.")
+    ARTIFACT_CHECKOUT_FAILED = _code(
+        "A checkout's folder could not be written or read.", retry=False
+    )
+    ARTIFACT_DIFF_TOO_LARGE = _code("A version to diff is over 1 MiB.", 413, retry=False)
+    ARTIFACT_DIFF_UNSUPPORTED_MEDIA_TYPE = _code("A version to diff is not text.", 415, retry=False)
+    ARTIFACT_EXISTS = _code("A move's target is already a file.", retry=False)
+    ARTIFACT_INVALID_CONTENT = _code(
+        "A file's content is neither text nor bytes.", 400, retry=False
+    )
+    ARTIFACT_INVALID_GLOB = _code(
+        "`glob` has unbalanced braces, or is too complex.", 400, retry=False
+    )
+    ARTIFACT_INVALID_MIME_TYPE = _code("A media type is malformed.", 400, retry=False)
+    ARTIFACT_INVALID_PATH = _code(
+        "A path is empty, absolute, too long or leaves the workspace.", 400, retry=False
+    )
+    ARTIFACT_INVALID_PATTERN = _code(
+        "`pattern` is missing, malformed or too complex.", 400, retry=False
+    )
+    ARTIFACT_INVALID_VERSION = _code(
+        "A version is missing, or is not a whole number in range.", 400, retry=False
+    )
+    ARTIFACT_NOT_FOUND = _code("This view of the workspace has no such file.", 404, retry=False)
+    ARTIFACT_NOT_TEXT = _code("A binary file was used as text.", retry=False)
+    ARTIFACT_PATH_CONFLICT = _code(
+        "A step uses one path as both a file and a folder.", 400, retry=False
+    )
+    ARTIFACT_PATH_REQUIRED = _code("`path` is missing.", 400, retry=False)
+    ARTIFACT_TOO_LARGE = _code("A file is over the project's `max_write_bytes`.", 413, retry=False)
+    ARTIFACT_VERSION_CONFLICT = _code(
+        "The file is not at the version that was expected.", retry=False
+    )
+    ARTIFACT_VERSION_NOT_FOUND = _code(
+        "The file has not reached that version in this view.", 404, retry=False
+    )
+    AUTH_FORBIDDEN = _code("The token does not allow this request.", 403)
+    AUTH_REQUIRED = _code("The token is missing, wrong or expired.", 401)
+    BACKUP_EXISTS = _code("The backup's name is taken.")
+    BACKUP_FAILED = _code("The backup could not be written.")
+    CLIENT_BAD_RESPONSE = _code("What answered is not Stepwell.")
+    CLIENT_CLOSED = _code("The client has been closed.")
+    CLIENT_TIMEOUT = _code("The run had not ended when the wait did.")
+    CLIENT_UNREACHABLE = _code("The server did not answer.")
+    CONFIG_INVALID = _code("A flag, a variable or `stepwell.toml` is wrong.")
+    EDIT_AMBIGUOUS = _code("`old` occurs more than once.", retry=False)
+    EDIT_INVALID = _code("`old` is empty, or equal to `new`.", retry=False)
+    EDIT_NO_MATCH = _code("`old` is not in the file.", retry=False)
+    EVENTS_CURSOR_AHEAD = _code("This store never gave out the cursor, or a restore undid it.", 409)
+    MODEL_CONTEXT_EXCEEDED = _code("The conversation is too long for the model.")
+    MODEL_FAILED = _code("The provider failed or refused, or its reply was unusable.")
+    MODEL_MAX_TURNS = _code("The model had not finished after `max_turns_per_run`.")
+    MODEL_NOT_CONFIGURED = _code("A `message` was sent to a project that has no model.", 400)
+    PROJECT_CANNOT_CREATE = _code("`init` cannot write to the folder.")
+    PROJECT_EXISTS = _code("`init` would replace a file.")
+    PULL_FAILED = _code("The folder cannot be pulled into.")
+    PULL_INCOMPLETE = _code("Some files could not be pulled.")
+    PUSH_GIT_FAILED = _code("Git refused to list the repository's files.")
+    PUSH_INCOMPLETE = _code("Some files could not be pushed.")
+    PUSH_NO_FOLDER = _code("What was to be pushed is not a folder.")
+    REQUEST_FOREIGN_HOST = _code("A server without a token was not addressed as localhost.", 421)
+    REQUEST_FOREIGN_ORIGIN = _code(
+        "A server without a token was called by another origin's page.", 403
+    )
+    REQUEST_IDEMPOTENCY_CONFLICT = _code("The key belongs to a different request.", 409)
+    REQUEST_INVALID = _code("The body, a parameter or a header is malformed.", 400)
+    REQUEST_RANGE_NOT_SATISFIABLE = _code("The range starts past the end of the file.", 416)
+    REQUEST_TOO_LARGE = _code(
+        "The body is too long or too deep, or a part of it has too many entries.", 413
+    )
+    REQUEST_UNSUPPORTED_MEDIA_TYPE = _code(
+        "A server without a token takes only `application/json`.", 415
+    )
+    ROUTE_METHOD_NOT_ALLOWED = _code(
+        "The path does not take this method. `Allow` lists those it does.", 405
+    )
+    ROUTE_NOT_FOUND = _code("There is no such route.", 404)
+    RUN_CANCELLED = _code("The result of a cancelled run was asked for.")
+    RUN_IN_THREAD = _code("A thread's run cannot be deleted alone.", 409)
+    RUN_NOT_FOUND = _code("There is no such run, or none in this workspace's history.", 404)
+    RUN_NOT_RESUMABLE = _code(
+        "The run has not failed, or a later run of its thread has started.", 409
+    )
+    RUN_UNFINISHED = _code("A run that would be forked or deleted has not ended.", 409)
+    STEP_ENDED = _code("A tool used its files after its attempt was over.")
+    STEP_FORKED_CHILD = _code("A tool's forked child used its files.")
+    STEP_INTERRUPTED = _code("The worker shut down during the attempt.")
+    STEP_LOOP_BLOCKED = _code("Another async tool held the event loop.")
+    STEP_TOO_LARGE = _code("A step has over 1,000 files.", 413, retry=False)
+    STEP_WORKER_LOST = _code("The step's worker died, went silent or could not go on.")
+    STORE_CANNOT_OPEN = _code("The database's file cannot be opened.", 503)
+    STORE_DAMAGED = _code("Something in the database cannot be read.")
+    STORE_FOREIGN = _code("The database's file belongs to another program.", 503)
+    STORE_LOCKED = _code("Another writer has the database or the namespace.")
+    STORE_NAMESPACE_MISMATCH = _code("The namespace belongs to another database.")
+    STORE_NOT_FOUND = _code("There is no database at that path.")
+    STORE_TOO_NEW = _code("A newer Stepwell has migrated the database.", 503)
+    STORE_UNAVAILABLE = _code("The database, the broker or the writer is away. Try again.", 503)
+    SYSTEM_UNSUPPORTED = _code("Stepwell does not run on this system.")
+    THREAD_EXISTS = _code("The ID has been used.", 409)
+    THREAD_NOT_FOUND = _code("There is no such thread.", 404)
+    TOOL_FAILED = _code("The tool raised an exception.")
+    TOOL_IMPORT_FAILED = _code("A module of tools cannot be imported.")
+    TOOL_INTERRUPTED = _code("Told to a model, of a call whose run ended first.")
+    TOOL_INVALID_ARGUMENTS = _code("The arguments do not fit the tool.", retry=False)
+    TOOL_INVALID_DEFINITION = _code("The function cannot be a tool.", retry=False)
+    TOOL_INVALID_RESULT = _code("The result cannot be stored as JSON.", retry=False)
+    TOOL_NOT_FOUND = _code("The project has no such tool.", retry=False)
+    TOOL_RETRY = _code("The tool asked to run again.")
+    TOOL_TIMEOUT = _code("The tool outlasted its `timeout`.")
+    WORKER_CANNOT_START = _code("The process that runs tools keeps failing to start.")
+    WORKER_FAILED = _code("The worker can no longer take tasks.")
+    WORKSPACE_TOO_LARGE = _code("The workspace would have over 100,000 files.", retry=False)
+
+
+MEANINGS: dict[str, Meaning] = dict(zip(Code, _declared, strict=True))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from stepwell_store.db.database import Connection, one, rows
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.read.snapshots import Snapshot, Version
 
 
@@ -57,7 +57,7 @@ def span_of(db: Connection, snapshot: Snapshot, run_id: str) -> Span:
 
 def not_in_history(run_id: str) -> StepwellError:
     return StepwellError(
-        "run.not_found",
+        Code.RUN_NOT_FOUND,
         f"This workspace's history has no run {quoted(run_id)}. Name a run of the same thread.",
     )
 

@@ -9,7 +9,7 @@ from stepwell_store.db.database import Connection, last_position, rows, scalar
 from stepwell_store.db.documents import Owner
 from stepwell_store.protocol import clock, codec, limits
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import step_id
 from stepwell_store.read import runs, snapshots, threads, workspaces
 
@@ -63,13 +63,13 @@ def check_cursor(db: Connection, after: int, wanted: Filter) -> tuple[int, int |
     end = last_position(db)
     if after > end:
         raise StepwellError(
-            "events.cursor_ahead",
+            Code.EVENTS_CURSOR_AHEAD,
             f"Position {after} is past this store's last, {end}. The cursor is from another "
             "database, or from before a restore. Start again from a position that it has.",
         )
     if (last := gaps.last_before_loss(db, after)) is not None:
         raise StepwellError(
-            "events.cursor_ahead",
+            Code.EVENTS_CURSOR_AHEAD,
             f"The store was restored from a backup that ends at position {last}. Events that you "
             f"saw after that are undone: discard them, and go on with after={last}.",
         )

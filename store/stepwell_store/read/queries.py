@@ -5,7 +5,7 @@ from stepwell_store.db.database import Connection
 from stepwell_store.files import rules
 from stepwell_store.files.globs import compile_glob
 from stepwell_store.protocol import limits
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import (
     Answer,
     Conversation,
@@ -29,7 +29,7 @@ def answer(db: Connection, query: Query) -> Answer:
         case ReadScript():
             page = runs.script_page(db, runs.head(db, query.run_id).id, query.step)
             if page is None:
-                raise StepwellError("request.invalid", "The run has no such step.")
+                raise StepwellError(Code.REQUEST_INVALID, "The run has no such step.")
             return page
         case ReadConversation():
             snapshot = workspaces.of_run(db, query.run_id).snapshot

@@ -9,7 +9,7 @@ from stepwell_store.db.documents import Owner
 from stepwell_store.db.terms import terms_of
 from stepwell_store.protocol import clock, codec, limits
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import PRIORITIES, ScriptPage
 from stepwell_store.read import setbacks, threads
 
@@ -144,5 +144,5 @@ def script_page(db: Connection, run: int, step: int, most: int | None = None) ->
 
 def run_not_found(run_id: str) -> StepwellError:
     return StepwellError(
-        "run.not_found", f"There is no run {quoted(run_id)}. Check the ID against GET /v1/runs."
+        Code.RUN_NOT_FOUND, f"There is no run {quoted(run_id)}. Check the ID against GET /v1/runs."
     )

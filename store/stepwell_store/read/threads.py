@@ -4,7 +4,7 @@ from stepwell_store.db.database import Connection, one, scalar
 from stepwell_store.db.terms import terms_of
 from stepwell_store.protocol import clock, codec, limits
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 
 _PAGE_BYTES = 4 * limits.MIB
 _SELECT = """SELECT id, name, created_at, metadata FROM workspaces
@@ -60,6 +60,6 @@ def _to_json(name: str, created_at: int, metadata: str | None) -> JsonObject:
 
 def thread_not_found(thread_id: str) -> StepwellError:
     return StepwellError(
-        "thread.not_found",
+        Code.THREAD_NOT_FOUND,
         f"There is no thread {quoted(thread_id)}. Check the ID, or create it: POST /v1/threads.",
     )

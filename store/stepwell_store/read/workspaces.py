@@ -6,7 +6,7 @@ from stepwell_store.db import blobs
 from stepwell_store.db.database import Connection, one
 from stepwell_store.files import media_types, paths, rules
 from stepwell_store.protocol import limits
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.read.runs import run_not_found
 from stepwell_store.read.snapshots import Snapshot, Version
 from stepwell_store.read.threads import thread_not_found
@@ -53,7 +53,7 @@ def of_run(db: Connection, run_id: str) -> Workspace:
 def latest_of(db: Connection, snapshot: Snapshot, path: str | None) -> Version:
     """The last version of a path as a user typed it. It may be a deletion."""
     if not path:
-        raise StepwellError("artifact.path_required", "Name the file with the `path` parameter.")
+        raise StepwellError(Code.ARTIFACT_PATH_REQUIRED, "Name the file with the `path` parameter.")
     found = snapshot.latest(db, paths.normalize(path))
     if found is None:
         raise rules.no_such_file(path)
@@ -84,14 +84,14 @@ def texts_to_diff(db: Connection, *sides: Version | None) -> list[str | None]:
     for side in present:
         if not side.is_text or not media_types.is_textual(side.mime_type or ""):
             raise StepwellError(
-                "artifact.diff_unsupported_media_type",
+                Code.ARTIFACT_DIFF_UNSUPPORTED_MEDIA_TYPE,
                 f"Version {side.version} of {quoted(side.path)} is not text ({side.mime_type}). "
                 "Export both versions instead.",
             )
     for side in present:
         if (side.size or 0) > limits.DIFF_BYTES:
             raise StepwellError(
-                "artifact.diff_too_large",
+                Code.ARTIFACT_DIFF_TOO_LARGE,
                 f"Version {side.version} of {quoted(side.path)} is over 1 MiB. "
                 "Export both versions and compare them yourself.",
             )

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from stepwell_store.protocol import clock
 from stepwell_store.protocol.bus import Bus, BusError, Stop, Survey
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Answer, Command
 from stepwell_store.protocol.metrics import Tallies
 from stepwell_worker.bus.caller import Caller
@@ -73,7 +73,7 @@ class Link:
         if answer is None:
             cause = self._problem or self._caller.fault or "The writer did not answer in time"
             raise StepwellError(
-                "store.unavailable",
+                Code.STORE_UNAVAILABLE,
                 f"{cause}. The outcome is unknown: repeat the request, with the same idempotency "
                 "key if it submits runs.",
             )
@@ -101,7 +101,7 @@ class Link:
             self._problem = f"The broker is down: {error}".rstrip(".")
         except StepwellError as error:
             self._problem = error.message.rstrip(".")
-            if error.code != "store.unavailable":
+            if error.code != Code.STORE_UNAVAILABLE:
                 self._fatal(error)
         else:
             if registered not in (None, own):
@@ -114,7 +114,7 @@ class Link:
 
 def namespace_taken() -> StepwellError:
     return StepwellError(
-        "store.namespace_mismatch",
+        Code.STORE_NAMESPACE_MISMATCH,
         "This namespace belongs to another database. Give --db the file that its writer uses, or "
         "choose another --namespace. If that database is gone for good, delete the key "
         "NAMESPACE:store, and NAMESPACE:events, from Redis.",

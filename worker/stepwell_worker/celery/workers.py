@@ -12,7 +12,7 @@ from typing import Any, cast
 from celery.worker import WorkController
 
 from stepwell_store.protocol.bus import Bus, BusError, Worker
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_worker.celery import guest
 from stepwell_worker.celery.app import RUN_STEPS, App, celery_queue
 from stepwell_worker.celery.pool import ThreadPool
@@ -67,7 +67,7 @@ def run_threads(
         controller.start()
         if not shutdown.has_begun():
             cause = f"{type(controller.fault).__name__}: {controller.fault}"
-            fatal(StepwellError("worker.failed", f"The worker cannot take tasks ({cause})."))
+            fatal(StepwellError(Code.WORKER_FAILED, f"The worker cannot take tasks ({cause})."))
 
     def heartbeat() -> None:
         is_stopping = shutdown.has_begun()

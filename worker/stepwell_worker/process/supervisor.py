@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe
 
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_worker.process import child
 from stepwell_worker.process.forks import STOP_SIGNALS
 from stepwell_worker.process.shutdown import Shutdown
@@ -186,5 +186,5 @@ def _ending(status: int) -> str:
 
 def _cannot_start(cause: str) -> StepwellError:
     return StepwellError(
-        "worker.cannot_start", f"The process that runs the tools cannot start: {cause}."
+        Code.WORKER_CANNOT_START, f"The process that runs the tools cannot start: {cause}."
     )

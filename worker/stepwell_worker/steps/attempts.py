@@ -8,7 +8,7 @@ from concurrent.futures import BrokenExecutor
 from signal import SIGINT, SIGTERM
 from subprocess import CalledProcessError
 
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import MEANINGS, Code, StepwellError
 from stepwell_store.protocol.messages import Failure, TryAgain
 from stepwell_worker.steps.execution import Abandoned, LoopBlocked
 from stepwell_worker.steps.plan import Step
@@ -22,15 +22,6 @@ _LAST_BACK_OFF_SECONDS = 60
 _BLOCKED_DELAY_SECONDS = 1
 _MESSAGE_CHARACTERS = 7000
 _SIGNALLED = (-SIGINT, -SIGTERM, 128 + SIGINT, 128 + SIGTERM)
-# The workspace's refusals, and those of a call's name, arguments or result, would only be repeated.
-_FINAL_CODES = (
-    "artifact.",
-    "edit.",
-    "workspace.",
-    "step.too_large",
-    "tool.invalid_",
-    "tool.not_found",
-)
 
 
 class Transient(StepwellError):
@@ -60,13 +51,13 @@ def classify_error(
             f"The tool could not start, because {error.place} is blocking the worker's event loop. "
             "Move that call into asyncio.to_thread. If it never returns, cancel its run."
         )
-        blocked = Failure.of(StepwellError("step.loop_blocked", message))
+        blocked = Failure.of(StepwellError(Code.STEP_LOOP_BLOCKED, message))
         return TryAgain(blocked, _BLOCKED_DELAY_SECONDS, uses_retry=False)
     if isinstance(error, Abandoned) and not error.timed_out:
         return interrupted(ctx.step_id)
     if isinstance(error, Abandoned):
         log.warning("step.timed_out", extra={"fields": fields})
-        failure = Failure("tool.timeout", f"The tool did not finish within {step.timeout:g} s.")
+        failure = Failure(Code.TOOL_TIMEOUT, f"The tool did not finish within {step.timeout:g} s.")
     else:
         errors = list(_leaves(error))
         final = [each for each in errors if _is_final(each, step)]
@@ -74,7 +65,7 @@ def classify_error(
         if len(final) + len(delays) < len(errors):
             log.warning("step.raised", extra={"fields": fields}, exc_info=error)
         if len(delays) == len(errors):
-            asked = Failure("tool.retry", f"The tool asked to run again in {max(delays):g} s.")
+            asked = Failure(Code.TOOL_RETRY, f"The tool asked to run again in {max(delays):g} s.")
             return TryAgain(asked, max(delays), uses_retry=False)
         faults = final or [each for each in errors if not isinstance(each, Retry)]
         failure = _failure(faults[0], errors)
@@ -96,7 +87,7 @@ def is_from_a_signal(error: BaseException) -> bool:
 
 def interrupted(step_id: str) -> TryAgain:
     log.warning("step.interrupted", extra={"fields": {"step": step_id}})
-    stopped = Failure("step.interrupted", "The worker shut down before the step finished.")
+    stopped = Failure(Code.STEP_INTERRUPTED, "The worker shut down before the step finished.")
     return TryAgain(stopped, 0, uses_retry=False)
 
 
@@ -121,7 +112,7 @@ def _is_final(error: BaseException, step: Step) -> bool:
         return False
     if step.tool_name is None or isinstance(error, ToolError):
         return True
-    return str(error.code).startswith(_FINAL_CODES)
+    return (meaning := MEANINGS.get(str(error.code))) is not None and not meaning.retry
 
 
 def _failure(decisive: BaseException, errors: list[BaseException]) -> Failure:

@@ -49,7 +49,7 @@ class Executor:
         """What `call` returns, awaited if need be. Raises what it raises, `Abandoned` or
         `LoopBlocked`. Waiting for the event loop does not count towards `timeout`.
 
-        With no timeout a function runs on this thread, which must itself be one put `run_in_thread`.
+        With no timeout a function runs on this thread, which must itself be from `run_in_thread`.
         """
 
         def guarded() -> Any:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import (
     Begin,
     Complete,
@@ -63,7 +63,7 @@ class Session:
                 f"The worker could not go on with this run ({type(error).__name__}). See its log, "
                 "check that all roles are of one release, then resume the run."
             )
-            self._emit(None, Fail(Failure("step.worker_lost", message)))
+            self._emit(None, Fail(Failure(Code.STEP_WORKER_LOST, message)))
 
     def _run(self) -> None:
         upcoming = self._plan.current()

@@ -22,7 +22,7 @@ from pydantic_core import ErrorDetails
 
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_worker.tools import callables
 from stepwell_worker.tools.byte_arguments import (
     BYTES_SCHEMA,
@@ -38,7 +38,7 @@ _JSON_KINDS = {dict: "an object", list: "an array", bytes: "bytes", type(None): 
 
 
 def bad_definition(name: str, problem: str) -> StepwellError:
-    return StepwellError("tool.invalid_definition", f"The tool {name!r} {problem}.")
+    return StepwellError(Code.TOOL_INVALID_DEFINITION, f"The tool {name!r} {problem}.")
 
 
 class Parameters:
@@ -130,7 +130,7 @@ class Parameters:
         required = self.schema.get("required", ())
         names = [n if n in required else f"{n} (optional)" for n in self.schema["properties"]]
         return StepwellError(
-            "tool.invalid_arguments",
+            Code.TOOL_INVALID_ARGUMENTS,
             f"Invalid arguments for {self._tool_name}: {'; '.join(problems)}. "
             f"It takes {', '.join(names) or 'no arguments'}. Correct them and call it again.",
         )

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 _lock = threading.RLock()
 _projects: dict[Path, "ProjectImports"] = {}
@@ -73,7 +73,7 @@ class ProjectImports:
             return
         if name in sys.stdlib_module_names or (folder and folder.name.endswith("-packages")):
             raise StepwellError(
-                "tool.import_failed",
+                Code.TOOL_IMPORT_FAILED,
                 f"The project's module {name!r} has the name of a library that is in use. "
                 "Rename it, or move it into a package.",
             )

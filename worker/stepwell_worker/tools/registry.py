@@ -10,7 +10,7 @@ from pathlib import Path
 from types import FunctionType, MethodType, ModuleType
 from typing import cast
 
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_worker.tools.builtin.extra_tools import EXTRA_READING_TOOLS, EXTRA_WRITING_TOOLS
 from stepwell_worker.tools.builtin.file_tools import READING_TOOLS, WRITING_TOOLS
 from stepwell_worker.tools.callables import source_of
@@ -54,7 +54,7 @@ class Registry:
         if tool := self._by_name.get(name):
             return tool
         raise StepwellError(
-            "tool.not_found", f"There is no tool {quoted(name)}. {self._hint(name)}"
+            Code.TOOL_NOT_FOUND, f"There is no tool {quoted(name)}. {self._hint(name)}"
         )
 
     def _hint(self, name: str) -> str:
@@ -89,7 +89,7 @@ def _with_submodules(name: str, root: Path) -> Iterator[ModuleType]:
     try:
         module = importlib.import_module(name)
     except (Exception, SystemExit) as error:
-        raise StepwellError("tool.import_failed", _import_problem(name, root, error)) from error
+        raise StepwellError(Code.TOOL_IMPORT_FAILED, _import_problem(name, root, error)) from error
     yield module
     folders = list(vars(module).get("__path__", ()))
     children = {child.name for child in pkgutil.iter_modules(folders)}

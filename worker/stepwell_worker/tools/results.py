@@ -17,7 +17,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from stepwell_store.protocol import codec, limits
 from stepwell_store.protocol.codec import Json, JsonObject
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_worker.tools.array_results import Items, Members, unpacked
 
 _INTEGERS = range(-(2**63), 2**64)
@@ -51,7 +51,7 @@ class _Unstorable(Exception):
         place = "".join(self.places[::-1][:_PLACES_SHOWN])
         more = "…" if len(self.places) > _PLACES_SHOWN else ""
         return StepwellError(
-            "tool.invalid_result",
+            Code.TOOL_INVALID_RESULT,
             f"The tool's result cannot be stored: result{place}{more} {self.problem}.",
         )
 
@@ -221,7 +221,7 @@ def _scalar(value: object) -> object:
 
 def _too_large() -> NoReturn:
     raise StepwellError(
-        "tool.invalid_result",
+        Code.TOOL_INVALID_RESULT,
         f"The tool's result is more than {limits.RESULT_BYTES // limits.MIB} MiB as JSON. "
         "Write the data to files with ctx.artifacts.write, and return their paths.",
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 from stepwell_store.files import content as contents
 from stepwell_store.files import paths, rules
 from stepwell_store.files.values import Deletion, File, FileInfo
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Entry
 from stepwell_worker.workspace.checkout import checkout
 from stepwell_worker.workspace.staging import Staging
@@ -29,7 +29,7 @@ class Artifacts:
         """A forked child's writes would be lost with it, and nobody would answer its reads."""
         if os.getpid() != self._pid:
             raise StepwellError(
-                "step.forked_child",
+                Code.STEP_FORKED_CHILD,
                 "A forked child cannot use ctx. Read the files before forking, and send the "
                 "results back for the tool to write.",
             )
@@ -58,7 +58,9 @@ class Artifacts:
         """The file at `path`, now or at an earlier `version`. None if there is no such file."""
         path = paths.normalize(path)
         if version is not None and (type(version) is not int or version < 1):
-            raise StepwellError("artifact.invalid_version", "A version is a whole number from 1.")
+            raise StepwellError(
+                Code.ARTIFACT_INVALID_VERSION, "A version is a whole number from 1."
+            )
         with self._staging as staging:
             entry = staging.latest(path, with_content=version is None)
             if entry and version is not None and version != entry.version:

@@ -13,7 +13,7 @@ from stepwell_store.files import content as contents
 from stepwell_store.files import media_types, paths, rules
 from stepwell_store.files.globs import Glob, compile_glob
 from stepwell_store.files.values import digest
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import Entry
 from stepwell_worker.workspace import folders
 from stepwell_worker.workspace.staging import Staging
@@ -82,7 +82,7 @@ def _names(root: Path, wanted: Glob) -> dict[str, str]:
     """The name on disk of each workspace path that `wanted` matches."""
     if root.is_symlink() or not root.is_dir():
         raise StepwellError(
-            "artifact.checkout_failed",
+            Code.ARTIFACT_CHECKOUT_FAILED,
             "The checkout's folder was itself removed or replaced. Change only what is inside it.",
         )
 
@@ -96,7 +96,7 @@ def _names(root: Path, wanted: Glob) -> dict[str, str]:
             path = _path_of(name)
             if names.setdefault(path, name) != name:
                 raise StepwellError(
-                    "artifact.path_conflict",
+                    Code.ARTIFACT_PATH_CONFLICT,
                     f"Two files in the checkout are Unicode spellings of {quoted(path)}. "
                     "Rename or remove one.",
                 )
@@ -118,7 +118,7 @@ def _path_of(name: str) -> str:
             return paths.normalize(name)
         problem = "has a backslash, which a workspace reads as a slash"
     raise StepwellError(
-        "artifact.invalid_path",
+        Code.ARTIFACT_INVALID_PATH,
         f"The name {quoted(_comparable(name))} in the checkout {problem}. Rename the file, or "
         "leave it out of write_back.",
     )
@@ -159,7 +159,7 @@ def _explained(path: str) -> Iterator[None]:
         yield
     except FileExistsError:
         raise StepwellError(
-            "artifact.path_conflict",
+            Code.ARTIFACT_PATH_CONFLICT,
             f"This file system cannot tell {quoted(path)} from another path in the checkout, such "
             "as one that differs only in case. Move one of them, or leave it out of the glob.",
         ) from None
@@ -168,6 +168,6 @@ def _explained(path: str) -> Iterator[None]:
         if error.errno == errno.ENAMETOOLONG:
             advice = "Move it to a path with shorter names, or leave it out of the glob."
         raise StepwellError(
-            "artifact.checkout_failed",
+            Code.ARTIFACT_CHECKOUT_FAILED,
             f"The checkout failed at {quoted(path)}: {error.strerror}. {advice}",
         ) from None

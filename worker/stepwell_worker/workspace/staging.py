@@ -11,7 +11,7 @@ from stepwell_store.files.content import Content
 from stepwell_store.files.globs import compile_glob
 from stepwell_store.files.values import digest
 from stepwell_store.protocol import limits
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import Copy, Delete, Entry, FileChange, Write
 from stepwell_worker.workspace.view import View, as_kind, count_under, is_file
 
@@ -44,7 +44,7 @@ class Staging:
         if self._closed:
             self._lock.release()
             raise StepwellError(
-                "step.ended", "This attempt is over, so it can no longer read or write files."
+                Code.STEP_ENDED, "This attempt is over, so it can no longer read or write files."
             )
         return self
 
@@ -107,7 +107,7 @@ class Staging:
         moved = self._existing(source)
         if is_file(self.latest(target)):
             raise StepwellError(
-                "artifact.exists",
+                Code.ARTIFACT_EXISTS,
                 f"There is already a file {quoted(target)}. Delete it first, or use another path.",
             )
         with self.all_or_none():

@@ -10,6 +10,7 @@ from celery import Celery
 
 from stepwell_store.apply.applier import Applier, Commit
 from stepwell_store.db.database import DatabaseError
+from stepwell_store.protocol.errors import Code
 from stepwell_store.protocol.messages import Command, Failure, Request
 from stepwell_worker.writer.dispatcher import Dispatcher
 from stepwell_worker.writer.inbox import Inbox
@@ -111,6 +112,6 @@ class Commits:
         if problem != self._registration.problem:
             log.error("store.unwritable", extra={"fields": {"error": error}})
         self._registration.problem = problem
-        refusal = Failure("store.unavailable", f"{problem}.")
+        refusal = Failure(Code.STORE_UNAVAILABLE, f"{problem}.")
         self._inbox.answer((one, refusal) for one in requests if isinstance(one.body, Command))
         time.sleep(_IDLE_SECONDS)

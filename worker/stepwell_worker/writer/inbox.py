@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.bus import Bus, Lane
+from stepwell_store.protocol.errors import Code
 from stepwell_store.protocol.messages import Answer, Failure, Reply, Request
 from stepwell_worker.bus import wire
 
@@ -50,5 +51,5 @@ class Inbox:
         if error.sender:
             request_id, address = error.sender
             reason = f"The writer cannot read this ({error}). Run one version of Stepwell."
-            reply = Reply(request_id, Failure("request.invalid", reason))
+            reply = Reply(request_id, Failure(Code.REQUEST_INVALID, reason))
             self._bus.reply({address: wire.encode([reply])})

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from stepwell_store.protocol.bus import Bus, BusError, Presence
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_worker.bus.link import namespace_taken
 
 _RIVAL_SECONDS = 6
@@ -34,7 +34,7 @@ class Registration:
         self._rival_since = self._rival_since or time.monotonic()
         if time.monotonic() - self._rival_since > _RIVAL_SECONDS:
             raise StepwellError(
-                "store.locked",
+                Code.STORE_LOCKED,
                 "Another writer serves this namespace from a copy of this database. Stop it, or "
                 "choose another --namespace.",
             )

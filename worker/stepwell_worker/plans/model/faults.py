@@ -5,7 +5,7 @@ import re
 
 from pydantic_ai import exceptions as known
 
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_worker.plans.model.turn import KEY_VARIABLES, ModelConfig
 from stepwell_worker.process import open_files
 from stepwell_worker.steps.attempts import Transient
@@ -32,7 +32,7 @@ _TOO_LONG = re.compile(
 
 def context_exceeded(config: ModelConfig, detail: str) -> StepwellError:
     return StepwellError(
-        "model.context_exceeded",
+        Code.MODEL_CONTEXT_EXCEEDED,
         f"The conversation is too long for {config.identity}. Start a new thread, or use a "
         f"model with a larger context. ({detail})",
     )
@@ -40,7 +40,7 @@ def context_exceeded(config: ModelConfig, detail: str) -> StepwellError:
 
 def classify(error: Exception, config: ModelConfig) -> StepwellError:
     if problem := open_files.exhaustion(error):
-        return Transient("model.failed", f"{problem}.")
+        return Transient(Code.MODEL_FAILED, f"{problem}.")
     status = error.status_code if isinstance(error, known.ModelHTTPError) else 0
     detail = config.scrub(f"{error}" or type(error).__name__)[:_DETAIL_CHARACTERS]
     detail = detail.replace("Use `OpenAIResponsesModel` instead", "Choose another model")
@@ -53,12 +53,12 @@ def classify(error: Exception, config: ModelConfig) -> StepwellError:
     if status == 403:
         # The cause may be the region, the model, a moderator or a firewall: only its words tell.
         return StepwellError(
-            "model.failed", f"{config.identity} does not allow this request. ({detail})"
+            Code.MODEL_FAILED, f"{config.identity} does not allow this request. ({detail})"
         )
     if status == 401 or isinstance(error, known.ModelAuthenticationError):
         # The answer to a bad key often quotes a part of it, which no search would find.
         return StepwellError(
-            "model.failed",
+            Code.MODEL_FAILED,
             f"{config.identity} refused the key (HTTP {status}). Check "
             f"{KEY_VARIABLES[config.provider][0]} in the worker's environment, and its rights.",
         )
@@ -71,12 +71,12 @@ def classify(error: Exception, config: ModelConfig) -> StepwellError:
     if is_passing and not isinstance(error, known.ModelQuotaExceededError):
         asked = error.retry_after if isinstance(error, known.ModelAPIError) else None
         return Transient(
-            "model.failed",
+            Code.MODEL_FAILED,
             f"{config.identity} is not answering; resume the run if this lasts. ({detail})",
             min(asked, _LONGEST_WAIT_SECONDS) if asked is not None and asked >= 0 else None,
         )
     return StepwellError(
-        "model.failed",
+        Code.MODEL_FAILED,
         f"The request to {config.identity} failed. Check [model] in stepwell.toml and the "
         f"provider's account, then resume the run. ({detail})",
     )

@@ -18,6 +18,7 @@ from pydantic_ai.messages import (
 
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
+from stepwell_store.protocol.errors import Code
 from stepwell_worker.plans.model.call_ids import portable_call_id
 from stepwell_worker.plans.model.turn import ModelConfig
 
@@ -27,7 +28,7 @@ _MISTRAL = re.compile(r"(mi|mini|magi|code|dev|math)stral|(mi|pi|vo)xtral", re.I
 _NO_REPLY = "[The run ended without a reply.]"
 _UNANSWERED = {
     "error": {
-        "code": "tool.interrupted",
+        "code": Code.TOOL_INTERRUPTED,
         "message": "The run ended before this call had a result. It changed no file.",
     }
 }

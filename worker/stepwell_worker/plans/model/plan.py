@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import (
     Complete,
     Conversation,
@@ -96,9 +96,9 @@ class ModelPlan:
         name, arguments = call["toolName"], call["arguments"]
         if name not in self._offered:
             hint = f"Use one of: {', '.join(self._offered)}." if self._offered else "Use no tool."
-            error = StepwellError("tool.not_found", f"There is no tool {quoted(name)}. {hint}")
+            error = StepwellError(Code.TOOL_NOT_FOUND, f"There is no tool {quoted(name)}. {hint}")
         elif call["problem"]:
-            error = StepwellError("tool.invalid_arguments", call["problem"])
+            error = StepwellError(Code.TOOL_INVALID_ARGUMENTS, call["problem"])
         else:
             # The conversation keeps the call as it came: a signature may cover it.
             decoded = decode_json_text(arguments, self._offered[name].schema)
@@ -109,7 +109,7 @@ class ModelPlan:
         config = self._config
         if config is None:
             raise StepwellError(
-                "model.not_configured",
+                Code.MODEL_NOT_CONFIGURED,
                 "The worker's stepwell.toml has no [model]. Add it, and restart the worker.",
             )
         for name in self._request.get("tools") or ():
@@ -118,7 +118,7 @@ class ModelPlan:
         tool_names.check_names(config, self._offered.values())
         if sum(message["role"] == "assistant" for message in own) >= config.max_turns_per_run:
             raise StepwellError(
-                "model.max_turns",
+                Code.MODEL_MAX_TURNS,
                 f"The model had not finished after {config.max_turns_per_run} turns. Send the "
                 "thread another message, or raise model.max_turns_per_run and resume the run.",
             )

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_ai.messages import FinishReason, ModelResponse, TextPart, ThinkingPart, ToolCallPart
 
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Failure, Outcome
 from stepwell_worker.plans.model import faults
 from stepwell_worker.plans.model.arguments import parse_arguments
@@ -51,18 +51,18 @@ def to_outcome(reply: ModelResponse, earlier: Sequence[JsonObject], config: Mode
     if ending in _CONTEXT_FULL:
         return Outcome(error=Failure.of(faults.context_exceeded(config, ending)), response=response)
     if unusable := _unusable(reply, bool(calls)):
-        error = StepwellError("model.failed", config.scrub(f"{config.identity} {unusable}"))
+        error = StepwellError(Code.MODEL_FAILED, config.scrub(f"{config.identity} {unusable}"))
         return Outcome(error=Failure.of(error), response=response)
     if ending in _BROKEN or (reply.finish_reason == "error" and not calls):
         raise Transient(
-            "model.failed",
+            Code.MODEL_FAILED,
             f"{config.identity} broke off its reply ({ending}). Resume the run, or reword the "
             "message.",
         )
     # Saying nothing after a tool's result is how some models say that they have finished.
     if not calls and not content.strip() and earlier[-1]["role"] == "user":
         raise Transient(
-            "model.failed", f"{config.identity} gave an empty reply. Reword the message."
+            Code.MODEL_FAILED, f"{config.identity} gave an empty reply. Reword the message."
         )
     native = {
         "model": config.identity,

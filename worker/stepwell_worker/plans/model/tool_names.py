@@ -6,7 +6,7 @@ Scripts can call such a tool, and a run can leave it out, so it does not stop a 
 import logging
 from collections.abc import Iterable
 
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_worker.plans.model.turn import ModelConfig
 from stepwell_worker.tools.declaration import Tool
 
@@ -22,7 +22,7 @@ def warn_of_refused_names(config: ModelConfig | None, tools: Iterable[Tool]) -> 
 def check_names(config: ModelConfig, tools: Iterable[Tool]) -> None:
     """A gateway that speaks another format may rename the tools, so there it has the last word."""
     if config.provider == "google" and (advice := _advice(tools)):
-        raise StepwellError("tool.invalid_definition", advice)
+        raise StepwellError(Code.TOOL_INVALID_DEFINITION, advice)
 
 
 def _advice(tools: Iterable[Tool]) -> str | None:

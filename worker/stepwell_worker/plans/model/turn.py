@@ -9,7 +9,7 @@ from importlib import import_module
 from urllib.parse import unquote, urlsplit
 
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Outcome
 from stepwell_worker.tools.declaration import Tool
 
@@ -47,14 +47,14 @@ class ModelConfig:
             if key := os.environ.get(name, "").strip():
                 if not (key.isascii() and key.isprintable()):
                     raise StepwellError(
-                        "model.not_configured",
+                        Code.MODEL_NOT_CONFIGURED,
                         f"{name} holds a character that no key has. Set it to the key alone.",
                     )
                 return key
         if self.base_url:
             return "no-key"  # A local server may need none, but the libraries insist on one.
         raise StepwellError(
-            "model.not_configured",
+            Code.MODEL_NOT_CONFIGURED,
             f"The worker has no key for {self.provider}. Set {names[0]} in its environment.",
         )
 
@@ -88,7 +88,7 @@ def ask(config: ModelConfig, prompt: Prompt, is_cancelled: Callable[[], bool]) -
             from stepwell_worker.plans.model import provider
     except ImportError as error:
         raise StepwellError(
-            "model.not_configured",
+            Code.MODEL_NOT_CONFIGURED,
             f"The worker lacks the libraries for {config.provider} ({error.name or error}). "
             f'Run: pip install "pydantic-ai-slim[{config.provider}]>=2.82,<3"',
         ) from None

@@ -8,7 +8,7 @@ from itertools import chain, repeat
 from typing import TypeAlias
 
 from stepwell_store.protocol import limits
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 _Span: TypeAlias = tuple[int, int]
 
@@ -20,14 +20,16 @@ def edit(text: str, old: str, new: str, replace_all: bool) -> tuple[str, int]:
     """`text` with `old` replaced by `new`, and the number of replacements."""
     if not old:
         raise StepwellError(
-            "edit.invalid", "'old' is empty. Give the text to replace, or use write_file."
+            Code.EDIT_INVALID, "'old' is empty. Give the text to replace, or use write_file."
         )
     if old == new:
-        raise StepwellError("edit.invalid", "'old' and 'new' are equal, so nothing would change.")
+        raise StepwellError(
+            Code.EDIT_INVALID, "'old' and 'new' are equal, so nothing would change."
+        )
     spans = _spans(text, old, replace_all) or _spans_across_crlf(text, old, replace_all)
     if not spans:
         raise StepwellError(
-            "edit.no_match",
+            Code.EDIT_NO_MATCH,
             "'old' is not in the file. Read the file again and copy the text exactly, "
             "with its spaces, indentation and letter case.",
         )
@@ -35,7 +37,7 @@ def edit(text: str, old: str, new: str, replace_all: bool) -> tuple[str, int]:
         raise _ambiguous(text, spans)
     if len(spans) * len(new) > limits.WRITE_BYTES_CEILING:
         raise StepwellError(
-            "artifact.too_large",
+            Code.ARTIFACT_TOO_LARGE,
             f"{len(spans):,} replacements would make the file larger than one write may be. "
             "Replace less, or split the file.",
         )
@@ -108,7 +110,7 @@ def _ambiguous(text: str, spans: list[_Span]) -> StepwellError:
     places = ", ".join(map(str, lines)) + (", …" if len(spans) > _LINES_SHOWN else "")
     count = "at least 2" if spans[1][0] < spans[0][1] else len(spans)
     return StepwellError(
-        "edit.ambiguous",
+        Code.EDIT_AMBIGUOUS,
         f"'old' occurs {count} times, on line{'s' if len(lines) > 1 else ''} {places}. Add the "
         "text around the one that you mean, or set replaceAll to true to replace them all.",
     )

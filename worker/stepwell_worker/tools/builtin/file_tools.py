@@ -7,7 +7,7 @@ from pydantic import Field
 from stepwell_store.files import media_types
 from stepwell_store.files.values import File
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.errors import StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_worker.tools.builtin.edits import edit
 from stepwell_worker.tools.builtin.line_pages import page_of
 from stepwell_worker.tools.context import Context
@@ -129,7 +129,7 @@ def _existing(ctx: Context, path: str) -> File:
     file = ctx.artifacts.read(path)
     if file is None:
         raise StepwellError(
-            "artifact.not_found",
+            Code.ARTIFACT_NOT_FOUND,
             f"There is no file {quoted(path)}. Call list_files to see what the workspace holds.",
         )
     return file
