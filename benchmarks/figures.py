@@ -1,4 +1,4 @@
-"""A measurement, what it is compared with, and the mark that it should meet."""
+"""A measurement, what it is compared with, and the target that it should meet."""
 
 import math
 import operator
@@ -18,7 +18,7 @@ class Figure:
     name: str
     unit: str
     samples: list[float]
-    mark: tuple[str, float] | None = None
+    target: tuple[str, float] | None = None
     """Applies to the ratio if there is a baseline, else to the value."""
     versus: str = ""
     baseline: list[float] = field(default_factory=list)
@@ -34,9 +34,9 @@ class Figure:
 
     @property
     def verdict(self) -> str:
-        if not self.mark:
+        if not self.target:
             return ""
-        test, bound = self.mark
+        test, bound = self.target
         is_met = _TESTS[test](self.ratio if self.baseline else self.value, bound)
         unit = "times" if self.baseline else self.unit
         return f"{test} {bound:.3g} {unit}: {'met' if is_met else 'MISSED'}"

@@ -17,8 +17,9 @@ import psutil
 from benchmarks.figures import Figure, number
 
 CHART = "performance.svg"
-_HEAD = "| what | measured | compared with | ratio | mark |\n|---|---|---|---|---|"
-_BLOCK = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_HEAD = ["| section | what | measured | compared with | ratio | target |", "|---" * 6 + "|"]
+_TABLE = re.compile(r"(<!-- figures: ([\w ]+) -->\n)(.*?)(<!-- end -->)", re.DOTALL)
+_MACHINE = re.compile(r"(?<=<!-- machine -->).*?(?=<!-- end -->)")
 
 
 def machine() -> str:
@@ -44,26 +45,44 @@ def save(path: Path, name: str, section: dict[str, Any]) -> None:
 
 
 def write_docs(results: dict[str, Any], page: Path) -> None:
+    """Rewrite the rows of the sections that have results, and keep the others."""
     if not results:
         sys.exit("There are no saved results. Run the benchmark first, or pass --results.")
     if smoke := [name for name, section in results.items() if section["smoke"]]:
         sys.exit(f"These results are from --smoke; measure them again: {' '.join(smoke)}")
 
-    def block(match: re.Match[str]) -> str:
-        if (name := match[2]) not in results:
-            return match[0]
-        section = results[name]
-        figures = [Figure(**figure) for figure in section["figures"]]
-        parts = [
-            "\n".join([_HEAD, *(f"| {' | '.join(figure.cells())} |" for figure in figures)]),
-            f'`make bench ARGS="{section["arguments"]}"` on {section["machine"]}.',
-        ]
-        if name == "peer":
-            (page.parent / CHART).write_text(chart([f for f in figures if f.unit == "steps/s"]))
-            parts.insert(0, f"![Steps a second, Stepwell and DBOS]({CHART})")
-        return match[1] + "\n" + "\n\n".join(parts) + "\n\n" + match[3]
+    text = page.read_text()
+    names = [name for table in _TABLE.finditer(text) for name in table[2].split()]
+    machines = {results[name]["machine"] if name in results else None for name in names}
+    if len(machines) == 1 and (only := machines.pop()):
+        text = _MACHINE.sub(lambda _: only, text)
+    usual_machine = _MACHINE.findall(text)[0]
 
-    page.write_text(_BLOCK.sub(block, page.read_text()))
+    def table(match: re.Match[str]) -> str:
+        rows = list(_HEAD)
+        for name in match[2].split():
+            if name in results:
+                rows += _rows(results[name], usual_machine)
+            else:
+                rows += re.findall(rf"^\| `{name}[ `].*", match[3], re.MULTILINE)
+        return "\n".join([match[1].rstrip(), *rows, "", match[4]])
+
+    page.write_text(_TABLE.sub(table, text))
+    if "peer" in results:
+        rates = [figure for figure in _figures(results["peer"]) if figure.unit == "steps/s"]
+        (page.parent / CHART).write_text(chart(rates))
+
+
+def _figures(section: dict[str, Any]) -> list[Figure]:
+    return [Figure(**figure) for figure in section["figures"]]
+
+
+def _rows(section: dict[str, Any], usual_machine: str) -> list[str]:
+    """The page names one machine, so a row that was measured on another names its own."""
+    source = f"`{section['arguments']}`"
+    if section["machine"] != usual_machine:
+        source += f" on {section['machine']}"
+    return [f"| {' | '.join([source, *figure.cells()])} |" for figure in _figures(section)]
 
 
 def chart(figures: list[Figure]) -> str:

@@ -51,4 +51,27 @@ def test_the_page_is_filled_from_saved_results(tmp_path):
 
 
 def test_the_page_has_a_place_for_every_section():
-    assert set(re.findall(r"<!-- figures: (\w+)", PAGE.read_text())) == set(SECTIONS) - {"steps"}
+    places = " ".join(re.findall(r"<!-- figures: ([\w ]+) -->", PAGE.read_text())).split()
+    assert sorted(places) == sorted(set(SECTIONS) - {"steps"})
+
+
+def results_of(names, machine):
+    figures = [asdict(Figure("a", "steps/s", [2], versus="b", baseline=[1]))]
+    about = {"machine": machine, "smoke": False, "figures": figures}
+    return {name: about | {"arguments": name} for name in names}
+
+
+def test_a_section_from_another_machine_says_so_and_the_rest_of_the_page_stays(tmp_path):
+    page = Path(shutil.copy(PAGE, tmp_path))
+    report.write_docs(results_of(["export"], "a laptop"), page)
+    before, after = PAGE.read_text().splitlines(), page.read_text().splitlines()
+    (changed,) = [(old, new) for old, new in zip(before, after, strict=True) if old != new]
+    assert changed[0].startswith("| `export")
+    assert changed[1].startswith("| `export` on a laptop | a | 2 steps/s |")
+
+
+def test_a_page_that_was_all_measured_on_one_machine_names_it_once(tmp_path):
+    page = Path(shutil.copy(PAGE, tmp_path))
+    report.write_docs(results_of(SECTIONS, "a laptop"), page)
+    assert page.read_text().count("a laptop") == 1
+    assert "<!-- machine -->a laptop<!-- end -->" in page.read_text()
