@@ -29,7 +29,7 @@ def context(
     artifacts = Artifacts(staging)
     for path, content in (files or {}).items():
         artifacts.write(path, content)
-        staging.forgive()
+        staging.reset_limits()
     return Context(
         artifacts,
         run_id,

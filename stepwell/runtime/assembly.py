@@ -53,7 +53,7 @@ class Assembly:
         return RedisBus(connect(self.options.broker), self.options.namespace)
 
     def toolkit(self) -> "Toolkit":
-        from stepwell_worker.plans.model.turn import ModelConfig
+        from stepwell_worker.plans.model.config import ModelConfig
         from stepwell_worker.steps.runner import Toolkit
         from stepwell_worker.tools.registry import Registry, load_tools
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import pytest
 from pydantic import BaseModel, Field, Json
 
-from stepwell_worker.plans.model.arguments import decode_json_text
+from stepwell_worker.plans.model.tool_calls import decode_json_text
 from stepwell_worker.tools.parameters import Parameters
 from tests.support.providers import Reply
 

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from stepwell_worker.plans.model.faults import classify
-from stepwell_worker.plans.model.turn import ModelConfig
+from stepwell_worker.plans.model.config import ModelConfig
+from stepwell_worker.plans.model.provider_errors import classify
 from tests.models.agent import Agent, write
 from tests.support.providers import KEY, Fault, Raw, Reply
 from tests.support.providers_wire import FORMATS, anthropic_stream

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from stepwell_store.protocol.bus import Bus
 from stepwell_store.protocol.messages import Claim, Files, Grant
 from stepwell_worker.bus.caller import Caller
+from stepwell_worker.plans.model.config import ModelConfig
 from stepwell_worker.plans.model.plan import ModelPlan, read_conversation
-from stepwell_worker.plans.model.tool_names import warn_of_refused_names
-from stepwell_worker.plans.model.turn import ModelConfig
+from stepwell_worker.plans.model.tool_calls import warn_of_refused_names
 from stepwell_worker.plans.script import ScriptPlan
 from stepwell_worker.process.shutdown import Shutdown
 from stepwell_worker.steps.claim import ClaimLost, HeldClaim, Renewer

@@ -9,6 +9,8 @@ from stepwell_worker.workspace.artifacts import Artifacts
 
 @dataclass(frozen=True)
 class Context:
+    """A tool's `ctx`: its workspace, and which attempt at which step this is."""
+
     artifacts: Artifacts
     run_id: str
     thread_id: str | None

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast, overload
 
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_worker.tools import callables
 from stepwell_worker.tools.context import Context
 from stepwell_worker.tools.parameters import Parameters, bad_definition
@@ -29,7 +29,7 @@ _CODE = re.compile(r"[!-~]{1,100}")
 class ToolError(StepwellError):
     """Fails the step at once, with this message and code. It is not retried."""
 
-    def __init__(self, message: str, code: str = "tool.failed") -> None:
+    def __init__(self, message: str, code: str = Code.TOOL_FAILED.value) -> None:
         if not isinstance(code, str) or not _CODE.fullmatch(code):
             raise ValueError("code must be a short ASCII name such as 'invoice.not_found'")
         super().__init__(code, str(message))
@@ -49,6 +49,8 @@ class Retry(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Tool:
+    """What `@tool` records about a function, for a worker to offer and call it."""
+
     name: str
     description: str
     function: Callable[..., Any]

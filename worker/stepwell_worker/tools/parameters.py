@@ -59,7 +59,7 @@ class Parameters:
         }
         self._names = {key: each.name for key, each in fields.items()}
         self._is_open = any(each.kind is each.VAR_KEYWORD for each in declared)
-        self._model, self.schema = _described(tool_name, fields, self._is_open)
+        self._model, self.schema = _model_and_schema(tool_name, fields, self._is_open)
         self._keys = _keys(self._model)
         self._takes_bytes = mentions_bytes(self.schema)
         self._by_any_name = _by_any_name(self._model, self.schema) if self._takes_bytes else {}
@@ -68,7 +68,7 @@ class Parameters:
         self, function: Callable[..., Any], ctx: Context, arguments: JsonObject
     ) -> Callable[[], Any]:
         if not isinstance(arguments, dict):
-            raise self._invalid([f"they must be a JSON object, not {_shown(arguments)}"])
+            raise self._invalid([f"they must be a JSON object, not {_describe_value(arguments)}"])
         known = {key: value for key, value in arguments.items() if key in self._keys}
         keywords = {key: _copied(value) for key, value in arguments.items() if key not in known}
         unknown = [key for key in keywords if key in self._bound or not self._is_open]
@@ -81,12 +81,12 @@ class Parameters:
         return partial(function, *positional, **keywords)
 
     def _validated(self, arguments: JsonObject, unknown: list[str]) -> BaseModel:
-        strays = [f"{quoted(key, 100)} is unknown" for key in unknown[: _PROBLEMS_SHOWN + 1]]
+        unknown_keys = [f"{quoted(key, 100)} is unknown" for key in unknown[: _PROBLEMS_SHOWN + 1]]
         while True:
-            problems = self._attempt(arguments)
+            problems = self._try_validate(arguments)
             if isinstance(problems, BaseModel):
-                if strays:
-                    raise self._invalid(strays)
+                if unknown_keys:
+                    raise self._invalid(unknown_keys)
                 return problems
             # A null that the type does not take stands for the argument's default.
             nulls = {
@@ -95,10 +95,12 @@ class Parameters:
                 if name in self.schema["properties"] and arguments.get(str(name), ...) is None
             }.difference(self.schema.get("required", ()))
             if not nulls:
-                raise self._invalid([*map(_worded, problems[: _PROBLEMS_SHOWN + 1]), *strays])
+                raise self._invalid(
+                    [*map(_describe_problem, problems[: _PROBLEMS_SHOWN + 1]), *unknown_keys]
+                )
             arguments = {name: value for name, value in arguments.items() if name not in nulls}
 
-    def _attempt(self, arguments: JsonObject) -> BaseModel | list[ErrorDetails]:
+    def _try_validate(self, arguments: JsonObject) -> BaseModel | list[ErrorDetails]:
         """The arguments as Python values if they pass as such, or else as JSON.
 
         A strict type takes a date, an enum or a tuple from JSON only, and bytes from Python only.
@@ -112,11 +114,11 @@ class Parameters:
             given = self._given(arguments, self._by_any_name)
         except ValueError as error:
             raise self._invalid([str(error)]) from None
-        as_json = _outcome(self._model.model_validate_json, codec.dumps(arguments))
+        as_json = _model_or_errors(self._model.model_validate_json, codec.dumps(arguments))
         if given == arguments:
             return as_json
         # Only Python can hand in the bytes, so JSON is left to vouch for the rest's strictness.
-        relaxed = _outcome(partial(self._model.model_validate, strict=False), given)
+        relaxed = _model_or_errors(partial(self._model.model_validate, strict=False), given)
         if isinstance(as_json, BaseModel) or not isinstance(relaxed, BaseModel):
             return relaxed
         return apart_from_bytes(as_json, arguments) or relaxed
@@ -181,7 +183,7 @@ def _hint(tool_name: str, parameter: Parameter, scope: dict[str, Any]) -> Any:
         ) from error
 
 
-def _described(
+def _model_and_schema(
     tool_name: str, fields: dict[str, Parameter], is_open: bool
 ) -> tuple[type[BaseModel], JsonObject]:
     # Dataclasses and typed dicts inherit this, so it must leave their fields as they are.
@@ -196,7 +198,7 @@ def _described(
     except PydanticUserError as error:
         if len(fields) > 1:
             for key, each in fields.items():
-                _described(tool_name, {key: each}, is_open)
+                _model_and_schema(tool_name, {key: each}, is_open)
         names = ", ".join(repr(each.name) for each in fields.values())
         raise bad_definition(
             tool_name,
@@ -234,14 +236,16 @@ def _copied(value: Json) -> Json:
     return [_copied(item) for item in value] if isinstance(value, list) else value
 
 
-def _outcome(validate: Callable[..., BaseModel], given: object) -> BaseModel | list[ErrorDetails]:
+def _model_or_errors(
+    validate: Callable[..., BaseModel], given: object
+) -> BaseModel | list[ErrorDetails]:
     try:
         return validate(given, by_name=True)
     except ValidationError as error:
         return error.errors(include_url=False, include_context=False)
 
 
-def _worded(problem: ErrorDetails) -> str:
+def _describe_problem(problem: ErrorDetails) -> str:
     place = quoted(".".join(map(str, problem["loc"])), 100)
     match problem["type"]:
         case "missing":
@@ -256,10 +260,10 @@ def _worded(problem: ErrorDetails) -> str:
             wanted = problem["msg"].removeprefix("Input ")
         case _:
             return f"{place}: {problem['msg'][:500]}"
-    return f"{place} {wanted}, but is {_shown(problem['input'])}"
+    return f"{place} {wanted}, but is {_describe_value(problem['input'])}"
 
 
-def _shown(value: object) -> str:
+def _describe_value(value: object) -> str:
     """A value in JSON's terms, which are the ones that the caller used."""
     if isinstance(value, str):
         return f"the string {quoted(value, 60)}"

@@ -48,7 +48,7 @@ class ProjectImports:
         with _lock:
             self._take(self.names | wanted)
             for name in wanted & self.names:
-                self._evict_stranger(name)
+                self._unload_namesake(name)
             others = [str(root) for root in _projects if root != self.root]
             hidden = [entry for entry in sys.path if entry in others]
             sys.path[:] = [entry for entry in sys.path if entry not in hidden]
@@ -62,13 +62,13 @@ class ProjectImports:
         held = {name: _folder_of(name) for name in names if name in sys.modules}
         for name, folder in held.items():
             if folder != self.root and folder in _projects:
-                _projects[folder]._set_aside.update(_removed(name))
+                _projects[folder]._set_aside.update(_pop_modules(name))
         sys.modules.update(self._set_aside)
         self._set_aside.clear()
         sys.path[:] = [str(self.root), *(entry for entry in sys.path if entry != str(self.root))]
         ProjectImports._entered = self
 
-    def _evict_stranger(self, name: str) -> None:
+    def _unload_namesake(self, name: str) -> None:
         if name not in sys.modules or (folder := _folder_of(name)) == self.root:
             return
         if name in sys.stdlib_module_names or (folder and folder.name.endswith("-packages")):
@@ -77,7 +77,7 @@ class ProjectImports:
                 f"The project's module {name!r} has the name of a library that is in use. "
                 "Rename it, or move it into a package.",
             )
-        _removed(name)
+        _pop_modules(name)
 
 
 def _module_names(root: Path) -> set[str]:
@@ -96,6 +96,6 @@ def _folder_of(name: str) -> Path | None:
     return (folder.parent if hasattr(module, "__path__") else folder).resolve()
 
 
-def _removed(top_name: str) -> dict[str, ModuleType]:
+def _pop_modules(top_name: str) -> dict[str, ModuleType]:
     names = [name for name in list(sys.modules) if name.partition(".")[0] == top_name]
     return {name: sys.modules.pop(name) for name in names}

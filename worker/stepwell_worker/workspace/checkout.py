@@ -29,23 +29,23 @@ def checkout(staging: Staging, glob: str | None, write_back: str | None) -> Iter
     outer = Path(tempfile.mkdtemp(prefix="stepwell-checkout-")).resolve()
     remove = partial(folders.remove, outer)
     try:
-        staging.at_end(remove)  # An abandoned tool may never leave the block.
+        staging.on_close(remove)  # An abandoned tool may never leave the block.
         root = outer / "workspace"
         root.mkdir()
-        _lay_out(staging, entries, root)
+        _write_files(staging, entries, root)
         yield root
         if wanted is not None:
-            with staging, staging.all_or_none():
+            with staging, staging.atomic():
                 _stage(staging, {entry.path: entry for entry in entries}, root, wanted)
     finally:
         remove()
 
 
-def _lay_out(staging: Staging, entries: list[Entry], root: Path) -> None:
+def _write_files(staging: Staging, entries: list[Entry], root: Path) -> None:
     """Everything is created exclusively, so two names that the disk takes for one are noticed."""
     made: set[str] = set()
     for entry, data in staging.with_data(entries):
-        with _explained(entry.path):
+        with _translating_os_errors(entry.path):
             for folder in paths.ancestors(entry.path):
                 if folder not in made:
                     (root / folder).mkdir()
@@ -54,16 +54,16 @@ def _lay_out(staging: Staging, entries: list[Entry], root: Path) -> None:
                 file.write(data)
 
 
-def _stage(staging: Staging, laid: dict[str, Entry], root: Path, wanted: Glob) -> None:
-    with _explained("."):
+def _stage(staging: Staging, checked_out: dict[str, Entry], root: Path, wanted: Glob) -> None:
+    with _translating_os_errors("."):
         names = _names(root, wanted)
-    removed = [path for path in laid if path not in names and wanted.matches(path)]
+    removed = [path for path in checked_out if path not in names and wanted.matches(path)]
     changed: dict[str, bytes] = {}
     size = 0
     for path, name in sorted(names.items()):
-        before = laid.get(path)
+        before = checked_out.get(path)
         data = _read(root / name, path, before, staging.max_write_bytes)
-        if not _holds(before, data):
+        if not _has_content(before, data):
             changed[path] = data
             size += len(data)
             rules.check_step_size(len(changed), size)
@@ -74,7 +74,7 @@ def _stage(staging: Staging, laid: dict[str, Entry], root: Path, wanted: Glob) -
             staging.delete(path)
     for path, data in changed.items():
         latest = staging.latest(path)
-        if not _holds(latest, data):
+        if not _has_content(latest, data):
             staging.write(path, _content(path, data, latest, staging.max_write_bytes))
 
 
@@ -125,7 +125,7 @@ def _path_of(name: str) -> str:
 
 
 def _read(place: Path, path: str, before: Entry | None, max_bytes: int) -> bytes:
-    with _explained(path), open(place, "rb", opener=folders.open_in_place) as file:
+    with _translating_os_errors(path), open(place, "rb", opener=folders.open_in_place) as file:
         size = os.fstat(file.fileno()).st_size
         # A file that was written under a higher limit may yet be unchanged.
         if size > max_bytes and not (before and before.size == size):
@@ -133,7 +133,7 @@ def _read(place: Path, path: str, before: Entry | None, max_bytes: int) -> bytes
         return file.read(size)
 
 
-def _holds(entry: Entry | None, data: bytes) -> bool:
+def _has_content(entry: Entry | None, data: bytes) -> bool:
     return (
         entry is not None and entry.size == len(data) and entry.content_hash == digest(data).hex()
     )
@@ -154,7 +154,7 @@ def _content(path: str, data: bytes, latest: Entry | None, max_bytes: int) -> co
 
 
 @contextmanager
-def _explained(path: str) -> Iterator[None]:
+def _translating_os_errors(path: str) -> Iterator[None]:
     try:
         yield
     except FileExistsError:

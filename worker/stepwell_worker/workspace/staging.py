@@ -1,4 +1,4 @@
-"""One attempt's changes, laid over the committed files."""
+"""One attempt's changes, checked_out over the committed files."""
 
 import threading
 from bisect import insort
@@ -20,14 +20,17 @@ _BATCH_BYTES = 2 * limits.MIB
 
 
 class Staging:
-    """Paths are normalised already. Whatever a method refuses, it has not done in part."""
+    """Checks and holds an attempt's file changes, until they are sealed into its write event.
+
+    Paths are normalised already. Whatever a method refuses, it has not done in part.
+    """
 
     def __init__(self, view: View, max_write_bytes: int) -> None:
         self.view = view
         self.max_write_bytes = max_write_bytes
         self._lock = threading.RLock()
         self._closed = False
-        self._at_end: list[Callable[[], None]] = []
+        self._on_close: list[Callable[[], None]] = []
         self._changes: list[FileChange] = []
         self._size = 0
         self._file_count = view.file_count
@@ -85,7 +88,7 @@ class Staging:
         rules.check_step_size(len(self._changes) + 1, self._size + len(file.data))
         key, value = digest(file.data).hex(), file.data.decode() if file.is_text else file.data
         entry = Entry(
-            path, self._make_room(path), file.mime_type, len(file.data), key, file.is_text
+            path, self._next_version(path), file.mime_type, len(file.data), key, file.is_text
         )
         self._contents[key] = value
         self._size += len(file.data)
@@ -94,7 +97,7 @@ class Staging:
     def copy(self, source: Entry, path: str) -> Entry:
         """A new version with the content of an earlier one. No bytes travel."""
         rules.check_step_size(len(self._changes) + 1, self._size)
-        entry = replace(source, path=path, version=self._make_room(path))
+        entry = replace(source, path=path, version=self._next_version(path))
         return self._stage(Copy(path, source.path, source.version), entry)
 
     def delete(self, path: str) -> Entry:
@@ -110,12 +113,12 @@ class Staging:
                 Code.ARTIFACT_EXISTS,
                 f"There is already a file {quoted(target)}. Delete it first, or use another path.",
             )
-        with self.all_or_none():
+        with self.atomic():
             self.delete(source)
             return self.copy(moved, target)
 
     @contextmanager
-    def all_or_none(self) -> Iterator[None]:
+    def atomic(self) -> Iterator[None]:
         """Undo what the block staged if it raises."""
         kept = self._entries.copy(), self._versions.copy(), self._added[:], self._removed[:]
         length, size, file_count = len(self._changes), self._size, self._file_count
@@ -127,19 +130,19 @@ class Staging:
             del self._changes[length:]
             raise
 
-    def forgive(self) -> None:
+    def reset_limits(self) -> None:
         """Keep what is staged, but count none of it against the step's limits."""
         self._changes, self._size = [], 0
 
-    def at_end(self, clean_up: Callable[[], None]) -> None:
+    def on_close(self, clean_up: Callable[[], None]) -> None:
         """Call this when the attempt is over, on whichever thread ends it."""
-        self._at_end.append(clean_up)
+        self._on_close.append(clean_up)
 
     def discard(self) -> None:
         self._closed = True  # Without the lock, which a tool that is being abandoned may hold.
-        while self._at_end:
+        while self._on_close:
             with suppress(IndexError):  # Two threads may end it at once.
-                self._at_end.pop()()
+                self._on_close.pop()()
 
     def seal(self) -> list[FileChange]:
         with self._lock:
@@ -147,7 +150,7 @@ class Staging:
             return self._changes
 
     def committed(self) -> None:
-        self.view.absorb(self._entries.values(), self._contents, self._file_count)
+        self.view.record_commit(self._entries.values(), self._contents, self._file_count)
 
     def _existing(self, path: str) -> Entry:
         entry = self.latest(path)
@@ -155,7 +158,7 @@ class Staging:
             raise rules.no_such_file(path)
         return entry
 
-    def _make_room(self, path: str) -> int:
+    def _next_version(self, path: str) -> int:
         """Check that `path` can be a file, count it, and give its next version."""
         self.view.prepare_writes([path])
         latest = self.latest(path)

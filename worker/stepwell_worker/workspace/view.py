@@ -27,10 +27,12 @@ Ask = Callable[[FileQuery], Files]
 
 
 class View:
+    """A cache of the committed files. What the claim did not bring, it asks the writer for."""
+
     def __init__(self, run_id: str, file_count: int, entries: list[Entry] | None, ask: Ask) -> None:
         self._run_id = run_id
         self.ask = ask
-        self._is_whole = entries is not None
+        self._is_complete = entries is not None
         self._entries: dict[str, Entry | None] = {}
         self._folders: Counter[str] = Counter()
         # Sorted, to find what lies under a folder: a key for each would cost 300 KB a deep path.
@@ -38,17 +40,17 @@ class View:
         self._writable: list[str] = []
         self._contents: OrderedDict[str, str | bytes] = OrderedDict()
         self._cached = 0
-        self.absorb(entries or [], {}, file_count)
+        self.record_commit(entries or [], {}, file_count)
 
     def entry(self, path: str, with_content: bool = False) -> Entry | None:
         """The path's last version, which may be a deletion."""
-        if not (self._is_whole or path in self._entries or count_under(self._writable, path)):
-            self._learn([path], self.ask(LookUp(self._run_id, [path], with_content)))
+        if not (self._is_complete or path in self._entries or count_under(self._writable, path)):
+            self._cache_answer([path], self.ask(LookUp(self._run_id, [path], with_content)))
         return self._entries.get(path)
 
     def prepare_writes(self, wanted: Iterable[str]) -> None:
         """Learn in one round trip whatever stands at, above or under these paths."""
-        if self._is_whole:
+        if self._is_complete:
             return
         missing = [
             path
@@ -57,14 +59,14 @@ class View:
         ]
         if missing:
             found = self.ask(LookUp(self._run_id, missing))
-            self._learn(missing, found)
+            self._cache_answer(missing, found)
             for path in missing:
                 if not is_file(self._entries[path]):  # Nothing is said of what is above a file.
                     insort(self._writable, path)
                 self._folders[path] = found.folders.get(path, 0)
 
     def count_under(self, path: str) -> int:
-        if self._is_whole:
+        if self._is_complete:
             return count_under(self._files, path)
         self.prepare_writes([path])
         return self._folders[path]
@@ -74,7 +76,7 @@ class View:
         content = self._contents.get(key)
         if content is None:
             content = self.ask(ReadContent(key, entry.is_text)).contents[key]
-            self._remember(key, content)
+            self._cache_content(key, content)
         return as_kind(content, entry)
 
     def contents(self, keys: list[str]) -> dict[str, str | bytes]:
@@ -89,9 +91,9 @@ class View:
 
     def page(self, glob: str | None, offset: int, limit: int | None) -> tuple[list[Entry], int]:
         matcher = compile_glob(glob)
-        if not self._is_whole:
+        if not self._is_complete:
             found = self.ask(ListFiles(self._run_id, glob, min(offset, 2**40), limit))
-            self._learn([], found)
+            self._cache_answer([], found)
             return found.entries, found.total
         files = [
             entry
@@ -100,7 +102,7 @@ class View:
         ]
         return files[offset:][:limit], len(files)
 
-    def absorb(
+    def record_commit(
         self, entries: Iterable[Entry], contents: dict[str, str | bytes], file_count: int
     ) -> None:
         """Take in what a step has committed."""
@@ -109,11 +111,11 @@ class View:
                 self._count(entry.path, change)
             self._entries[entry.path] = entry
         for key, content in contents.items():
-            self._remember(key, content)
+            self._cache_content(key, content)
         self.file_count = file_count
 
     def _count(self, path: str, change: int) -> None:
-        if not self._is_whole:
+        if not self._is_complete:
             for folder in self._folders.keys() & paths.ancestors(path):
                 self._folders[folder] += change
         elif change > 0:
@@ -121,15 +123,15 @@ class View:
         else:
             del self._files[bisect_left(self._files, path)]
 
-    def _learn(self, asked: list[str], found: Files) -> None:
+    def _cache_answer(self, asked: list[str], found: Files) -> None:
         for entry in found.entries:
             self._entries.setdefault(entry.path, entry)
         for path in asked:
             self._entries.setdefault(path, None)
         for key, content in found.contents.items():
-            self._remember(key, content)
+            self._cache_content(key, content)
 
-    def _remember(self, key: str, content: str | bytes) -> None:
+    def _cache_content(self, key: str, content: str | bytes) -> None:
         if key not in self._contents:
             self._contents[key] = content
             self._cached += len(content)

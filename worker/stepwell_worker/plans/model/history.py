@@ -19,8 +19,8 @@ from pydantic_ai.messages import (
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code
-from stepwell_worker.plans.model.call_ids import portable_call_id
-from stepwell_worker.plans.model.turn import ModelConfig
+from stepwell_worker.plans.model.config import ModelConfig
+from stepwell_worker.plans.model.tool_calls import portable_call_id
 
 RESULT_CHARACTERS = 100_000
 # Mistral's chat template wants its own form of call ID, and a reply before each user's message.
@@ -103,10 +103,10 @@ def _result(call: ToolCallPart, answer: JsonObject) -> ToolReturnPart:
     if error := answer.get("error"):
         text = f"{error['code']}: {error['message']}"
         return ToolReturnPart(call.tool_name, text, call.tool_call_id, outcome="failed")
-    return ToolReturnPart(call.tool_name, _shown(answer["result"]), call.tool_call_id)
+    return ToolReturnPart(call.tool_name, _result_text(answer["result"]), call.tool_call_id)
 
 
-def _shown(result: Json) -> str:
+def _result_text(result: Json) -> str:
     value = _without_bytes(result)
     text = value if isinstance(value, str) and value.strip() else codec.dumps(value).decode()
     if len(text) <= RESULT_CHARACTERS:

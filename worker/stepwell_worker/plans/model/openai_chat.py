@@ -9,7 +9,7 @@ from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models.openai import LenientChatCompletion, OpenAIChatModel
 
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_worker.plans.model.call_ids import new_call_id
+from stepwell_worker.plans.model.tool_calls import new_call_id
 
 # The status that an error's code or type has when it is not sent inside an HTTP 200.
 _STATUSES = {

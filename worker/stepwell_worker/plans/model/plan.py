@@ -1,6 +1,8 @@
 """Runs whose next step follows from the conversation: an unanswered call, or the model's turn."""
 
+import threading
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from stepwell_store.protocol.codec import JsonObject
@@ -14,8 +16,8 @@ from stepwell_store.protocol.messages import (
     Outcome,
     ReadConversation,
 )
-from stepwell_worker.plans.model import tool_names, turn
-from stepwell_worker.plans.model.arguments import decode_json_text
+from stepwell_worker.plans.model.config import ModelConfig
+from stepwell_worker.plans.model.tool_calls import check_names, decode_json_text
 from stepwell_worker.steps.claim import HeldClaim
 from stepwell_worker.steps.plan import Step, refused_step, tool_step
 from stepwell_worker.tools import results
@@ -24,6 +26,9 @@ from stepwell_worker.tools.declaration import Tool
 from stepwell_worker.tools.registry import RESERVED_NAMES, Registry
 
 RETRIES = 8
+
+# Threads that enter a package's circular imports at different modules can see one half made.
+_importing = threading.Lock()
 
 
 def read_conversation(claim: HeldClaim) -> tuple[JsonObject, list[JsonObject]]:
@@ -38,9 +43,11 @@ def read_conversation(claim: HeldClaim) -> tuple[JsonObject, list[JsonObject]]:
 
 
 class ModelPlan:
+    """The steps of a run that was given a message: the model's turns, and their tool calls."""
+
     def __init__(
         self,
-        config: turn.ModelConfig | None,
+        config: ModelConfig | None,
         registry: Registry,
         request: JsonObject,
         messages: list[JsonObject],
@@ -115,18 +122,27 @@ class ModelPlan:
         for name in self._request.get("tools") or ():
             if name not in RESERVED_NAMES:
                 self._registry.get(name)  # A misspelt name fails the run before anything is paid.
-        tool_names.check_names(config, self._offered.values())
+        check_names(config, self._offered.values())
         if sum(message["role"] == "assistant" for message in own) >= config.max_turns_per_run:
             raise StepwellError(
                 Code.MODEL_MAX_TURNS,
                 f"The model had not finished after {config.max_turns_per_run} turns. Send the "
                 "thread another message, or raise model.max_turns_per_run and resume the run.",
             )
+        try:
+            with _importing:  # The providers' libraries load at the first turn.
+                import_module(f"pydantic_ai.models.{config.provider}")
+                from stepwell_worker.plans.model import provider
+        except ImportError as error:
+            raise StepwellError(
+                Code.MODEL_NOT_CONFIGURED,
+                f"The worker lacks the libraries for {config.provider} ({error.name or error}). "
+                f'Run: pip install "pydantic-ai-slim[{config.provider}]>=2.82,<3"',
+            ) from None
         given = filter(None, (config.instructions, self._request.get("instructions")))
-        prompt = turn.Prompt(
-            "\n\n".join(given) or None, [*self._earlier, *own], list(self._offered.values())
-        )
-        return turn.ask(config, prompt, lambda: ctx.cancelled)
+        instructions, tools = "\n\n".join(given), self._offered.values()
+        conversation = [*self._earlier, *own]
+        return provider.request(config, instructions, conversation, tools, lambda: ctx.cancelled)
 
 
 def _unanswered(own: list[JsonObject]) -> JsonObject | None:

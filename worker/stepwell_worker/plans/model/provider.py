@@ -1,7 +1,7 @@
 """One request to a provider."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -12,11 +12,13 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
+from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.hosts import is_on_this_host
 from stepwell_store.protocol.messages import Outcome
-from stepwell_worker.plans.model import faults, history, replies
-from stepwell_worker.plans.model.turn import ModelConfig, Prompt
+from stepwell_worker.plans.model import history, provider_errors, replies
+from stepwell_worker.plans.model.config import ModelConfig
 from stepwell_worker.steps.execution import Abandoned
+from stepwell_worker.tools.declaration import Tool
 
 TIMEOUT_SECONDS = 600
 _CHECK_SECONDS = 0.1
@@ -24,18 +26,25 @@ _CHECK_SECONDS = 0.1
 _TOOLS_OR_REASONING = "openai_chat_function_tools_require_reasoning_off"
 
 
-def request(config: ModelConfig, prompt: Prompt, is_cancelled: Callable[[], bool]) -> Outcome:
-    """The turn has an event loop of its own, so it neither delays async tools nor waits on one."""
+def request(
+    config: ModelConfig,
+    instructions: str,
+    conversation: Sequence[JsonObject],
+    tools: Iterable[Tool],
+    is_cancelled: Callable[[], bool],
+) -> Outcome:
+    """Blocks, on an event loop of its own, so it neither delays async tools nor waits on one."""
     key = config.key()
     try:
-        messages = history.to_provider(prompt.messages, config)
-        response = asyncio.run(_send(config, key, messages, _parameters(prompt), is_cancelled))
+        messages = history.to_provider(conversation, config)
+        parameters = _parameters(instructions, tools)
+        response = asyncio.run(_send(config, key, messages, parameters, is_cancelled))
     except Exception as error:
         # The original may quote the key, so it is neither logged nor chained.
-        raise faults.classify(error, config) from None
+        raise provider_errors.classify(error, config) from None
     if response is None:
         raise Abandoned(timed_out=False)
-    return replies.to_outcome(response, prompt.messages, config)
+    return replies.to_outcome(response, conversation, config)
 
 
 async def _send(
@@ -71,7 +80,7 @@ async def _send(
         return None
 
 
-def _parameters(prompt: Prompt) -> ModelRequestParameters:
+def _parameters(instructions: str, tools: Iterable[Tool]) -> ModelRequestParameters:
     return ModelRequestParameters(
         function_tools=[
             ToolDefinition(
@@ -80,9 +89,9 @@ def _parameters(prompt: Prompt) -> ModelRequestParameters:
                 parameters_json_schema=tool.schema,
                 strict=False,
             )
-            for tool in prompt.tools
+            for tool in tools
         ],
-        instruction_parts=[InstructionPart(prompt.instructions)] if prompt.instructions else None,
+        instruction_parts=[InstructionPart(instructions)] if instructions else None,
     )
 
 

@@ -10,10 +10,9 @@ from pydantic_ai.messages import FinishReason, ModelResponse, TextPart, Thinking
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Failure, Outcome
-from stepwell_worker.plans.model import faults
-from stepwell_worker.plans.model.arguments import parse_arguments
-from stepwell_worker.plans.model.call_ids import new_call_id
-from stepwell_worker.plans.model.turn import ModelConfig
+from stepwell_worker.plans.model import provider_errors
+from stepwell_worker.plans.model.config import ModelConfig
+from stepwell_worker.plans.model.tool_calls import new_call_id, parse_arguments
 from stepwell_worker.steps.attempts import Transient
 
 _KEPT = ("part_kind", "content", "id", "signature", "provider_name", "provider_details")
@@ -44,12 +43,14 @@ _CUT_OFF = (
 def to_outcome(reply: ModelResponse, earlier: Sequence[JsonObject], config: ModelConfig) -> Outcome:
     ending = _ending(reply)
     reply = replace(reply, finish_reason=_FINISH_REASONS.get(ending, reply.finish_reason))
-    content = _mended("".join(part.content for part in reply.parts if isinstance(part, TextPart)))
+    content = _storable("".join(part.content for part in reply.parts if isinstance(part, TextPart)))
     calls, problems = _calls(reply, earlier)
-    said = {"content": content, "toolCalls": calls}
-    response = said | {"usage": _usage(reply), "finishReason": reply.finish_reason}
+    fields = {"content": content, "toolCalls": calls}
+    response = fields | {"usage": _usage(reply), "finishReason": reply.finish_reason}
     if ending in _CONTEXT_FULL:
-        return Outcome(error=Failure.of(faults.context_exceeded(config, ending)), response=response)
+        return Outcome(
+            error=Failure.of(provider_errors.context_exceeded(config, ending)), response=response
+        )
     if unusable := _unusable(reply, bool(calls)):
         error = StepwellError(Code.MODEL_FAILED, config.scrub(f"{config.identity} {unusable}"))
         return Outcome(error=Failure.of(error), response=response)
@@ -68,7 +69,7 @@ def to_outcome(reply: ModelResponse, earlier: Sequence[JsonObject], config: Mode
         "model": config.identity,
         "providerName": reply.provider_name,
         "parts": [
-            {name: _mended(value) for name in _KEPT if (value := getattr(part, name, None))}
+            {name: _storable(value) for name in _KEPT if (value := getattr(part, name, None))}
             for part in reply.parts
             if isinstance(part, TextPart | ThinkingPart | ToolCallPart)
         ],
@@ -77,8 +78,8 @@ def to_outcome(reply: ModelResponse, earlier: Sequence[JsonObject], config: Mode
     details = reply.provider_details or {}
     if kept := {name: details[name] for name in _KEPT_DETAILS if details.get(name)}:
         # As text, since the store takes less than JSON can spell.
-        native |= {"host": config.host, "providerDetails": json.dumps(_mended(kept))}
-    return Outcome(response=response, message={"role": "assistant", **said, "native": native})
+        native |= {"host": config.host, "providerDetails": json.dumps(_storable(kept))}
+    return Outcome(response=response, message={"role": "assistant", **fields, "native": native})
 
 
 def _ending(reply: ModelResponse) -> str:
@@ -121,12 +122,12 @@ def _calls(
     calls, problems = [], []
     for part in reply.parts:
         if isinstance(part, ToolCallPart):
-            call_id = _mended(part.tool_call_id)
+            call_id = _storable(part.tool_call_id)
             while not call_id or call_id in taken:
                 call_id = new_call_id()
             taken.add(call_id)
             arguments, problem = _arguments(part.args)
-            name = _mended(part.tool_name or "unnamed")[:200]
+            name = _storable(part.tool_name or "unnamed")[:200]
             calls.append({"id": call_id, "toolName": name, "arguments": arguments})
             problems.append(_CUT_OFF if reply.finish_reason == "length" else problem)
     return calls, problems
@@ -137,14 +138,14 @@ def _arguments(given: Any) -> tuple[JsonObject | str | None, str | None]:
     parsed = parse_arguments(given)
     if isinstance(parsed, dict):
         return parsed, None
-    text = _mended(given) if isinstance(given, str) else None
+    text = _storable(given) if isinstance(given, str) else None
     return text, f"The arguments cannot be used: {parsed}. Call again with one JSON object."
 
 
-def _mended(value: Any) -> Any:
+def _storable(value: Any) -> Any:
     """With U+FFFD for each lone surrogate, which JSON can spell but UTF-8 cannot."""
     if isinstance(value, str):
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if isinstance(value, dict):
-        return {_mended(key): _mended(item) for key, item in value.items()}
-    return [_mended(item) for item in value] if isinstance(value, list) else value
+        return {_storable(key): _storable(item) for key, item in value.items()}
+    return [_storable(item) for item in value] if isinstance(value, list) else value

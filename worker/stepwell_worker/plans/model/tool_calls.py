@@ -1,12 +1,62 @@
-"""The arguments of a model's call, as the JSON that it meant."""
+"""A model's tool calls: the IDs and names that providers take, and the arguments that it meant."""
 
+import base64
+import hashlib
 import json
+import logging
+import os
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NoReturn
 
 from stepwell_store.protocol.codec import Json, JsonObject
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_worker.plans.model.config import ModelConfig
 from stepwell_worker.tools import results
+from stepwell_worker.tools.declaration import Tool
+
+log = logging.getLogger("stepwell.worker")
+
+
+def new_call_id() -> str:
+    """One that every provider takes: Mistral's rule is nine letters or digits."""
+    return _short_id(os.urandom(10))
+
+
+def portable_call_id(call_id: str) -> str:
+    """The same on every turn, so that the provider's cache of the conversation stays valid."""
+    if re.fullmatch(r"[A-Za-z0-9]{9}", call_id):
+        return call_id
+    return _short_id(hashlib.sha256(call_id.encode()).digest())
+
+
+def _short_id(data: bytes) -> str:
+    return base64.b32encode(data).decode()[:9]
+
+
+def warn_of_refused_names(config: ModelConfig | None, tools: Iterable[Tool]) -> None:
+    """Only a warning: scripts can call such a tool, and a run can leave it out."""
+    is_gemini = config and (config.provider == "google" or "gemini" in config.name.lower())
+    if is_gemini and (advice := _name_advice(tools)):
+        log.warning("model.tool_name_refused", extra={"fields": {"advice": advice}})
+
+
+def check_names(config: ModelConfig, tools: Iterable[Tool]) -> None:
+    """A gateway that speaks another format may rename the tools, so there it has the last word."""
+    if config.provider == "google" and (advice := _name_advice(tools)):
+        raise StepwellError(Code.TOOL_INVALID_DEFINITION, advice)
+
+
+def _name_advice(tools: Iterable[Tool]) -> str | None:
+    """Gemini refuses a whole request if one tool's name begins with a digit or `-`."""
+    names = [repr(tool.name) for tool in tools if tool.name[0] in "0123456789-"]
+    if not names:
+        return None
+    return (
+        f"Gemini cannot be offered {', '.join(names)}: a tool's name must begin with a letter or "
+        "_. Change it with @tool(name=…), or give each run a `tools` list without it."
+    )
 
 
 def parse_arguments(given: Any) -> JsonObject | str:

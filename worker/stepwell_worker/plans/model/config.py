@@ -1,17 +1,11 @@
-"""Asking the project's model for one turn. The providers' libraries load at the first."""
+"""Which model a project uses, and its key."""
 
 import os
 import re
-import threading
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from urllib.parse import unquote, urlsplit
 
-from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_store.protocol.messages import Outcome
-from stepwell_worker.tools.declaration import Tool
 
 KEY_VARIABLES = {
     "openai": ("OPENAI_API_KEY",),
@@ -20,12 +14,11 @@ KEY_VARIABLES = {
 }
 _SHORTEST_REAL_KEY = 20
 
-# Threads that enter a package's circular imports at different modules can see one half made.
-_importing = threading.Lock()
-
 
 @dataclass(frozen=True)
 class ModelConfig:
+    """The `[model]` table of stepwell.toml. The key comes from the worker's environment."""
+
     provider: str
     name: str
     base_url: str | None
@@ -71,25 +64,3 @@ class ModelConfig:
                 ends = rf"{start}[\w*.…-]*|[\w*.…-]{{0,200}}[*.…]{end}\b"
                 text = re.sub(ends, "[hidden]", text)
         return text
-
-
-@dataclass(frozen=True)
-class Prompt:
-    instructions: str | None
-    messages: Sequence[JsonObject]
-    tools: Sequence[Tool]
-
-
-def ask(config: ModelConfig, prompt: Prompt, is_cancelled: Callable[[], bool]) -> Outcome:
-    """Blocks, on the step's own thread. Raises `StepwellError`, or `Transient` to be retried."""
-    try:
-        with _importing:
-            import_module(f"pydantic_ai.models.{config.provider}")
-            from stepwell_worker.plans.model import provider
-    except ImportError as error:
-        raise StepwellError(
-            Code.MODEL_NOT_CONFIGURED,
-            f"The worker lacks the libraries for {config.provider} ({error.name or error}). "
-            f'Run: pip install "pydantic-ai-slim[{config.provider}]>=2.82,<3"',
-        ) from None
-    return provider.request(config, prompt, is_cancelled)

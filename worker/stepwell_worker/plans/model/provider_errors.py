@@ -6,13 +6,13 @@ import re
 from pydantic_ai import exceptions as known
 
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_worker.plans.model.turn import KEY_VARIABLES, ModelConfig
+from stepwell_worker.plans.model.config import KEY_VARIABLES, ModelConfig
 from stepwell_worker.process import open_files
 from stepwell_worker.steps.attempts import Transient
 
 _LONGEST_WAIT_SECONDS = 3600
 _DETAIL_CHARACTERS = 1500
-_PASSING = (
+_TRANSIENT = (
     known.ModelRateLimitError,
     known.ModelUnavailableError,
     known.ModelServerError,
@@ -62,13 +62,13 @@ def classify(error: Exception, config: ModelConfig) -> StepwellError:
             f"{config.identity} refused the key (HTTP {status}). Check "
             f"{KEY_VARIABLES[config.provider][0]} in the worker's environment, and its rights.",
         )
-    is_passing = (
-        isinstance(error, _PASSING)
+    is_transient = (
+        isinstance(error, _TRANSIENT)
         or status in (408, 409, 429)
         or status >= 500
         or _is_cut_short(error)
     )
-    if is_passing and not isinstance(error, known.ModelQuotaExceededError):
+    if is_transient and not isinstance(error, known.ModelQuotaExceededError):
         asked = error.retry_after if isinstance(error, known.ModelAPIError) else None
         return Transient(
             Code.MODEL_FAILED,
