@@ -11,7 +11,7 @@ import apsw
 from stepwell_store.apply import claims, control, removal, steps, submissions, sweeping
 from stepwell_store.apply.batch import Batch, Effects, Policy
 from stepwell_store.apply.timekeeper import Timekeeper
-from stepwell_store.db.database import Connection, one, savepoint, scalar, transaction
+from stepwell_store.db.database import Connection, insert, one, savepoint, scalar, transaction
 from stepwell_store.protocol import clock, codec
 from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.errors import Code, StepwellError
@@ -144,10 +144,8 @@ class Applier:
             batch.position = position
             answer = _refusal(error)
         if is_command:
-            batch.db.execute(
-                "INSERT INTO commands VALUES (?, ?, ?)",
-                (request.id, request.deadline, codec.dumps(answer).decode()),
-            )
+            kept = codec.dumps(answer).decode()
+            insert(batch.db, "commands", id=request.id, deadline=request.deadline, outcome=kept)
         return answer
 
     def _apply_one(self, batch: Batch, request: Request) -> Answer:

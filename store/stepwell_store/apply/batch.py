@@ -1,12 +1,13 @@
 """One transaction of the writer: its positions, its clock, and what it leaves to do afterwards."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from stepwell_store.apply.timekeeper import next_date
 from stepwell_store.db import documents
-from stepwell_store.db.database import Connection
+from stepwell_store.db.database import Connection, insert
 from stepwell_store.db.documents import Owner
-from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.events import EventType
 
 
 @dataclass(frozen=True)
@@ -51,17 +52,25 @@ class Batch:
     def append_event(
         self,
         workspace: int,
-        run: int | None,
-        sequence: int | None,
-        kind: str,
-        payload: JsonObject | None,
+        kind: EventType,
+        payload: Mapping[str, object] | None,
+        run: int | None = None,
+        sequence: int | None = None,
     ) -> int:
+        """Gives its position. A file's event has no payload, since it has a row in `versions`."""
         self.position += 1
         refs, text = False, None
         if payload is not None:
             refs, text = documents.pack(self.db, Owner.EVENT, self.position, payload)
-        self.db.execute(
-            "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (self.position, workspace, run, sequence, kind, self.now, refs, text),
+        return insert(
+            self.db,
+            "events",
+            position=self.position,
+            workspace=workspace,
+            run=run,
+            sequence=sequence,
+            type=kind,
+            created_at=self.now,
+            refs=refs,
+            payload=text,
         )
-        return self.position

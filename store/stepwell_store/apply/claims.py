@@ -11,7 +11,9 @@ from stepwell_store.db.database import CorruptError, one, scalar
 from stepwell_store.protocol import codec, limits
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code
+from stepwell_store.protocol.events import EventType
 from stepwell_store.protocol.messages import Claim, Failure, Fenced, Grant, ScriptPage
+from stepwell_store.protocol.resources import RunStatus
 from stepwell_store.read import backlog, runs
 
 log = logging.getLogger("stepwell.writer")
@@ -144,11 +146,11 @@ def _own_call(page: ScriptPage | None, number: int, tools: list[str]) -> JsonObj
 
 def _take(run: RunRow, token: str, message: str | None) -> None:
     run.batch.db.execute(
-        """UPDATE runs SET state = 'claimed', claim = ?, status = 'running',
+        """UPDATE runs SET state = 'claimed', claim = ?, status = ?,
             started_at = coalesce(started_at, ?) WHERE id = ?""",
-        (token, run.batch.now, run.id),
+        (token, RunStatus.RUNNING, run.batch.now, run.id),
     )
     if run.started_at is None:
-        run.emit("run.started", {})
+        run.emit(EventType.RUN_STARTED, {})
     if message is not None:
         run.append_message({"role": "user", "content": message}, None)

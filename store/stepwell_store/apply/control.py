@@ -4,18 +4,20 @@ from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.run import RunRow
 from stepwell_store.db.database import scalar
 from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.events import EventType
+from stepwell_store.protocol.resources import RunStatus
 
 
 def cancel(batch: Batch, run_id: str) -> None:
     run = RunRow.named(batch, run_id)
     if run.state is not None:
-        run.end("cancelled", {})
+        run.end(RunStatus.CANCELLED, EventType.RUN_CANCELLED, {})
         run.save()
 
 
 def resume(batch: Batch, run_id: str) -> None:
     db, run = batch.db, RunRow.named(batch, run_id)
-    if run.status != "failed":
+    if run.status != RunStatus.FAILED:
         raise StepwellError(
             Code.RUN_NOT_RESUMABLE,
             f"Only a failed run can be resumed, and this one is {run.status}.",
@@ -35,8 +37,9 @@ def resume(batch: Batch, run_id: str) -> None:
         WHERE workspace = ? AND ended_at IS NULL AND state != 'blocked'""",
         (run.workspace,),
     )
-    db.execute("UPDATE runs SET status = 'queued', ended_at = NULL WHERE id = ?", (run.id,))
+    sql = "UPDATE runs SET status = ?, ended_at = NULL WHERE id = ?"
+    db.execute(sql, (RunStatus.QUEUED, run.id))
     run.start_over(run.step, run.attempt + 1)
-    run.emit("run.resumed", {})
+    run.emit(EventType.RUN_RESUMED, {})
     run.release(run.queue, keeps_turn=False)
     run.save()

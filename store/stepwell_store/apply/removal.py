@@ -1,9 +1,10 @@
 """Deleting a workspace. It is hidden at once; `sweeping` then frees its rows in slices."""
 
 from stepwell_store.apply.batch import Batch
-from stepwell_store.db.database import one, scalar
+from stepwell_store.db.database import scalar
 from stepwell_store.db.terms import stored_terms
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
+from stepwell_store.protocol.events import EventType
 from stepwell_store.read import idle, runs, threads
 
 
@@ -32,17 +33,9 @@ def prune(batch: Batch, workspaces: list[int], idle_since: int) -> list[int]:
 
 def _delete(batch: Batch, workspace: int) -> None:
     db = batch.db
-    unfinished = one(
-        db,
-        "SELECT name FROM runs INDEXED BY runs_unfinished "
-        "WHERE workspace = ? AND ended_at IS NULL LIMIT 1",
-        workspace,
-    )
-    if unfinished:
-        raise StepwellError(
-            Code.RUN_UNFINISHED,
-            f"The run {unfinished[0]} has not ended. Wait for it, or cancel it.",
-        )
+    if unfinished := runs.first_unfinished(db, workspace):
+        message = f"The run {unfinished} has not ended. Wait for it, or cancel it."
+        raise StepwellError(Code.RUN_UNFINISHED, message)
     terms = stored_terms(scalar(db, "SELECT metadata FROM workspaces WHERE id = ?", workspace))
     db.executemany(
         "DELETE FROM thread_terms WHERE term = ? AND workspace = ?",
@@ -59,5 +52,5 @@ def _delete(batch: Batch, workspace: int) -> None:
         (workspace,),
     )
     db.execute("DELETE FROM inheritances WHERE fork = ?", (workspace,))
-    batch.append_event(workspace, None, None, "workspace.deleted", {})
+    batch.append_event(workspace, EventType.WORKSPACE_DELETED, {})
     batch.effects.needs_sweep = True

@@ -1,18 +1,26 @@
 """A run while the writer changes it, and its moves between states."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from operator import attrgetter
 
 from stepwell_store.apply.batch import Batch
 from stepwell_store.db import documents
-from stepwell_store.db.database import one
+from stepwell_store.db.database import insert, one
 from stepwell_store.db.documents import Owner
 from stepwell_store.protocol import clock
 from stepwell_store.protocol.codec import Json, JsonObject
+from stepwell_store.protocol.events import EventType, RunFailed, StepRetried, ToolCalled
 from stepwell_store.protocol.messages import Failure, step_id
+from stepwell_store.protocol.resources import RunStatus
 from stepwell_store.read.runs import run_not_found
 from stepwell_store.read.snapshots import Snapshot
 
 _LONGEST_WAIT = 100 * 365 * 86_400
+_CURSOR = ("step", "attempt", "failures", "losses", "announced", "executing")
+_SAVED = (*_CURSOR, "sequence", "position")
+_SAVE = f"UPDATE runs SET {', '.join(f'{column} = ?' for column in _SAVED)} WHERE id = ?"
+_saved_values = attrgetter(*_SAVED)
 
 
 @dataclass(slots=True)
@@ -59,37 +67,36 @@ class RunRow:
     def snapshot(self) -> Snapshot:
         return Snapshot.of(self.workspace, self.inherits)
 
-    def emit(self, kind: str, payload: JsonObject | None) -> int:
+    def emit(self, kind: EventType, payload: Mapping[str, object] | None) -> int:
         self.sequence += 1
         self.position = self.batch.append_event(
-            self.workspace, self.id, self.sequence, kind, payload
+            self.workspace, kind, payload, self.id, self.sequence
         )
         return self.position
 
     def append_message(self, message: JsonObject, step: int | None) -> None:
         """Add to the conversation, at the position of the event just emitted."""
-        db = self.batch.db
-        stored = documents.pack(db, Owner.MESSAGE, self.position, message)
-        db.execute(
-            "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (self.position, self.workspace, self.name, step, self.batch.now, *stored),
+        refs, body = documents.pack(self.batch.db, Owner.MESSAGE, self.position, message)
+        insert(
+            self.batch.db,
+            "messages",
+            position=self.position,
+            workspace=self.workspace,
+            run_name=self.name,
+            step=step,
+            created_at=self.batch.now,
+            refs=refs,
+            body=body,
         )
 
     def save(self) -> None:
         """Write the cursor. It is in no index, so a step that keeps its claim touches none."""
-        self.batch.db.execute(
-            """UPDATE runs SET (step, attempt, failures, losses, announced, executing, sequence,
-                position) = (?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?""",
-            (
-                *(self.step, self.attempt, self.failures, self.losses),
-                *(self.announced, self.executing, self.sequence, self.position, self.id),
-            ),
-        )
+        self.batch.db.execute(_SAVE, (*_saved_values(self), self.id))
 
     def begin(self, tool_name: str | None, arguments: Json) -> None:
         if tool_name is not None and not self.announced:
-            call = {"stepId": self.step_id, "toolName": tool_name, "arguments": arguments}
-            self.emit("tool.call", call)
+            call = ToolCalled(stepId=self.step_id, toolName=tool_name, arguments=arguments)
+            self.emit(EventType.TOOL_CALL, call)
         self.announced = self.executing = True
 
     def start_over(self, step: int, attempt: int) -> None:
@@ -98,8 +105,8 @@ class RunRow:
         self.announced = self.executing = False
 
     def record_failed_attempt(self, error: Failure) -> None:
-        payload = {"stepId": self.step_id, "attempt": self.attempt, "error": error.to_json()}
-        self.emit("step.retried", payload)
+        payload = StepRetried(stepId=self.step_id, attempt=self.attempt, error=error.to_json())
+        self.emit(EventType.STEP_RETRIED, payload)
         self.attempt += 1
 
     def release(self, queue: str, delay: float = 0, *, keeps_turn: bool = True) -> None:
@@ -118,9 +125,9 @@ class RunRow:
         )
         self.batch.effects.backlog_changed = True
 
-    def end(self, status: str, payload: JsonObject) -> None:
+    def end(self, status: RunStatus, kind: EventType, payload: Mapping[str, object]) -> None:
         self._void_claim()
-        self.emit(f"run.{status}", payload)
+        self.emit(kind, payload)
         db, now = self.batch.db, self.batch.now
         db.execute(
             "UPDATE runs SET status = ?, ended_at = ?, state = NULL, claim = NULL WHERE id = ?",
@@ -136,7 +143,8 @@ class RunRow:
             self.batch.effects.backlog_changed |= db.changes() > 0
 
     def fail(self, error: Failure) -> None:
-        self.end("failed", {"error": error.to_json() | {"stepId": self.step_id}})
+        payload = RunFailed(error={**error.to_json(), "stepId": self.step_id})
+        self.end(RunStatus.FAILED, EventType.RUN_FAILED, payload)
 
     def _void_claim(self) -> None:
         if self.claim is not None:

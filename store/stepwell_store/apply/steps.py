@@ -3,8 +3,9 @@
 from stepwell_store.apply import versions
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.run import RunRow
-from stepwell_store.db.database import scalar
+from stepwell_store.db.database import insert, scalar
 from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.events import EventType, OfStep, RunCompleted, ToolResult
 from stepwell_store.protocol.messages import (
     Begin,
     Complete,
@@ -17,6 +18,7 @@ from stepwell_store.protocol.messages import (
     TryAgain,
     WriteEvent,
 )
+from stepwell_store.protocol.resources import RunStatus
 
 
 def apply(batch: Batch, event: WriteEvent) -> Receipt | Fenced:
@@ -49,19 +51,19 @@ def _record(run: RunRow, outcome: Outcome, event: WriteEvent) -> None:
     if isinstance(event.then, TryAgain) or (error and outcome.writes):
         raise StepwellError(Code.REQUEST_INVALID, "An attempt that failed can commit nothing.")
     if outcome.tool_name is not None:
-        ending = {"error": error.to_json()} if error else {"result": outcome.result}
-        run.emit("tool.result", {"stepId": run.step_id, "toolName": outcome.tool_name} | ending)
+        payload = ToolResult(stepId=run.step_id, toolName=outcome.tool_name)
+        payload.update({"error": error.to_json()} if error else {"result": outcome.result})
+        run.emit(EventType.TOOL_RESULT, payload)
     if outcome.response is not None:
-        run.emit("model.response", {"stepId": run.step_id} | outcome.response)
+        run.emit(EventType.MODEL_RESPONSE, {**OfStep(stepId=run.step_id), **outcome.response})
     if error and isinstance(event.then, Fail):
         return  # A step that fails its run stays open, for a resume.
     if outcome.message is not None:
         run.append_message(outcome.message, run.step)
     if outcome.writes:
         versions.append(run, outcome.writes)
-    run.batch.db.execute(
-        "INSERT INTO steps VALUES (?, ?, ?, ?)", (run.id, run.step, run.attempt, event.token)
-    )
+    db = run.batch.db
+    insert(db, "steps", run=run.id, number=run.step, attempt=run.attempt, claim=event.token)
     run.start_over(run.step + 1, 1)
 
 
@@ -76,6 +78,6 @@ def _proceed(run: RunRow, then: NextAction) -> None:
             run.failures += then.uses_retry
             run.release(run.queue, then.delay, keeps_turn=then.error.code == Code.STEP_INTERRUPTED)
         case Complete():
-            run.end("completed", {"output": then.output})
+            run.end(RunStatus.COMPLETED, EventType.RUN_COMPLETED, RunCompleted(output=then.output))
         case Fail():
             run.fail(then.error)

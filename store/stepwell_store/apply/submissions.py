@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from stepwell_store.apply.batch import Batch
 from stepwell_store.db import documents
-from stepwell_store.db.database import one, scalar
+from stepwell_store.db.database import insert, one, scalar
 from stepwell_store.db.documents import Owner
 from stepwell_store.db.terms import terms_of
 from stepwell_store.protocol import clock, codec, limits
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
+from stepwell_store.protocol.events import EventType, Forked
 from stepwell_store.protocol.messages import DEFAULT_QUEUE, PRIORITIES, CreateThread, Submission
+from stepwell_store.protocol.resources import RunStatus
 from stepwell_store.read import changes, runs, threads, workspaces
 
 SCRIPT_PAGE_BYTES = 256 * limits.KIB
@@ -24,8 +26,8 @@ def create_thread(batch: Batch, command: CreateThread) -> JsonObject:
             Code.THREAD_EXISTS, f"The thread ID {quoted(name)} has been used. Choose another."
         )
     workspace = _create_workspace(batch, name, True, command.metadata)
-    terms = [(term, workspace) for term in terms_of(command.metadata)]
-    batch.db.executemany("INSERT INTO thread_terms (term, workspace) VALUES (?, ?)", terms)
+    for term in terms_of(command.metadata):
+        insert(batch.db, "thread_terms", term=term, workspace=workspace)
     if command.fork_from is not None:
         _inherit(batch, workspace, command.fork_from)
     return threads.get(batch.db, name)
@@ -43,8 +45,9 @@ def _inherit(batch: Batch, fork: int, run_id: str) -> None:
     db.execute(
         "UPDATE workspaces SET inherits = ? WHERE id = ?", (codec.dumps(layers).decode(), fork)
     )
-    db.executemany("INSERT INTO inheritances VALUES (?, ?, ?)", [(fork, *each) for each in layers])
-    batch.append_event(fork, None, None, "workspace.forked", {"forkFrom": run_id})
+    for ancestor, through in layers:
+        insert(db, "inheritances", fork=fork, ancestor=ancestor, through=through)
+    batch.append_event(fork, EventType.WORKSPACE_FORKED, Forked(forkFrom=run_id))
 
 
 def submit(batch: Batch, submission: Submission) -> tuple[str, str | None]:
@@ -57,22 +60,23 @@ def submit(batch: Batch, submission: Submission) -> tuple[str, str | None]:
     _check_claimable(script, body.get("message"))
     run = _queue_run(batch, submission, None if script is None else len(script))
     _check_restores(batch, submission.run_id, script or [])
-    db.execute(
-        "INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?)",
-        (
-            *(run, submission.idempotency_key, submission.fingerprint, _text(metadata)),
-            *documents.pack(db, Owner.REQUEST, run, body),
-        ),
+    refs, text = documents.pack(db, Owner.REQUEST, run, body)
+    insert(
+        db,
+        "requests",
+        run=run,
+        idempotency_key=submission.idempotency_key,
+        fingerprint=submission.fingerprint,
+        metadata=_text(metadata),
+        refs=refs,
+        body=text,
     )
-    if metadata:
-        terms = [(term, run) for term in terms_of(metadata)]
-        db.executemany("INSERT INTO run_terms VALUES (?, ?)", terms)
+    for term in terms_of(metadata):
+        insert(db, "run_terms", term=term, run=run)
     for first, size, steps in _pages(script or []):
         page = scalar(db, "SELECT coalesce(max(id), 0) + 1 FROM scripts")
-        db.execute(
-            "INSERT INTO scripts VALUES (?, ?, ?, ?, ?, ?)",
-            (page, run, first, size, *documents.pack(db, Owner.SCRIPT, page, steps)),
-        )
+        refs, text = documents.pack(db, Owner.SCRIPT, page, steps)
+        insert(db, "scripts", id=page, run=run, first=first, size=size, refs=refs, body=text)
     return submission.run_id, clock.iso(batch.now)
 
 
@@ -100,16 +104,16 @@ def _earlier_run(batch: Batch, submission: Submission) -> str | None:
         WHERE idempotency_key = ?""",
         submission.idempotency_key,
     )
-    if row and row[3]:  # Deleted, though not yet swept: its key is free.
-        batch.db.execute("UPDATE requests SET idempotency_key = NULL WHERE run = ?", (row[2],))
+    if row and row.deleted_at:  # Deleted, though not yet swept: its key is free.
+        batch.db.execute("UPDATE requests SET idempotency_key = NULL WHERE run = ?", (row.id,))
         return None
-    if row and row[1] != submission.fingerprint:
+    if row and row.fingerprint != submission.fingerprint:
         raise StepwellError(
             Code.REQUEST_IDEMPOTENCY_CONFLICT,
             f"The idempotency key {quoted(submission.idempotency_key)} was used for a different "
             "request. Repeat that request exactly, or use a new key.",
         )
-    return row[0] if row else None
+    return row.name if row else None
 
 
 def _queue_run(batch: Batch, submission: Submission, length: int | None) -> int:
@@ -118,32 +122,32 @@ def _queue_run(batch: Batch, submission: Submission, length: int | None) -> int:
         workspace = _create_workspace(batch, submission.run_id, False, None)
     else:
         workspace = threads.workspace_of(db, thread_id)
-        unfinished = """SELECT 1 FROM runs INDEXED BY runs_unfinished
-            WHERE workspace = ? AND ended_at IS NULL LIMIT 1"""
-        if one(db, unfinished, workspace):
+        if runs.first_unfinished(db, workspace):
             state = "blocked"
-    priority = PRIORITIES.index(submission.request.get("priority") or "normal")
-    db.execute(
-        """INSERT INTO runs (name, workspace, length, priority, status, state, queue, created_at,
-            ready_at, turn_at, sequence, position)
-        VALUES (?, ?, ?, ?, 'queued', ?, ?, ?, ?, ?, 1, ?)""",
-        (
-            *(submission.run_id, workspace, length, priority, state, DEFAULT_QUEUE),
-            *(batch.now, batch.steady, batch.steady, batch.position + 1),
-        ),
+    run = insert(
+        db,
+        "runs",
+        name=submission.run_id,
+        workspace=workspace,
+        length=length,
+        priority=PRIORITIES.index(submission.request.get("priority") or "normal"),
+        status=RunStatus.QUEUED,
+        state=state,
+        queue=DEFAULT_QUEUE,
+        created_at=batch.now,
+        ready_at=batch.steady,
+        turn_at=batch.steady,
+        sequence=1,
+        position=batch.position + 1,
     )
-    run = db.last_insert_rowid()
-    batch.append_event(workspace, run, 1, "run.queued", {})
+    batch.append_event(workspace, EventType.RUN_QUEUED, {}, run, sequence=1)
     batch.effects.backlog_changed |= state == "ready"
     return run
 
 
 def _create_workspace(batch: Batch, name: str, is_thread: bool, metadata: JsonObject | None) -> int:
-    batch.db.execute(
-        "INSERT INTO workspaces (name, is_thread, created_at, metadata) VALUES (?, ?, ?, ?)",
-        (name, is_thread, batch.now, _text(metadata)),
-    )
-    return batch.db.last_insert_rowid()
+    db, now, text = batch.db, batch.now, _text(metadata)
+    return insert(db, "workspaces", name=name, is_thread=is_thread, created_at=now, metadata=text)
 
 
 def _text(metadata: JsonObject | None) -> str | None:

@@ -12,6 +12,7 @@ import apsw
 from stepwell_store.db.database import BUSY_MILLISECONDS, Connection, one, rows, scalar, transaction
 from stepwell_store.db.documents import Owner
 from stepwell_store.db.terms import stored_terms
+from stepwell_store.protocol.events import EventType
 
 _SLICE_SECONDS = 0.02
 _ROWS = 4
@@ -43,9 +44,9 @@ def _sweep_some(db: Connection) -> bool:
 
 
 def _events(db: Connection, workspace: int) -> bool:
-    sql = """SELECT position, refs FROM events
-        WHERE workspace = ? AND type != 'workspace.deleted' LIMIT ?"""
-    return _documents(db, "events", Owner.EVENT, rows(db, sql, workspace, _ROWS))
+    sql = "SELECT position, refs FROM events WHERE workspace = ? AND type != ? LIMIT ?"
+    found = rows(db, sql, workspace, EventType.WORKSPACE_DELETED, _ROWS)
+    return _documents(db, "events", Owner.EVENT, found)
 
 
 def _run(db: Connection, workspace: int) -> bool:

@@ -1,15 +1,24 @@
 """Appending a step's changes to its workspace. The worker's checks are made again here."""
 
-from typing import Any
+from typing import NamedTuple
 
 from stepwell_store.apply.run import RunRow
 from stepwell_store.db import blobs
-from stepwell_store.db.database import Connection, one
+from stepwell_store.db.database import Connection, insert, one
 from stepwell_store.files import content, paths, rules
+from stepwell_store.protocol.events import EventType
 from stepwell_store.protocol.messages import Copy, Delete, FileChange, Write
 from stepwell_store.read.snapshots import Snapshot
 
-_DELETED = (None, None, None, None, False)
+
+class _Content(NamedTuple):
+    """A version's columns that describe its content. A deletion has none."""
+
+    blob: int | None = None
+    hash: bytes | None = None
+    mime_type: str | None = None
+    size: int | None = None
+    is_text: bool = False
 
 
 def append(run: RunRow, changes: list[FileChange]) -> None:
@@ -27,36 +36,40 @@ def append(run: RunRow, changes: list[FileChange]) -> None:
             file_count += 1
             rules.check_file_count(file_count)
             _check_free(db, snapshot, path)
-        columns = _content_columns(run, snapshot, path, change)
-        size += columns[3] if isinstance(change, Write) else 0
+        stored = _store_content(run, snapshot, path, change)
+        size += (stored.size or 0) if isinstance(change, Write) else 0
         rules.check_step_size(len(changes), size)
-        kind = "artifact.file.deleted" if isinstance(change, Delete) else "artifact.file.written"
-        db.execute(
-            "INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                *(run.emit(kind, None), run.workspace, path),
-                latest.version + 1 if latest else 1,
-                latest is None or latest.workspace != run.workspace,
-                *(*columns, file_count, run.name, run.step, batch.now),
-            ),
+        kind = EventType.FILE_DELETED if isinstance(change, Delete) else EventType.FILE_WRITTEN
+        insert(
+            db,
+            "versions",
+            position=run.emit(kind, None),
+            workspace=run.workspace,
+            path=path,
+            version=latest.version + 1 if latest else 1,
+            is_first=latest is None or latest.workspace != run.workspace,
+            file_count=file_count,
+            run_name=run.name,
+            step=run.step,
+            created_at=batch.now,
+            **stored._asdict(),
         )
 
 
-def _content_columns(run: RunRow, snapshot: Snapshot, path: str, change: FileChange) -> Any:
-    """The version's blob, hash, media type, size, and whether it is text."""
+def _store_content(run: RunRow, snapshot: Snapshot, path: str, change: FileChange) -> _Content:
     db = run.batch.db
     match change:
         case Write():
             limit = run.batch.policy.max_write_bytes
             file = content.prepare(path, change.content, change.mime_type, limit)
-            return *blobs.put(db, file.data), file.mime_type, len(file.data), file.is_text
+            return _Content(*blobs.put(db, file.data), file.mime_type, len(file.data), file.is_text)
         case Copy():
             source = snapshot.numbered(db, change.source, change.version)
             if source is None or source.deleted:
                 raise rules.no_such_file(change.source)
-            sql = "SELECT blob, hash, mime_type, size, is_text FROM versions WHERE position = ?"
-            return one(db, sql, source.position)
-    return _DELETED
+            sql = f"SELECT {', '.join(_Content._fields)} FROM versions WHERE position = ?"
+            return _Content._make(one(db, sql, source.position))
+    return _Content()
 
 
 def _check_free(db: Connection, snapshot: Snapshot, path: str) -> None:

@@ -1,6 +1,6 @@
 """Bytes, stored once per hash."""
 
-from stepwell_store.db.database import Connection, scalar
+from stepwell_store.db.database import Connection, insert, scalar
 from stepwell_store.files.values import digest
 from stepwell_store.protocol.errors import Code, StepwellError
 
@@ -9,10 +9,7 @@ def put(db: Connection, data: bytes) -> tuple[int, bytes]:
     """The blob's row ID and hash."""
     hashed = digest(data)
     found = scalar(db, "SELECT id FROM blobs WHERE hash = ?", hashed)
-    if found is None:
-        db.execute("INSERT INTO blobs (hash, data) VALUES (?, ?)", (hashed, data))
-        found = db.last_insert_rowid()
-    return found, hashed
+    return found or insert(db, "blobs", hash=hashed, data=data), hashed
 
 
 def get(db: Connection, content_hash: str) -> bytes:

@@ -1,7 +1,9 @@
 """Opening the database: pragmas, transactions, migrations and the single writer's lock."""
 
+from collections import namedtuple
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,21 +26,46 @@ MIGRATIONS = [
     script.read_text("utf-8")
     for script in sorted((resources.files(__package__) / "sql").iterdir(), key=lambda f: f.name)
 ]
+_CACHED_STATEMENTS = 200
+_ROW_TYPES: dict[str, Any] = {}
+
+
+def each(db: Connection, sql: str, *values: Any) -> Iterator[Any]:
+    """A query's rows as they are read: tuples whose fields are named after the columns."""
+    cursor, kind = db.execute(sql, values), _ROW_TYPES.get(sql)
+    for row in cursor:
+        if kind is None:
+            if len(_ROW_TYPES) >= _CACHED_STATEMENTS:
+                _ROW_TYPES.clear()
+            names = [name for name, _ in cursor.get_description()]
+            kind = _ROW_TYPES[sql] = namedtuple("Row", names, rename=True)
+        yield tuple.__new__(kind, row)
+
+
+def rows(db: Connection, sql: str, *values: Any) -> list[Any]:
+    return list(each(db, sql, *values))
 
 
 def one(db: Connection, sql: str, *values: Any) -> Any:
     """The only row of a query, or None. Reading to the end releases the statement's snapshot."""
-    rows = db.execute(sql, values).fetchall()
-    return rows[0] if rows else None
+    found = list(each(db, sql, *values))
+    return found[0] if found else None
 
 
 def scalar(db: Connection, sql: str, *values: Any) -> Any:
-    row = one(db, sql, *values)
-    return row[0] if row else None
+    found = db.execute(sql, values).fetchall()
+    return found[0][0] if found else None
 
 
-def rows(db: Connection, sql: str, *values: Any) -> list[Any]:
-    return db.execute(sql, values).fetchall()
+def insert(db: Connection, table: str, **columns: Any) -> int:
+    """Gives the new row's ID."""
+    db.execute(_insertion(table, *columns), tuple(columns.values()))
+    return db.last_insert_rowid()
+
+
+@cache
+def _insertion(table: str, *names: str) -> str:
+    return f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
 
 
 @contextmanager
@@ -128,7 +155,7 @@ def open_writer(path: Path) -> Iterator[Connection]:
 
 
 def _connect(path: Path, flags: int) -> Connection:
-    db = apsw.Connection(str(path), flags=flags, statementcachesize=200)
+    db = apsw.Connection(str(path), flags=flags, statementcachesize=_CACHED_STATEMENTS)
     db.set_busy_timeout(BUSY_MILLISECONDS)
     # Otherwise SQLite plans a statement again for each new value bound to a range or a LIMIT.
     db.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)

@@ -7,6 +7,7 @@ to the JSON itself, so no value of a user's can be mistaken for a reference.
 from collections.abc import Callable, Iterable
 from enum import IntEnum
 from itertools import count
+from typing import Any
 
 from stepwell_store.db import blobs
 from stepwell_store.db.database import Connection, rows
@@ -57,7 +58,8 @@ def pack(db: Connection, kind: Owner, owner: int, value: Json) -> tuple[bool, st
     text = readable_json(value)
     if len(text) >= LONG:
         text = codec.dumps(_map_leaves(value, take))
-        db.executemany("INSERT INTO refs VALUES (?, ?, ?, ?, ?)", refs)
+        sql = "INSERT INTO refs (kind, owner, place, blob, is_binary) VALUES (?, ?, ?, ?, ?)"
+        db.executemany(sql, refs)
     return bool(refs), text.decode()
 
 
@@ -73,7 +75,7 @@ def unpack(db: Connection, kind: Owner, owner: int, has_refs: bool, text: str) -
         owner,
     )
     # An event is only shown. The other kinds are acted on, which a wrong value must never be.
-    if kind is not Owner.EVENT and not (stored and all(_is_whole(*row[2:]) for row in stored)):
+    if kind is not Owner.EVENT and not (stored and all(map(_is_whole, stored))):
         raise ValueError("a stored string is missing, or does not match its hash")
     found = {
         place: codec.tag(data) if is_binary else data.decode()
@@ -96,8 +98,8 @@ def damaged(error: Exception) -> StepwellError:
     )
 
 
-def _is_whole(data: bytes | None, hashed: bytes | None) -> bool:
-    return data is not None and digest(data) == hashed
+def _is_whole(ref: Any) -> bool:
+    return ref.data is not None and digest(ref.data) == ref.hash
 
 
 def _map_leaves(value: Json, change: Callable[[Json], Json]) -> Json:

@@ -1,6 +1,6 @@
 """Going on from an older copy of the store, without reusing a position that consumers have seen."""
 
-from stepwell_store.db.database import Connection, one, scalar, transaction
+from stepwell_store.db.database import Connection, insert, one, scalar, transaction
 from stepwell_store.protocol import clock
 
 
@@ -19,7 +19,7 @@ def skip_lost_positions(db: Connection, seen: int = 0) -> int | None:
         return None
     resume = max(clock.now(), last + 1, seen + 1)
     with transaction(db, write=True):
-        db.execute("INSERT INTO gaps VALUES (?, ?)", (last, resume))
+        insert(db, "gaps", last=last, resume=resume)
         db.execute("UPDATE store SET position = ?, is_copy = 0", (resume,))
     return int(last)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from stepwell_store.db import documents
-from stepwell_store.db.database import Connection, one, rows
+from stepwell_store.db.database import Connection, one, rows, scalar
 from stepwell_store.db.documents import Owner
 from stepwell_store.db.terms import terms_of
 from stepwell_store.protocol import clock, codec, limits
@@ -52,6 +52,13 @@ def head(db: Connection, run_id: str) -> Head:
     if row is None:
         raise run_not_found(run_id)
     return Head._make(row)
+
+
+def first_unfinished(db: Connection, workspace: int) -> str | None:
+    sql = """SELECT name FROM runs INDEXED BY runs_unfinished
+        WHERE workspace = ? AND ended_at IS NULL LIMIT 1"""
+    name: str | None = scalar(db, sql, workspace)
+    return name
 
 
 def get(db: Connection, run_id: str) -> JsonObject:

@@ -1,0 +1,256 @@
+"""The API's resources. The clients give these classes back, and OpenAPI's schemas come from them.
+
+In `Annotated`, a string describes the field, and a `Wire` says more of its JSON.
+"""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from enum import StrEnum
+from functools import cache
+from typing import Annotated, Any, Literal, Self, TypeAlias, TypedDict
+
+from stepwell_store.protocol import codec
+from stepwell_store.protocol.codec import Json, JsonObject
+from stepwell_store.protocol.errors import Code, StepwellError
+
+
+class Wire:
+    """A field's type in JSON, where that differs, and further keywords of JSON Schema."""
+
+    def __init__(self, sent_as: object = None, **keywords: Json) -> None:
+        self.sent_as, self.keywords = sent_as, keywords
+
+
+class RunStatus(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+Status: TypeAlias = Literal["queued", "running", "completed", "failed", "cancelled"]
+"""A `RunStatus` as the plain string that a client's user passes and gets."""
+Priority: TypeAlias = Literal["high", "normal", "low"]
+Count: TypeAlias = Annotated[int, Wire(minimum=0)]
+Ordinal: TypeAlias = Annotated[int, Wire(minimum=1)]
+StepId: TypeAlias = Annotated[str, "`<runId>:<n>`, with steps counted from 1."]
+Hash: TypeAlias = Annotated[str, Wire(pattern="^[0-9a-f]{64}$"), "The SHA-256 of the bytes."]
+Content: TypeAlias = Annotated[str | bytes, "Text as a string, and anything else as bytes."]
+AnyJson: TypeAlias = Annotated[Any, "Any JSON. Bytes within it have the shape of `Base64`."]
+Metadata: TypeAlias = Annotated[JsonObject, Wire(JsonObject | None)]
+
+
+def camel(name: str) -> str:
+    return re.sub(r"_([a-z])", lambda match: match[1].upper(), name)
+
+
+def decoded(value: Json) -> Json:
+    """`value` with bytes in place of tagged base64, at any depth."""
+    if isinstance(value, list):
+        return [decoded(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if codec.is_tagged(value):
+        with suppress(ValueError):  # A user's own object that only looks like a tag stays as it is.
+            return codec.untag(value)
+    return {key: decoded(item) for key, item in value.items()}
+
+
+@cache
+def json_keys(kind: Any) -> dict[str, str]:
+    """The key in JSON of each field of a resource."""
+    return {each.name: each.metadata.get("key") or camel(each.name) for each in fields(kind)}
+
+
+class Value:
+    """A dataclass whose fields are the API's, in snake_case. Unknown fields are ignored."""
+
+    @classmethod
+    def from_json(cls, sent: JsonObject) -> Self:
+        keys = json_keys(cls)  # type: ignore[arg-type]
+        return cls(**{name: _converted(name, sent.get(key)) for name, key in keys.items()})
+
+
+def _converted(name: str, value: Json) -> Any:
+    if name == "metadata":
+        return {key: decoded(item) for key, item in (value or {}).items()}
+    if name == "deleted":
+        return bool(value)
+    if value is None:
+        return None
+    if name == "timestamp" or name.endswith("_at"):
+        return datetime.fromisoformat(value)
+    return RunError.from_json(value) if name == "error" else decoded(value)
+
+
+class Error(TypedDict):
+    code: Annotated[str, "Stable, for programs. A tool may fail with a code of its own."]
+    message: Annotated[str, "For people: the cause, and what to do."]
+
+
+class ToolCall(TypedDict):
+    id: str
+    toolName: str
+    arguments: Annotated[
+        Any, Wire(type=["object", "string", "null"]), "No object if the model's were unusable."
+    ]
+
+
+@dataclass(frozen=True)
+class RunError(Value):
+    code: str
+    message: str
+    step_id: Annotated[str | None, Wire(StepId)]
+
+
+@dataclass(frozen=True)
+class Run(Value):
+    """A run as it was when this was fetched."""
+
+    id: str = field(metadata={"key": "runId"})
+    thread_id: str | None
+    status: Status
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+    output: Annotated[Any, "Once completed: the last step's result, or the model's answer."]
+    error: RunError | None
+    priority: Priority
+    metadata: Metadata
+
+    @property
+    def has_ended(self) -> bool:
+        return self.ended_at is not None
+
+    def result(self) -> Any:
+        """The output of a completed run. Otherwise this raises, with a failed run's own error."""
+        if self.error:
+            raise StepwellError(self.error.code, self.error.message)
+        if self.status == "cancelled":
+            raise StepwellError(Code.RUN_CANCELLED, f"The run {self.id} was cancelled.")
+        if not self.has_ended:
+            message = f"The run {self.id} was {self.status}. Use the Run that runs.wait() gives."
+            raise StepwellError(Code.RUN_UNFINISHED, message)
+        return self.output
+
+
+@dataclass(frozen=True)
+class Thread(Value):
+    id: str
+    created_at: datetime
+    metadata: Metadata
+
+
+@dataclass(frozen=True)
+class Event(Value):
+    """`payload` keeps the API's camelCase keys, since they differ from type to type."""
+
+    id: str
+    type: str
+    run_id: str | None
+    thread_id: str | None
+    workspace_id: str
+    sequence: Annotated[Ordinal, "Counts the run's events."] | None
+    position: Annotated[Ordinal, "Rises across the whole store, and may skip numbers."]
+    timestamp: datetime
+    payload: JsonObject
+    schema_version: Annotated[int, Wire(Literal[1])]
+
+
+@dataclass(frozen=True, slots=True)
+class FileInfo:
+    """One version of a file, without its content."""
+
+    path: str
+    version: Ordinal
+    mime_type: str
+    size_bytes: Count
+    content_hash: Hash
+
+
+@dataclass(frozen=True)
+class FileEntry(Value):
+    """A file in a listing."""
+
+    path: str
+    version: Ordinal
+    mime_type: str
+    size_bytes: Count
+
+
+@dataclass(frozen=True)
+class Version(Value):
+    """One write or deletion in a workspace's history. A deletion has no type, size or hash."""
+
+    path: str
+    version: Ordinal
+    mime_type: str | None
+    size_bytes: Count | None
+    content_hash: Hash | None
+    run_id: str
+    step_id: StepId
+    created_at: datetime
+    deleted: Annotated[bool, Wire(Literal[True])] = False
+
+
+@dataclass(frozen=True)
+class Change(Value):
+    """How one file differs. `from_version` is 0 for an added file."""
+
+    path: str
+    status: Literal["added", "modified", "deleted"]
+    from_version: Count
+    to_version: Ordinal
+
+
+@dataclass(frozen=True)
+class Match(Value):
+    """A line that a search found. Lines count from 1, and a long one is clipped."""
+
+    path: str
+    line: Ordinal
+    text: str
+
+
+@dataclass(frozen=True)
+class Pruned(Value):
+    """The IDs of what was deleted, or with `dry_run` would be."""
+
+    dry_run: bool
+    threads: list[str]
+    runs: list[str]
+
+
+@dataclass(frozen=True)
+class Access(Value):
+    """What a token allows."""
+
+    may_write: Annotated[bool, "Whether requests other than `GET` and `HEAD` are allowed."]
+    thread_id: Annotated[str | None, "The only thread that may be read. Null for all."]
+    expires_at: Annotated[datetime | None, "Null for a token that does not expire."]
+
+
+@dataclass(frozen=True)
+class Edit(Value):
+    path: str
+    version: Ordinal
+    replacement_count: int
+
+
+@dataclass(frozen=True)
+class Message(Value):
+    """One message of a thread's conversation. What does not apply to its role is None."""
+
+    role: str
+    content: str | None
+    tool_calls: list[JsonObject] | None
+    tool_call_id: str | None
+    tool_name: str | None
+    result: Any
+    error: RunError | None
+    run_id: str
+    step_id: str | None
+    created_at: datetime
