@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from stepwell_api.auth.tokens import Tokens
     from stepwell_api.backend.services import Backend
     from stepwell_worker.celery.app import App
+    from stepwell_worker.plans.project import ProjectToolkit
     from stepwell_worker.process.child import Parent, Work
-    from stepwell_worker.steps.runner import Toolkit
     from stepwell_worker.tools.declaration import Tool
 
 DEFAULT_THREADS = 64
@@ -52,16 +52,16 @@ class Assembly:
 
         return RedisBus(connect(self.options.broker), self.options.namespace)
 
-    def toolkit(self) -> "Toolkit":
+    def toolkit(self) -> "ProjectToolkit":
         from stepwell_worker.plans.model.config import ModelConfig
-        from stepwell_worker.steps.runner import Toolkit
+        from stepwell_worker.plans.project import ProjectToolkit
         from stepwell_worker.tools.registry import Registry, load_tools
 
         tools = load_tools(self.options.project, self.settings.tools)
         tools += [tool for tool in self._inline_tools if tool not in tools]
         model = ModelConfig(**self.settings.model.model_dump()) if self.settings.model else None
         artifacts = self.settings.artifacts
-        return Toolkit(Registry(tools, artifacts.access, artifacts.extra_tools), model)
+        return ProjectToolkit(Registry(tools, artifacts.access, artifacts.extra_tools), model)
 
     @contextmanager
     def everything(self, listener: socket.socket, tokens: "Tokens | None" = None) -> Iterator[None]:
@@ -135,7 +135,7 @@ class Assembly:
 
         with ExitStack() as stack:
             stack.enter_context(forks.withholding_sockets(listener))
-            stack.enter_context(self._withholding(".*.server"))  # The notices: see `notices`.
+            stack.enter_context(self._withholding(".*.server"))  # See `server_files`.
             reader = stack.enter_context(closing(Reader(self.options.database)))
             link = stack.enter_context(closing(Link(bus, reader.store_id, self._fatal)))
             settings = self.settings
@@ -166,7 +166,7 @@ class Assembly:
         ]
 
     def threads(
-        self, bus: Bus, app: "App", toolkit: "Toolkit", parent: "Parent | None" = None
+        self, bus: Bus, app: "App", toolkit: "ProjectToolkit", parent: "Parent | None" = None
     ) -> AbstractContextManager[None]:
         """A worker on this process's threads, or this process's share of its `parent`'s."""
         from stepwell_worker.celery.workers import Share, run_threads

@@ -136,9 +136,9 @@ def _bus_problem(role: str, options: Options) -> str | None:
         raise StepwellError(Code.CONFIG_INVALID, message)
     bus = _Process(options).parts.connect()
     if role == "worker":
-        is_here = any(worker.host == socket.gethostname() for worker in bus.workers())
+        is_here = any(worker.host == socket.gethostname() for worker in bus.roster.workers())
         return None if is_here else "no worker on this host has been heard by the broker."
-    presence = bus.writer()
+    presence = bus.roster.writer()
     if presence is None:
         return "no writer is registered on the broker."
     return presence.problem or presence.stall

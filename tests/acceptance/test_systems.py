@@ -37,8 +37,8 @@ with stepwell.local(tools=[hoard]) as client:
 
 NO_MORE_FILES = """
 import resource, sys
-from stepwell_worker.bus.redis_connections import Lines, connect
-lines = Lines(connect(sys.argv[1]))
+from stepwell_worker.bus.redis_connections import Connections, connect
+lines = Connections(connect(sys.argv[1]))
 lines.ask("PING")
 lines.close()
 resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))

@@ -96,21 +96,26 @@ def test_copies_count_once_and_a_run_that_loses_its_workers_is_logged(tmp_path, 
             meter.record(requests, lapsed, commit, time.monotonic())
             return commit.answers
 
+        def count(name, *labels):
+            samples = (sample for family in meter.collect() for sample in family.samples)
+            wanted = f"stepwell_{name}", labels
+            return next(s.value for s in samples if (s.name, tuple(s.labels.values())) == wanted)
+
         first = held.writing({"a": "a"})
         held.advance()
         last = held.writing({"b": "b"}, Complete(None))
         apply(first, first)
         apply(first, last, last)
         apply(last, lapsed=[held.token])
-        assert (meter.tallies.steps["succeeded"], meter.tallies.lapsed_leases) == (2, 0)
-        assert sum(meter.tallies.step_seconds.counts) == 1  # The first began before the meter.
+        assert (count("steps_total", "succeeded"), count("lapsed_leases_total")) == (2, 0)
+        assert count("step_seconds_count") == 1  # The first began before the meter.
 
         run = store.submit()
         for token in "abcde":
             (grant,) = apply(Claim(token, "default"))
             apply(Held(token, grant, grant.step, grant.attempt).event())
             apply(lapsed=[token])
-    assert (meter.tallies.steps["failed"], meter.tallies.lapsed_leases) == (1, 5)
+    assert (count("steps_total", "failed"), count("lapsed_leases_total")) == (1, 5)
     (fields,) = [record.fields for record in caplog.records if record.msg == "run.failed"]
     assert (fields["run"], fields["code"]) == (run, "step.worker_lost")
 
@@ -119,9 +124,9 @@ def test_an_unserved_queue_is_reported_once_a_minute(tmp_path, caplog):
     with Store(tmp_path / "store.db") as store:
         store.submit()
         bus, second, warned = LocalBus(), 0, []
-        watch = QueueWatch(store.db, bus, lambda: second)
+        watch = QueueWatch(store.db, bus.roster, lambda: second)
         for second in range(200):
-            bus.heartbeat(Worker("host", 1, ("default",), 1), is_present=second >= 100)
+            bus.roster.heartbeat(Worker("host", 1, ("default",), 1), is_present=second >= 100)
             watch.look()
             warned += [second] * (len(caplog.records) - len(warned))
     assert warned == [5, 65]

@@ -82,12 +82,12 @@ def watched(tmp_path):
     """Gives the second, of a minute, at which a stall is first reported."""
     with Store(tmp_path / "store.db") as store:
         bus, loop, time = LocalBus(), Loop("any", lambda: None), [0]
-        queues = QueueWatch(store.db, bus, lambda: time[0])
+        queues = QueueWatch(store.db, bus.roster, lambda: time[0])
         watchdog = Watchdog(queues, lambda: time[0])
         watchdog.watch([loop])
 
         def first_report(each_second, free_slots=0, step=1):
-            bus.heartbeat(Worker("host", 1, ("default",), 1, free_slots), is_present=True)
+            bus.roster.heartbeat(Worker("host", 1, ("default",), 1, free_slots), is_present=True)
             while time[0] < 60:
                 time[0] += step
                 each_second(store, loop, time[0])

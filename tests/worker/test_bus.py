@@ -65,18 +65,18 @@ def test_a_commit_wakes_a_watcher(bus):
 
 
 def test_a_namespace_has_one_database_and_one_writer(bus):
-    assert (bus.writer(), bus.store_id()) == (None, None)
-    assert bus.register(WRITER) == bus.writer() == WRITER
-    assert bus.register(Presence("store-1", "copy")) == WRITER
-    bus.withdraw(Presence("store-1", "copy"))
-    assert bus.writer() == WRITER
-    bus.withdraw(WRITER)
-    assert bus.register(Presence("store-2", "here")).store_id == "store-1"
-    assert (bus.writer(), bus.store_id()) == (None, "store-1")
+    assert (bus.roster.writer(), bus.roster.store_id()) == (None, None)
+    assert bus.roster.register(WRITER) == bus.roster.writer() == WRITER
+    assert bus.roster.register(Presence("store-1", "copy")) == WRITER
+    bus.roster.withdraw(Presence("store-1", "copy"))
+    assert bus.roster.writer() == WRITER
+    bus.roster.withdraw(WRITER)
+    assert bus.roster.register(Presence("store-2", "here")).store_id == "store-1"
+    assert (bus.roster.writer(), bus.roster.store_id()) == (None, "store-1")
 
 
 def test_a_lost_request_is_sent_again(bus):
-    bus.register(WRITER)
+    bus.roster.register(WRITER)
     caller, inbox, answers = Caller(bus), Inbox(bus, "leases"), queue.Queue()
     call = threading.Thread(
         target=lambda: answers.put(caller.call("leases", Renew(["t"]), lambda: False)), daemon=True
@@ -101,7 +101,7 @@ def test_an_undecodable_request_is_dropped_and_its_sender_told(bus, caplog):
 def test_redis_keys_are_namespaced_and_replies_expire():
     client = fakeredis.FakeRedis(server=fakeredis.FakeServer())
     bus = RedisBus(client, "ours")
-    bus.register(WRITER)
+    bus.roster.register(WRITER)
     bus.send("writes", b"x")
     bus.reply({"gone": b"x"})
     assert all(key.startswith(b"ours:") for key in client.scan_iter())
@@ -118,7 +118,7 @@ def test_an_outage_is_a_bus_error():
 def test_workers_are_listed_until_they_leave(bus):
     first, second = Worker("a", 1, ("default",), 4), Worker("b", 2, ("default", "gpu"), 1)
     for worker in (first, second, first):
-        bus.heartbeat(worker, is_present=True)
-    assert sorted(bus.workers(), key=repr) == [first, second]
-    bus.heartbeat(first, is_present=False)
-    assert bus.workers() == [second]
+        bus.roster.heartbeat(worker, is_present=True)
+    assert sorted(bus.roster.workers(), key=repr) == [first, second]
+    bus.roster.heartbeat(first, is_present=False)
+    assert bus.roster.workers() == [second]

@@ -4,11 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
-from prometheus_client.utils import floatToGoString
+from prometheus_client.core import GaugeMetricFamily
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -16,7 +14,6 @@ from stepwell_api.backend.services import backend_of
 from stepwell_store.protocol.bus import Survey
 from stepwell_store.protocol.errors import StepwellError
 from stepwell_store.protocol.messages import DEFAULT_QUEUE
-from stepwell_store.protocol.metrics import Histogram, Tallies
 from stepwell_store.read.load import Load, Queue, measure
 
 
@@ -26,7 +23,8 @@ async def metrics(request: Request) -> Response:
         load = await backend.read.shared("metrics", measure)
     survey, is_stalled = await backend.link.survey(), backend.link.stall() is not None
     scrape = _Scrape(load, survey, backend.problem() is None, is_stalled)
-    return Response(generate_latest(scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    of_writer = (survey and survey.metrics) or b""
+    return Response(generate_latest(scrape) + of_writer, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @dataclass(frozen=True)
@@ -48,8 +46,6 @@ class _Scrape:
         if survey:
             workers = {queue: served.get(queue, 0) for queue in queues}
             yield _by_queue("workers", "Live workers that take the queue.", workers)
-            if survey.tallies:
-                yield from _of_writer(survey.tallies)
 
 
 def _of_store(load: Load, queues: list[str]) -> Iterator[Metric]:
@@ -65,22 +61,6 @@ def _of_store(load: Load, queues: list[str]) -> Iterator[Metric]:
     yield _gauge("wal_bytes", "The size of its write-ahead log.", load.wal_bytes)
 
 
-def _of_writer(tallies: Tallies) -> Iterator[Metric]:
-    steps = CounterMetricFamily("stepwell_steps", "Attempts at steps.", labels=["outcome"])
-    for outcome, count in tallies.steps.items():
-        steps.add_metric([outcome], count)
-    yield steps
-    yield CounterMetricFamily(
-        "stepwell_lapsed_leases", "Claims taken from a silent worker.", tallies.lapsed_leases
-    )
-    yield CounterMetricFamily(
-        "stepwell_failed_commits", "Batches that could not be written.", tallies.failed_commits
-    )
-    yield _histogram("step_seconds", "An attempt, up to its commit.", tallies.step_seconds)
-    yield _histogram("commit_seconds", "Applying and syncing a batch.", tallies.commit_seconds)
-    yield _histogram("batch_requests", "Requests in one commit.", tallies.batch_size)
-
-
 def _gauge(name: str, meaning: str, value: float) -> Metric:
     return GaugeMetricFamily(f"stepwell_{name}", meaning, value)
 
@@ -90,9 +70,3 @@ def _by_queue(name: str, meaning: str, values: Mapping[str, float]) -> Metric:
     for queue, value in values.items():
         family.add_metric([queue], value)
     return family
-
-
-def _histogram(name: str, meaning: str, histogram: Histogram) -> Metric:
-    bounds = [*map(floatToGoString, histogram.bounds), "+Inf"]
-    buckets = list(zip(bounds, accumulate(histogram.counts), strict=True))
-    return HistogramMetricFamily(f"stepwell_{name}", meaning, buckets, histogram.total)

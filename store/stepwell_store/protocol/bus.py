@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeAlias
 
 from stepwell_store.protocol.messages import Answer, Command
-from stepwell_store.protocol.metrics import Tallies
 
-Lane: TypeAlias = Literal["writes", "queries", "leases"]
+InboxName: TypeAlias = Literal["writes", "queries", "leases"]
 """The writer's inboxes. They are served apart, so that reads and renewals wait for no commit."""
 
 Stop: TypeAlias = Callable[[], None]
@@ -44,29 +43,19 @@ class Survey:
     """What only the bus can tell an operator."""
 
     workers: list[Worker]
-    tallies: Tallies | None
+    metrics: bytes | None
+    """The writer's, in Prometheus's text format."""
 
 
 class Mailbox(Protocol):
-    def exchange(self, lane: Lane, request: bytes | None, timeout: float) -> bytes | None:
+    def exchange(self, inbox: InboxName, request: bytes | None, timeout: float) -> bytes | None:
         """Send the request, if there is one, and wait for replies: one round trip."""
 
     def close(self) -> None: ...
 
 
-class Bus(Protocol):
-    def send(self, lane: Lane, request: bytes) -> None: ...
-
-    def receive(self, lane: Lane, count: int, size: int, timeout: float) -> list[bytes]:
-        """Wait for one request, then take those behind it until `count` or `size` is reached."""
-
-    def reply(self, replies: dict[str, bytes], committed: bool = False) -> None:
-        """Send each address its replies, and wake the watchers if events were `committed`."""
-
-    def mailbox(self, address: str) -> Mailbox: ...
-
-    def watch(self, wake: Callable[[], None]) -> Stop:
-        """Call `wake` after commits, and whenever news of one may have been missed."""
+class Roster(Protocol):
+    """Who is present in the namespace. Entries expire unless they are renewed."""
 
     def register(self, presence: Presence) -> Presence:
         """Renew the writer's presence. Gives another's instead, if the namespace is theirs."""
@@ -85,10 +74,30 @@ class Bus(Protocol):
     def workers(self) -> list[Worker]:
         """For health checks and operators. Nothing in the protocol depends on it."""
 
-    def report(self, tallies: bytes) -> None:
-        """Leave the writer's tallies for the API. They last about as long as its presence."""
+    def report(self, metrics: bytes) -> None:
+        """Leave the writer's metrics for the API. They last about as long as its presence."""
 
     def reported(self) -> bytes | None: ...
+
+
+class Bus(Protocol):
+    """Carries requests to the writer, and its replies and its news of commits back."""
+
+    @property
+    def roster(self) -> Roster: ...
+
+    def send(self, inbox: InboxName, request: bytes) -> None: ...
+
+    def receive(self, inbox: InboxName, count: int, size: int, timeout: float) -> list[bytes]:
+        """Wait for one request, then take those behind it until `count` or `size` is reached."""
+
+    def reply(self, replies: dict[str, bytes], committed: bool = False) -> None:
+        """Send each address its replies, and wake the watchers if events were `committed`."""
+
+    def mailbox(self, address: str) -> Mailbox: ...
+
+    def watch(self, wake: Callable[[], None]) -> Stop:
+        """Call `wake` after commits, and whenever news of one may have been missed."""
 
     def close(self) -> None: ...
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import count
 
 from stepwell_store.protocol import limits
-from stepwell_store.protocol.bus import Bus, BusError, Lane
+from stepwell_store.protocol.bus import Bus, BusError, InboxName
 from stepwell_store.protocol.messages import Answer, Body, Request
 from stepwell_worker.bus import wire
 
@@ -27,7 +27,7 @@ class Caller:
         """Why the bus could not be used at the last try, if it could not."""
 
     def call(
-        self, lane: Lane, body: Body, give_up: Callable[[], bool], deadline: int | None = None
+        self, inbox: InboxName, body: Body, give_up: Callable[[], bool], deadline: int | None = None
     ) -> Answer | None:
         """The answer, or None if `give_up` says so first."""
         request_id = f"{self._name}-{next(self._numbers)}"
@@ -38,8 +38,8 @@ class Caller:
             while True:
                 try:
                     # With no writer to take them, copies would only fill the broker.
-                    is_due = time.monotonic() >= due and (not is_copy or self._bus.writer())
-                    replies = mailbox.exchange(lane, data if is_due else None, _CHECK_SECONDS)
+                    is_due = time.monotonic() >= due and (not is_copy or self._bus.roster.writer())
+                    replies = mailbox.exchange(inbox, data if is_due else None, _CHECK_SECONDS)
                 except BusError as error:
                     self.fault, due = error, 0.0
                     time.sleep(_CHECK_SECONDS)

@@ -9,7 +9,6 @@ from stepwell_store.protocol import clock
 from stepwell_store.protocol.bus import Bus, BusError, Stop, Survey
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Answer, Command
-from stepwell_store.protocol.metrics import Tallies
 from stepwell_worker.bus.caller import Caller
 from stepwell_worker.process.loops import Loop
 
@@ -33,8 +32,8 @@ class Link:
         self._closed = False
         self._problem: str | None = None
         self._stall: str | None = None
-        self._look()
-        self._lookout = Loop("lookout", self._look, pause=0.25).start()
+        self._check()
+        self._monitor = Loop("monitor", self._check, pause=0.25).start()
 
     async def command(self, command: Command) -> Answer:
         end = clock.elapsed() + _COMMAND_SECONDS * clock.SECOND
@@ -58,7 +57,7 @@ class Link:
 
     def close(self) -> None:
         self._closed = True
-        self._lookout.stop()
+        self._monitor.stop()
         self._senders.shutdown(wait=False)
 
     def _command(self, command: Command, end: int) -> Answer:
@@ -67,7 +66,7 @@ class Link:
             return bool(trouble) or clock.elapsed() > end
 
         if self._problem and clock.elapsed() < end:
-            self._look()
+            self._check()
         deadline = clock.now() + end - clock.elapsed()
         answer = None if self._problem else self._caller.call("writes", command, give_up, deadline)
         if answer is None:
@@ -80,10 +79,9 @@ class Link:
         return answer
 
     def _survey(self) -> Survey:
-        tallies = self._bus.reported()
-        return Survey(self._bus.workers(), Tallies.decode(tallies) if tallies else None)
+        return Survey(self._bus.roster.workers(), self._bus.roster.reported())
 
-    def _look(self) -> None:
+    def _check(self) -> None:
         before = self._problem
         self._diagnose()
         if self._problem != before and not self._closed:
@@ -94,8 +92,8 @@ class Link:
 
     def _diagnose(self) -> None:
         try:
-            writer = self._bus.writer()
-            registered = writer.store_id if writer else self._bus.store_id()
+            writer = self._bus.roster.writer()
+            registered = writer.store_id if writer else self._bus.roster.store_id()
             own = self._store_id()
         except BusError as error:
             self._problem = f"The broker is down: {error}".rstrip(".")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import get_args
 
-from stepwell_store.protocol.bus import Lane, Presence, Stop, Worker
+from stepwell_store.protocol.bus import InboxName, Presence, Stop, Worker
 
 _PRESENCE_SECONDS = 20
 
@@ -17,9 +17,9 @@ class _Mailbox:
         self._address = address
         self._replies = bus.mailboxes[address] = SimpleQueue()
 
-    def exchange(self, lane: Lane, request: bytes | None, timeout: float) -> bytes | None:
+    def exchange(self, inbox: InboxName, request: bytes | None, timeout: float) -> bytes | None:
         if request is not None:
-            self._bus.send(lane, request)
+            self._bus.send(inbox, request)
         try:
             return self._replies.get(timeout=timeout)
         except Empty:
@@ -29,42 +29,13 @@ class _Mailbox:
         del self._bus.mailboxes[self._address]
 
 
-class LocalBus:
+class LocalRoster:
     def __init__(self) -> None:
-        self._lanes: dict[Lane, SimpleQueue[bytes]] = {n: SimpleQueue() for n in get_args(Lane)}
-        self.mailboxes: dict[str, SimpleQueue[bytes]] = {}
-        self._watchers: list[Callable[[], None]] = []
         self._workers: set[Worker] = set()
         self._store_id: str | None = None
         self._writer: Presence | None = None
         self._registered_at = 0.0
-        self._tallies: bytes | None = None
-
-    def send(self, lane: Lane, request: bytes) -> None:
-        self._lanes[lane].put(request)
-
-    def receive(self, lane: Lane, count: int, size: int, timeout: float) -> list[bytes]:
-        queue, taken = self._lanes[lane], []
-        with suppress(Empty):
-            taken.append(queue.get(timeout=timeout))
-            while len(taken) < count and (size := size - len(taken[-1])) > 0:
-                taken.append(queue.get_nowait())
-        return taken
-
-    def reply(self, replies: dict[str, bytes], committed: bool = False) -> None:
-        for address, data in replies.items():
-            if mailbox := self.mailboxes.get(address):
-                mailbox.put(data)
-        if committed:
-            for wake in tuple(self._watchers):
-                wake()
-
-    def mailbox(self, address: str) -> _Mailbox:
-        return _Mailbox(self, address)
-
-    def watch(self, wake: Callable[[], None]) -> Stop:
-        self._watchers.append(wake)
-        return lambda: self._watchers.remove(wake)
+        self._metrics: bytes | None = None
 
     def register(self, presence: Presence) -> Presence:
         self._store_id = self._store_id or presence.store_id
@@ -90,11 +61,47 @@ class LocalBus:
     def workers(self) -> list[Worker]:
         return list(self._workers)
 
-    def report(self, tallies: bytes) -> None:
-        self._tallies = tallies
+    def report(self, metrics: bytes) -> None:
+        self._metrics = metrics
 
     def reported(self) -> bytes | None:
-        return self._tallies
+        return self._metrics
+
+
+class LocalBus:
+    def __init__(self) -> None:
+        self._inboxes: dict[InboxName, SimpleQueue[bytes]] = {
+            n: SimpleQueue() for n in get_args(InboxName)
+        }
+        self.mailboxes: dict[str, SimpleQueue[bytes]] = {}
+        self._watchers: list[Callable[[], None]] = []
+        self.roster = LocalRoster()
+
+    def send(self, inbox: InboxName, request: bytes) -> None:
+        self._inboxes[inbox].put(request)
+
+    def receive(self, inbox: InboxName, count: int, size: int, timeout: float) -> list[bytes]:
+        queue, taken = self._inboxes[inbox], []
+        with suppress(Empty):
+            taken.append(queue.get(timeout=timeout))
+            while len(taken) < count and (size := size - len(taken[-1])) > 0:
+                taken.append(queue.get_nowait())
+        return taken
+
+    def reply(self, replies: dict[str, bytes], committed: bool = False) -> None:
+        for address, data in replies.items():
+            if mailbox := self.mailboxes.get(address):
+                mailbox.put(data)
+        if committed:
+            for wake in tuple(self._watchers):
+                wake()
+
+    def mailbox(self, address: str) -> _Mailbox:
+        return _Mailbox(self, address)
+
+    def watch(self, wake: Callable[[], None]) -> Stop:
+        self._watchers.append(wake)
+        return lambda: self._watchers.remove(wake)
 
     def close(self) -> None:
-        self._writer = None
+        """It holds nothing outside this process."""

@@ -51,25 +51,27 @@ class Connections:
     def run(self, *commands: Command) -> list[Any]:
         """The raw answer to each command."""
         try:
-            line = self._idle.pop()
+            connection = self._idle.pop()
         except IndexError:
-            line = self._pool.connection_class(**self._pool.connection_kwargs)
+            connection = self._pool.connection_class(**self._pool.connection_kwargs)
         try:
-            packed = b"".join(part for command in commands for part in line.pack_command(*command))
-            line.send_packed_command([packed], check_health=False)
-            answers = [line.read_response() for _ in commands]
+            packed = b"".join(
+                part for command in commands for part in connection.pack_command(*command)
+            )
+            connection.send_packed_command([packed], check_health=False)
+            answers = [connection.read_response() for _ in commands]
         except (redis.RedisError, OSError) as error:
-            line.disconnect()
+            connection.disconnect()
             if not isinstance(error, redis.ResponseError):
                 self.close()  # The others went to the same server.
             raise bus_error(error) from None
-        self._idle.append(line)
+        self._idle.append(connection)
         return answers
 
     def close(self) -> None:
         idle, self._idle = self._idle, []
-        for line in idle:
-            line.disconnect()
+        for connection in idle:
+            connection.disconnect()
 
 
 def bus_error(error: Exception) -> BusError:

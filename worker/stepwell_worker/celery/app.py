@@ -1,12 +1,10 @@
-"""Stepwell's Celery app, which neither takes from nor gives to any other in the process."""
+"""Stepwell's Celery app, and the writer's way to publish tasks."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import uuid4
 
-from celery import Celery, _state
-from celery.backends.base import DisabledBackend
 from celery.loaders.base import BaseLoader
 from kombu import Connection, Producer
 from kombu.exceptions import KombuError
@@ -14,6 +12,7 @@ from redis import RedisError
 
 from stepwell_worker.bus import wire
 from stepwell_worker.bus.redis_connections import bus_error
+from stepwell_worker.celery.internals import PrivateApp
 from stepwell_worker.celery.memory import MemoryBroker, MemoryTransport
 
 RUN_STEPS = "stepwell.run_steps"
@@ -45,7 +44,7 @@ class _Loader(BaseLoader):
         return []
 
 
-class App(Celery):
+class App(PrivateApp):
     """On the Redis at `broker`, or on a broker in memory if that is None."""
 
     def __init__(self, broker: str | None, namespace: str) -> None:
@@ -56,7 +55,6 @@ class App(Celery):
             loader=_Loader,
             config_source=dict(_SETTINGS),
         )
-        _state._deregister_app(self)  # type: ignore[attr-defined]  # Or `@shared_task` finds it.
         self._broker_url = broker
         self._namespace = namespace
         self.memory = None if broker else MemoryBroker()
@@ -86,9 +84,6 @@ class App(Celery):
         return _Connection(self._broker_url, ssl=ssl, transport_options=options)
 
     connection_for_write = connection_for_read
-
-    def _get_backend(self) -> DisabledBackend:
-        return DisabledBackend(self)
 
 
 class _Connection(Connection):

@@ -9,7 +9,8 @@ from collections import defaultdict, deque
 from typing import Any
 
 from celery.exceptions import WorkerShutdown
-from kombu.transport import virtual
+
+from stepwell_worker.celery import internals
 
 
 class MemoryBroker:
@@ -18,30 +19,21 @@ class MemoryBroker:
         self.changed = threading.Condition()
         self.closed = False
 
+    def put(self, queue: str, message: Any) -> None:
+        with self.changed:
+            self.queues[queue].append(message)
+            self.changed.notify()
+
+    def depth(self, queue: str) -> int:
+        return len(self.queues[queue])
+
     def close(self) -> None:
         with self.changed:
             self.closed = True
             self.changed.notify_all()
 
 
-class _Channel(virtual.Channel):
-    do_restore = False
-
-    def __init__(self, connection: Any, **options: Any) -> None:
-        super().__init__(connection, **options)
-        self._broker: MemoryBroker = connection.broker
-
-    def _put(self, queue: str, message: Any, **_: Any) -> None:
-        with self._broker.changed:
-            self._broker.queues[queue].append(message)
-            self._broker.changed.notify()
-
-    def _size(self, queue: str) -> int:
-        return len(self._broker.queues[queue])
-
-
-class MemoryTransport(virtual.Transport):
-    Channel = _Channel
+class MemoryTransport(internals.Transport):
     driver_type = driver_name = "memory"
 
     def __init__(self, client: Any, **options: Any) -> None:
@@ -60,7 +52,7 @@ class MemoryTransport(virtual.Transport):
             self._turn += 1
             queue = waiting[self._turn % len(waiting)]
             message = broker.queues[queue].popleft()
-        self._deliver(message, queue)
+        self.deliver(queue, message)
 
     def _waiting(self) -> list[str]:
-        return [queue for queue in self._callbacks or () if self.broker.queues[queue]]
+        return [queue for queue in self.consumed_queues() if self.broker.queues[queue]]

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any
 
-from celery import _state
 from celery.concurrency.base import BasePool, apply_target
+
+from stepwell_worker.celery import internals
 
 
 class ThreadPool(BasePool):
@@ -20,8 +21,7 @@ class ThreadPool(BasePool):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        # Celery copies this into a global, which belongs to the host program.
-        self.task_join_will_block = _state.task_join_will_block()  # type: ignore[attr-defined]
+        self.task_join_will_block = internals.task_join_will_block()
         self._changed = threading.Condition()
         self._idle: list[SimpleQueue[tuple[Any, ...] | None]] = []
         self._busy = 0

@@ -2,23 +2,21 @@
 
 import os
 import socket
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any, cast
-
-from celery.worker import WorkController
+from typing import cast
 
 from stepwell_store.protocol.bus import Bus, BusError, Worker
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_worker.celery import guest
 from stepwell_worker.celery.app import RUN_STEPS, App, celery_queue
+from stepwell_worker.celery.internals import Controller, GuestController
 from stepwell_worker.celery.pool import ThreadPool
 from stepwell_worker.process.loops import Loop
 from stepwell_worker.process.shutdown import Shutdown
-from stepwell_worker.steps.runner import Runner, Toolkit
+from stepwell_worker.steps.plan import Toolkit
+from stepwell_worker.steps.runner import Runner
 
 
 @dataclass(frozen=True)
@@ -29,24 +27,6 @@ class Share:
     slots: int
     on_ready: Callable[[], None]
     """Called before the first task is taken."""
-
-
-class _Controller(WorkController):
-    fault: BaseException | None = None
-
-    def stop(self, *args: Any, **options: Any) -> None:
-        """Celery calls this while it handles the error that ended its consumer."""
-        self.fault = sys.exception()
-        super().stop(*args, **options)
-
-    def _shutdown(self, warm: bool = True) -> None:
-        """Celery's own changes the default socket timeout of the whole process meanwhile."""
-        if self.blueprint:
-            self.blueprint.stop(self, terminate=not warm)
-
-
-class _GuestController(guest.WithoutSignals, _Controller):
-    pass
 
 
 @contextmanager
@@ -95,7 +75,7 @@ def run_threads(
 
 def _heartbeat(bus: Bus, worker: Worker, is_present: bool) -> None:
     with suppress(BusError):  # Celery reports the outage.
-        bus.heartbeat(worker, is_present)
+        bus.roster.heartbeat(worker, is_present)
 
 
 def _declare(app: App, run: Callable[[str], None]) -> None:
@@ -106,8 +86,8 @@ def _declare(app: App, run: Callable[[str], None]) -> None:
 
 def _controller(
     app: App, queues: Sequence[str], slots: int, on_ready: Callable[[], None]
-) -> _Controller:
-    return (_GuestController if app.is_embedded else _Controller)(
+) -> Controller:
+    return (GuestController if app.is_embedded else Controller)(
         app=app,
         hostname=f"stepwell-{os.getpid()}@{socket.gethostname()}",
         queues=[celery_queue(queue) for queue in queues],

@@ -24,32 +24,33 @@ class ScriptPlan:
         self._claim = claim
         self._registry = registry
         self._length = claim.grant.length or 0
-        self._number = claim.grant.step
+        self._cursor = claim.cursor
         self._page = claim.grant.script
         self._listed: dict[int, JsonObject] = {}
 
     def current(self) -> Step | Complete:
-        return self._step(self._number) if self._number <= self._length else Complete(None)
+        return (
+            self._step(self._cursor.step) if self._cursor.step <= self._length else Complete(None)
+        )
 
     def succeeded(self, value: Any, writes: list[FileChange]) -> Outcome:
-        name = self._entry(self._number).get("toolName")
+        name = self._entry(self._cursor.step).get("toolName")
         # The receipts of an `artifact.*` step are JSON already, and bounded by its own limits.
         return tool_outcome(name, value, writes) if name else Outcome(None, value, writes=writes)
 
     def failed(self, error: Failure) -> Outcome:
-        entry = self._entry(self._number)
+        entry = self._entry(self._cursor.step)
         return Outcome(entry.get("toolName", entry["type"]), error=error)
 
     def after(self, outcome: Outcome) -> Step | Complete | Fail:
-        if outcome.error and not self._entry(self._number).get("continueOnError"):
+        if outcome.error and not self._entry(self._cursor.step).get("continueOnError"):
             return Fail(outcome.error)
-        if self._number == self._length:
+        if self._cursor.step == self._length:
             return Complete(outcome.result)
-        return self._step(self._number + 1)
+        return self._step(self._cursor.step + 1)
 
     def advance(self, outcome: Outcome) -> None:
-        self._listed.pop(self._number, None)
-        self._number += 1
+        self._listed.pop(self._cursor.step, None)
 
     def _entry(self, number: int) -> JsonObject:
         if number not in self._listed:

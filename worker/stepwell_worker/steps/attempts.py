@@ -119,7 +119,7 @@ def _failure(decisive: BaseException, errors: list[BaseException]) -> Failure:
     """With the code of the `decisive` error, and a message that names them all."""
     if len(errors) == 1 and isinstance(decisive, StepwellError):
         return Failure.of(decisive)
-    code = decisive.code if isinstance(decisive, StepwellError) else "tool.failed"
+    code = decisive.code if isinstance(decisive, StepwellError) else Code.TOOL_FAILED
     if len(errors) == 1:
         return Failure.of(StepwellError(code, _describe(decisive)))
     counts = Counter(map(_describe, errors))

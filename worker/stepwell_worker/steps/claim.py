@@ -1,9 +1,10 @@
 """A worker's hold on one run, and the renewals that keep it."""
 
 import threading
+from dataclasses import dataclass
 from typing import TypeVar
 
-from stepwell_store.protocol.bus import Bus, Lane
+from stepwell_store.protocol.bus import Bus, InboxName
 from stepwell_store.protocol.messages import (
     Answer,
     Body,
@@ -25,17 +26,33 @@ class ClaimLost(BaseException):
     """The run is no longer this worker's. Not an `Exception`, so that a tool lets it through."""
 
 
+@dataclass
+class Cursor:
+    """A run's first step that is not settled, and how it has fared."""
+
+    step: int
+    attempt: int
+    failures: int
+    """The retries that it has used."""
+
+    def advance(self) -> None:
+        self.step, self.attempt, self.failures = self.step + 1, 1, 0
+
+
 class HeldClaim:
+    """The right to execute one run, and the way to the writer for all that concerns it."""
+
     def __init__(self, token: str, queue: str, grant: Grant, caller: Caller, shutdown: Shutdown):
         self.token = token
         self.queue = queue
         self.grant = grant
+        self.cursor = Cursor(grant.step, grant.attempt, grant.failures)
         self.shutdown = shutdown
         self.is_void = False
         self._caller = caller
 
-    def send(self, lane: Lane, body: Body) -> Answer:
-        answer = None if self.is_void else self._caller.call(lane, body, self._is_hopeless)
+    def send(self, inbox: InboxName, body: Body) -> Answer:
+        answer = None if self.is_void else self._caller.call(inbox, body, self._is_hopeless)
         if answer is None or isinstance(answer, Fenced):
             self.is_void = True
             raise ClaimLost
@@ -85,7 +102,7 @@ class Renewer:
         if self._closed.wait(self._interval):
             return
         # While the writer is away, renewals would only pile up.
-        if not self._claims or not (self._was_answered or self._bus.writer()):
+        if not self._claims or not (self._was_answered or self._bus.roster.writer()):
             return
         answer = self._caller.call("leases", Renew(list(self._claims)), give_up=lambda: True)
         self._was_answered = answer is not None

@@ -15,6 +15,7 @@ from stepwell_store.protocol.messages import (
     FileChange,
     Outcome,
 )
+from stepwell_worker.steps.claim import HeldClaim
 from stepwell_worker.tools import results
 from stepwell_worker.tools.context import Context
 from stepwell_worker.tools.registry import Registry
@@ -47,7 +48,15 @@ class Plan(Protocol):
         """What would follow if the current step ended so. Changes nothing."""
 
     def advance(self, outcome: Outcome) -> None:
-        """The current step is settled."""
+        """The current step is settled. The claim's cursor moves on after this."""
+
+
+class Toolkit(Protocol):
+    """What a worker can execute."""
+
+    def tools_on(self, queue: str) -> list[str]: ...
+
+    def plan(self, claim: HeldClaim) -> Plan: ...
 
 
 def tool_step(registry: Registry, name: str, arguments: Json) -> Step:

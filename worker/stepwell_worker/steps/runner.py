@@ -4,21 +4,15 @@ import logging
 import os
 import threading
 import time
-from dataclasses import dataclass
 
 from stepwell_store.protocol.bus import Bus
 from stepwell_store.protocol.messages import Claim, Files, Grant
 from stepwell_worker.bus.caller import Caller
-from stepwell_worker.plans.model.config import ModelConfig
-from stepwell_worker.plans.model.plan import ModelPlan, read_conversation
-from stepwell_worker.plans.model.tool_calls import warn_of_refused_names
-from stepwell_worker.plans.script import ScriptPlan
 from stepwell_worker.process.shutdown import Shutdown
 from stepwell_worker.steps.claim import ClaimLost, HeldClaim, Renewer
 from stepwell_worker.steps.execution import Abandoned, Executor
-from stepwell_worker.steps.plan import Plan
+from stepwell_worker.steps.plan import Toolkit
 from stepwell_worker.steps.session import Session
-from stepwell_worker.tools.registry import Registry
 from stepwell_worker.workspace.view import View
 
 log = logging.getLogger("stepwell.worker")
@@ -26,17 +20,6 @@ log = logging.getLogger("stepwell.worker")
 _TASK_SECONDS = 2
 """How long a task goes on taking runs. A task costs as much as several steps, but only its end
 gives the slot to the worker's other queues."""
-
-
-@dataclass(frozen=True)
-class Toolkit:
-    """What a project gives its workers."""
-
-    registry: Registry
-    model: ModelConfig | None = None
-
-    def __post_init__(self) -> None:
-        warn_of_refused_names(self.model, self.registry.offered)
 
 
 class Runner:
@@ -77,8 +60,7 @@ class Runner:
 
     def _claim(self, queue: str, is_dispatched: bool) -> bool:
         """Work on the queue's next run, if it has one."""
-        tools = [tool.name for tool in self._toolkit.registry.offered if tool.queue == queue]
-        claim = Claim(os.urandom(12).hex(), queue, tools, is_dispatched)
+        claim = Claim(os.urandom(12).hex(), queue, self._toolkit.tools_on(queue), is_dispatched)
         grant = self._caller.call("writes", claim, self._shutdown.is_over)
         if isinstance(grant, Grant):
             self._hold(HeldClaim(claim.token, queue, grant, self._caller, self._shutdown))
@@ -91,7 +73,7 @@ class Runner:
             view = View(
                 grant.run_id, grant.file_count, grant.entries, lambda q: claim.ask(q, Files)
             )
-            session = Session(claim, self._plan, view, self._executor)
+            session = Session(claim, self._toolkit.plan, view, self._executor)
             try:
                 # One hand-over for the whole claim frees this slot from a tool that never returns.
                 self._executor.run_in_thread(
@@ -103,9 +85,3 @@ class Runner:
             log.info("claim.void", extra={"fields": {"run": grant.run_id}})
         finally:
             self._renewer.remove(claim)
-
-    def _plan(self, claim: HeldClaim) -> Plan:
-        toolkit = self._toolkit
-        if claim.grant.length is None:
-            return ModelPlan(toolkit.model, toolkit.registry, *read_conversation(claim))
-        return ScriptPlan(claim, toolkit.registry)

@@ -3,6 +3,8 @@
 import copy
 import logging
 from collections.abc import Callable
+from contextlib import suppress
+from enum import Enum, auto
 from functools import partial
 
 from stepwell_store.protocol.errors import Code, StepwellError
@@ -31,8 +33,18 @@ from stepwell_worker.workspace.view import View
 log = logging.getLogger("stepwell.worker")
 
 
+class Stop(Enum):
+    """Why a session takes no further step."""
+
+    RUN_ENDED = auto()
+    HANDED_BACK = auto()
+
+
 class Session:
-    """Takes a claimed run's steps in turn, until the run ends or has to be handed back."""
+    """Takes a claimed run's steps in turn, until the run ends or has to be handed back.
+
+    Its state is the `Step` that has begun, or a `Stop`. Each write event leads to the next state.
+    """
 
     def __init__(
         self,
@@ -46,16 +58,17 @@ class Session:
         self._view = view
         self._executor = executor
         self._staging: Staging | None = None
-        grant = self._grant = claim.grant
-        self._number, self._attempt, self._failures = grant.step, grant.attempt, grant.failures
+        self._grant, self._cursor = claim.grant, claim.cursor
 
     def run(self) -> None:
         """Returns when the run has ended or been handed back. Raises `ClaimLost`."""
         try:
             self._plan = self._make_plan(self._claim)
-            self._run()
+            state = self._begin()
+            while isinstance(state, Step):
+                state = self._attempt(state)
         except StepwellError as error:  # The writer cannot read what the plan asked for.
-            self._emit(None, Fail(Failure.of(error)))
+            self._fail(Failure.of(error))
         except Exception as error:
             # Left to lapse, the run would meet the same fault under every later claim.
             log.exception("run.unworkable", extra={"fields": {"run": self._grant.run_id}})
@@ -63,17 +76,7 @@ class Session:
                 f"The worker could not go on with this run ({type(error).__name__}). See its log, "
                 "check that all roles are of one release, then resume the run."
             )
-            self._emit(None, Fail(Failure(Code.STEP_WORKER_LOST, message)))
-
-    def _run(self) -> None:
-        upcoming = self._plan.current()
-        then = Begin() if self._grant.has_begun else self._then(upcoming)
-        if not self._grant.has_begun and (refusal := self._emit(None, then)):
-            self._emit(None, Fail(refusal))
-            return
-        step = upcoming if isinstance(then, Begin) else None
-        while isinstance(step, Step):
-            step = self._take(step)
+            self._fail(Failure(Code.STEP_WORKER_LOST, message))
 
     def interrupt(self) -> None:
         """Hand the run back from another thread, as this session's own is stuck in a tool.
@@ -84,34 +87,41 @@ class Session:
         try:
             if self._claim.is_void:
                 raise ClaimLost
-            self._emit(None, attempts.interrupted(self._step_id()))
+            with suppress(_Refused):
+                self._emit(None, attempts.interrupted(self._step_id()))
         finally:
             self._claim.is_void = True
             if self._staging:  # Only now, or the tool's `step.ended` could be taken for a failure.
                 self._staging.discard()
 
     def _step_id(self) -> str:
-        return step_id(self._grant.run_id, self._number)
+        return step_id(self._grant.run_id, self._cursor.step)
 
-    def _take(self, step: Step) -> Step | None:
-        """Make one attempt. Gives the next step, if it has begun under this claim."""
+    def _begin(self) -> Step | Stop:
+        upcoming = self._plan.current()
+        if self._grant.has_begun:
+            return _state(upcoming, Begin())
+        try:
+            self._emit(None, then := self._next_action(upcoming))
+        except _Refused as refused:
+            return self._fail(refused.failure)
+        return _state(upcoming, then)
+
+    def _attempt(self, step: Step) -> Step | Stop:
         staging = self._staging = Staging(self._view, self._grant.max_write_bytes)
         ending = self._execute(step, staging)
         if isinstance(ending, TryAgain):
-            self._emit(None, ending)
-            return None
-        if isinstance(ending, Outcome):
-            following = self._settle(ending)
-            if not isinstance(following, Failure):
-                staging.committed()
-                return following
-            ending = following  # The writer refused it, and that is now the step's error.
-        outcome = self._plan.failed(ending)
-        following = self._settle(outcome) if outcome else ending
-        if isinstance(following, Failure):
-            self._emit(None, Fail(following))
-            return None
-        return following
+            with suppress(_Refused):
+                self._emit(None, ending)
+            return Stop.HANDED_BACK
+        if isinstance(ending, Failure):
+            return self._settle_error(ending)
+        try:
+            state = self._settle(ending)
+        except _Refused as refused:  # That is now the step's error.
+            return self._settle_error(refused.failure)
+        staging.committed()
+        return state
 
     def _execute(self, step: Step, staging: Staging) -> Outcome | Failure | TryAgain:
         claim, grant, is_over = self._claim, self._grant, False
@@ -124,7 +134,7 @@ class Session:
             run_id=grant.run_id,
             thread_id=grant.thread_id,
             step_id=self._step_id(),
-            attempt=self._attempt,
+            attempt=self._cursor.attempt,
             metadata=copy.deepcopy(grant.metadata) if grant.metadata else {},
             _is_cancelled=is_cancelled,
         )
@@ -141,29 +151,54 @@ class Session:
             # The signal may have reached the tool's child a moment before this process acts on it.
             if attempts.is_from_a_signal(error) and shutdown.wait_for(shutdown.has_begun, 1):
                 return attempts.interrupted(ctx.step_id)
-            return attempts.classify_error(error, step, ctx, self._failures)
+            return attempts.classify_error(error, step, ctx, self._cursor.failures)
         finally:
             is_over = True
             step_fields.reset(outside)
             staging.discard()
 
-    def _settle(self, outcome: Outcome) -> Step | Failure | None:
+    def _settle(self, outcome: Outcome) -> Step | Stop:
+        """Commit the current step's outcome. This is the one place where the cursor moves."""
         upcoming = self._plan.after(outcome)
-        then = self._then(upcoming)
-        if refusal := self._emit(outcome, then):
-            return refusal
+        self._emit(outcome, then := self._next_action(upcoming))
         self._plan.advance(outcome)
-        self._number, self._attempt, self._failures = self._number + 1, 1, 0
-        return upcoming if isinstance(upcoming, Step) and isinstance(then, Begin) else None
+        self._cursor.advance()
+        return _state(upcoming, then)
 
-    def _then(self, upcoming: Step | Complete | Fail) -> NextAction:
+    def _settle_error(self, error: Failure) -> Step | Stop:
+        outcome = self._plan.failed(error)
+        try:
+            return self._settle(outcome) if outcome else self._fail(error)
+        except _Refused as refused:
+            return self._fail(refused.failure)
+
+    def _fail(self, error: Failure) -> Stop:
+        with suppress(_Refused):
+            self._emit(None, Fail(error))
+        return Stop.RUN_ENDED
+
+    def _next_action(self, upcoming: Step | Complete | Fail) -> NextAction:
         if not isinstance(upcoming, Step):
             return upcoming
         if upcoming.queue != self._claim.queue or self._claim.shutdown.has_begun():
             return HandBack(upcoming.queue)
         return upcoming.begin()
 
-    def _emit(self, outcome: Outcome | None, then: NextAction) -> Failure | None:
-        event = WriteEvent(self._step_id(), self._attempt, self._claim.token, outcome, then)
+    def _emit(self, outcome: Outcome | None, then: NextAction) -> None:
+        event = WriteEvent(self._step_id(), self._cursor.attempt, self._claim.token, outcome, then)
         answer = self._claim.send("writes", event)
-        return answer if isinstance(answer, Failure) else None
+        if isinstance(answer, Failure):
+            raise _Refused(answer)
+
+
+class _Refused(Exception):
+    """The writer changed nothing, because the event broke a rule."""
+
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+def _state(upcoming: Step | Complete | Fail, then: NextAction) -> Step | Stop:
+    if not isinstance(upcoming, Step):
+        return Stop.RUN_ENDED
+    return upcoming if isinstance(then, Begin) else Stop.HANDED_BACK

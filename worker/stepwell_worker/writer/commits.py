@@ -82,7 +82,7 @@ class Commits:
         try:
             commit = cast("Commit", self._task.apply((batch,), throw=True).result)
         except DatabaseError as error:
-            self._meter.tallies.failed_commits += 1
+            self._meter.failed_commits.inc()
             self._report(requests, error)
             return
         effects = commit.effects

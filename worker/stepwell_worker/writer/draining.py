@@ -14,7 +14,7 @@ _LOOK_SECONDS = 3
 
 
 class DrainingInbox(Inbox):
-    """The write lane. Only the commit loop takes from it, so it may read the writer's `db`."""
+    """The inbox of writes. Only the commit loop takes from it, so it may read the writer's `db`."""
 
     def __init__(self, bus: Bus, db: Connection, shutdown: Shutdown) -> None:
         super().__init__(bus, "writes")
@@ -32,7 +32,7 @@ class DrainingInbox(Inbox):
         shutdown = self._shutdown
         while not shutdown.wait_for(lambda: self._is_drained or shutdown.is_over(), _LOOK_SECONDS):
             with suppress(BusError):
-                if not any(worker.is_stopping for worker in self._bus.workers()):
+                if not any(worker.is_stopping for worker in self._bus.roster.workers()):
                     break
         return self._is_drained
 

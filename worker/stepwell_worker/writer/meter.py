@@ -2,9 +2,11 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+
+from prometheus_client import Counter, Histogram, Metric, generate_latest
 
 from stepwell_store.apply.applier import Commit
 from stepwell_store.db.database import Connection, DatabaseError
@@ -20,10 +22,13 @@ from stepwell_store.protocol.messages import (
     WriteEvent,
     step_id,
 )
-from stepwell_store.protocol.metrics import Tallies
 from stepwell_store.read import load, runs
 
 log = logging.getLogger("stepwell.writer")
+
+_STEP_SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60, 300, 1800)
+_COMMIT_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+_BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 
 @dataclass(slots=True)
@@ -37,20 +42,40 @@ class _Attempt:
 
 
 class Meter:
+    """The writer's metrics. They are in no registry, which belongs to the host program."""
+
     def __init__(self, db: Connection) -> None:
         self._db = db
         self._attempts = {
             token: _Attempt(run_id, step, None) for token, run_id, step in load.claimed_steps(db)
         }
-        self.tallies = Tallies()
+        steps = _counter("steps", "Attempts at steps.", "outcome")
+        self._steps = {name: steps.labels(name) for name in ("succeeded", "failed", "retried")}
+        self._lapsed_leases = _counter("lapsed_leases", "Claims taken from a silent worker.")
+        self.failed_commits = _counter("failed_commits", "Batches that could not be written.")
+        self._step = _histogram("step_seconds", "An attempt, up to its commit.", _STEP_SECONDS)
+        self._commit = _histogram(
+            "commit_seconds", "Applying and syncing a batch.", _COMMIT_SECONDS
+        )
+        self._batch = _histogram("batch_requests", "Requests in one commit.", _BATCH_SIZES)
+        self._all = steps, self._lapsed_leases, self.failed_commits, self._step, self._commit
+
+    def exposition(self) -> bytes:
+        return generate_latest(self)
+
+    def collect(self) -> Iterator[Metric]:
+        for each in (*self._all, self._batch):
+            for family in each.collect():
+                family.samples = [s for s in family.samples if not s.name.endswith("_created")]
+                yield family
 
     def record(
         self, requests: Sequence[Request], lapsed: Sequence[str], commit: Commit, started: float
     ) -> None:
         now = time.monotonic()
         if requests:
-            self.tallies.commit_seconds.add(now - started)
-            self.tallies.batch_size.add(len(requests))
+            self._commit.observe(now - started)
+            self._batch.observe(len(requests))
         for request, answer in zip(requests, commit.answers, strict=True):
             body = request.body
             if isinstance(body, WriteEvent) and isinstance(answer, Receipt):
@@ -71,17 +96,17 @@ class Meter:
             outcome = "failed" if isinstance(then, Fail) else "retried"
         else:
             return
-        self.tallies.steps[outcome] += 1
+        self._steps[outcome].inc()
         if attempt.since is not None:
-            self.tallies.step_seconds.add(now - attempt.since)
+            self._step.observe(now - attempt.since)
         attempt.step, attempt.since = attempt.step + 1, now
         if isinstance(then, Fail):
             self._log_if_failed(attempt.run_id)
 
     def _lapse(self, attempt: _Attempt) -> None:
-        self.tallies.lapsed_leases += 1
+        self._lapsed_leases.inc()
         if self._log_if_failed(attempt.run_id):
-            self.tallies.steps["failed"] += 1
+            self._steps["failed"].inc()
 
     def _log_if_failed(self, run_id: str) -> bool:
         with suppress(StepwellError, DatabaseError, *UNREADABLE):  # It may be deleted, or damaged.
@@ -90,3 +115,11 @@ class Meter:
                 log.warning("run.failed", extra={"fields": fields | {"error": error["message"]}})
                 return True
         return False
+
+
+def _counter(name: str, meaning: str, *labels: str) -> Counter:
+    return Counter(f"stepwell_{name}", meaning, labels, registry=None)
+
+
+def _histogram(name: str, meaning: str, buckets: Sequence[float]) -> Histogram:
+    return Histogram(f"stepwell_{name}", meaning, buckets=buckets, registry=None)

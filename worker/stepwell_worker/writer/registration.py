@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from stepwell_store.protocol.bus import Bus, BusError, Presence
+from stepwell_store.protocol.bus import BusError, Presence, Roster
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_worker.bus.link import namespace_taken
 
@@ -14,8 +14,8 @@ _RIVAL_SECONDS = 6
 
 
 class Registration:
-    def __init__(self, bus: Bus, store_id: str, database: Path) -> None:
-        self._bus = bus
+    def __init__(self, roster: Roster, store_id: str, database: Path) -> None:
+        self._roster = roster
         self._store_id = store_id
         # Writers of one file are kept apart by its lock, so a restart need wait for nobody.
         status = database.stat()
@@ -25,7 +25,9 @@ class Registration:
 
     def renew(self, stall: str | None = None) -> bool:
         """Whether the namespace is ours. Raises `StepwellError` if it never will be."""
-        holder = self._bus.register(Presence(self._store_id, self._instance, self.problem, stall))
+        holder = self._roster.register(
+            Presence(self._store_id, self._instance, self.problem, stall)
+        )
         if holder.store_id != self._store_id:
             raise namespace_taken()
         if holder.instance == self._instance:
@@ -42,4 +44,4 @@ class Registration:
 
     def withdraw(self) -> None:
         with suppress(BusError):
-            self._bus.withdraw(Presence(self._store_id, self._instance))
+            self._roster.withdraw(Presence(self._store_id, self._instance))

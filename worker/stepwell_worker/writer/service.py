@@ -54,8 +54,8 @@ def run_writer(
         readers = [stack.enter_context(closing(database.open_reader(path))) for _ in range(4)]
         dispatcher = Dispatcher(readers[0], stack.enter_context(closing(CeleryQueues(app))))
         store_id = database.store_id(db)
-        registration = Registration(bus, store_id, path)
-        queues = QueueWatch(readers[3], bus)
+        registration = Registration(bus.roster, store_id, path)
+        queues = QueueWatch(readers[3], bus.roster)
         watchdog = Watchdog(queues)
         gate = _Gate(
             registration,
@@ -78,7 +78,7 @@ def run_writer(
             dispatch,
             Loop("queries", gate.guard(lambda: _serve_queries(asked, readers[1]))),
             Loop("leases", gate.guard(lambda: _serve_renewals(renewals, leases))),
-            Loop("tallies", gate.guard(lambda: bus.report(meter.tallies.encode())), pause=0.5),
+            Loop("metrics", gate.guard(lambda: bus.roster.report(meter.exposition())), pause=0.5),
             Loop("queue-watch", gate.guard(queues.look), pause=1),
         ]
         if publisher:
@@ -93,7 +93,7 @@ def run_writer(
             writes.refuse_claims()
             dispatch.stop()
             if gate.is_open() and not app.is_embedded:  # Embedded, the workers have stopped.
-                gate.announce_stop(Registration(bus, store_id, path))
+                gate.announce_stop(Registration(bus.roster, store_id, path))
                 if not writes.wait_until_drained():
                     log.warning("writer.left_claims")
             for loop in loops:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from stepwell_store.db.database import Connection
-from stepwell_store.protocol.bus import Bus
+from stepwell_store.protocol.bus import Roster
 from stepwell_store.read import backlog
 from stepwell_worker.process.loops import Loop
 
@@ -37,10 +37,10 @@ class QueueWatch:
     """Finds queues that no worker takes, and runs that a free worker does not start."""
 
     def __init__(
-        self, db: Connection, bus: Bus, clock: Callable[[], float] = time.monotonic
+        self, db: Connection, roster: Roster, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._db = db
-        self._bus = bus
+        self._roster = roster
         self._time = _Stopwatch(clock)
         self._looked_at = 0.0
         self._warn_at: dict[str, float] = {}
@@ -52,7 +52,7 @@ class QueueWatch:
         warn_at, passed_over = self._warn_at, self._passed_over
         self._warn_at, self._passed_over = {}, {}
         fronts = backlog.fronts(self._db)
-        workers = self._bus.workers()  # Also when idle: asking is what clears out dead ones.
+        workers = self._roster.workers()  # Also when idle: asking is what clears out dead ones.
         before = self._looked_at
         now = self._looked_at = self._time.read()
         stall = None

@@ -1,0 +1,24 @@
+"""A project's tools and model, and the plan that each kind of run follows with them."""
+
+from stepwell_worker.plans.model.config import ModelConfig
+from stepwell_worker.plans.model.plan import ModelPlan, read_conversation
+from stepwell_worker.plans.model.tool_names import warn_of_refused_names
+from stepwell_worker.plans.script import ScriptPlan
+from stepwell_worker.steps.claim import HeldClaim
+from stepwell_worker.steps.plan import Plan
+from stepwell_worker.tools.registry import Registry
+
+
+class ProjectToolkit:
+    def __init__(self, registry: Registry, model: ModelConfig | None) -> None:
+        self.registry = registry
+        self._model = model
+        warn_of_refused_names(model, registry.offered)
+
+    def tools_on(self, queue: str) -> list[str]:
+        return [tool.name for tool in self.registry.offered if tool.queue == queue]
+
+    def plan(self, claim: HeldClaim) -> Plan:
+        if claim.grant.length is None:
+            return ModelPlan(self._model, self.registry, *read_conversation(claim))
+        return ScriptPlan(claim, self.registry)
