@@ -36,7 +36,7 @@ def _embedded(
             listener = stack.enter_context(http_server.listen(options.host, port, has_token))
         url, path = http_server.url_of(listener), http_server.socket_path_of(listener)
         stack.enter_context(assembly.everything(listener, tokens))
-        stack.enter_context(server_files.posted(options.database, url, path))
+        stack.enter_context(server_files.announce(options.database, url, path))
         yield Server(url, tokens.full, TIMEOUT, RETRIES, path)
 
 

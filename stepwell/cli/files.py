@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stepwell.cli import flags
-from stepwell.config.options import Options
+from stepwell.cli.location import Location, with_location
 
 if TYPE_CHECKING:
     from stepwell.client.drivers import Blocking
@@ -17,21 +17,18 @@ AnyPath = Annotated[str | None, typer.Argument(metavar="[PATH]", help="One file;
 
 
 @commands.command()
+@with_location
 def ls(
+    location: Location,
     glob: Annotated[
         str | None, typer.Argument(metavar="[GLOB]", help="As in 'src/**/*.py'; by default all.")
     ] = None,
     thread: flags.Thread = None,
     run: flags.AsOfRun = None,
-    url: flags.Url = None,
-    project: flags.Project = Options.project,
-    db: flags.Db = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """List the files of a thread or a run."""
-    from stepwell.cli.session import workspace
-
-    with workspace(url, project, db, thread, run) as (files, out):
+    with location.workspace(thread, run) as (files, out):
         found = files.list(glob)
         if as_json:
             out.json(found)
@@ -41,20 +38,17 @@ def ls(
 
 
 @commands.command()
+@with_location
 def cat(
+    location: Location,
     path: Annotated[str, typer.Argument(metavar="PATH", help="The file.")],
     version: Annotated[int | None, typer.Option(metavar="N", help="An earlier version.")] = None,
     thread: flags.Thread = None,
     run: flags.AsOfRun = None,
-    url: flags.Url = None,
-    project: flags.Project = Options.project,
-    db: flags.Db = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Print a file. A pipe gets its exact bytes."""
-    from stepwell.cli.session import workspace
-
-    with workspace(url, project, db, thread, run) as (files, out):
+    with location.workspace(thread, run) as (files, out):
         file = files.read(path, version)
         if as_json:
             out.json(file)
@@ -65,23 +59,20 @@ def cat(
             out.note(f"{file.path} is binary ({size}). Send it to a file with > FILE.")
             raise typer.Exit(1)
         else:
-            out.exact(file.content)
+            out.write_bytes(file.content)
 
 
 @commands.command()
+@with_location
 def log(
+    location: Location,
     path: AnyPath = None,
     thread: flags.Thread = None,
     run: flags.AsOfRun = None,
-    url: flags.Url = None,
-    project: flags.Project = Options.project,
-    db: flags.Db = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """List the versions of one file, or of all, oldest first."""
-    from stepwell.cli.session import workspace
-
-    with workspace(url, project, db, thread, run) as (files, out):
+    with location.workspace(thread, run) as (files, out):
         found = files.versions(path)
         if as_json:
             out.json(found)
@@ -100,7 +91,9 @@ def log(
 
 
 @commands.command()
+@with_location
 def diff(
+    location: Location,
     path: AnyPath = None,
     old: Annotated[
         int | None, typer.Option("--from", metavar="N", help="PATH's old version; 0 for none.")
@@ -111,18 +104,13 @@ def diff(
     ] = None,
     thread: flags.Thread = None,
     run: flags.AsOfRun = None,
-    url: flags.Url = None,
-    project: flags.Project = Options.project,
-    db: flags.Db = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Show a file's last change, or all that a run changed."""
-    from stepwell.cli.session import workspace
-
     is_numbered = old is not None or new is not None
     if is_numbered and (path is None or since is not None):
         raise typer.BadParameter("--from and --to go with a PATH, and not with --since.")
-    with workspace(url, project, db, thread, run) as (files, out):
+    with location.workspace(thread, run) as (files, out):
         facts: dict[str, object]
         if path is None:
             text = files.patch(since)

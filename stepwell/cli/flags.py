@@ -1,12 +1,38 @@
 """The flags that commands share, each with its `STEPWELL_*` variable."""
 
-from collections.abc import Collection
+import inspect
+from collections.abc import Callable, Collection
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 import typer
 
 from stepwell.runtime import logs
+
+Command: TypeAlias = Callable[..., None]
+
+
+def group(name: str, build: Callable[..., object], *only: str) -> Callable[[Command], Command]:
+    """Give a command the flags that `build` takes, or `only` those.
+
+    The command's parameter `name` gets what `build` makes of them.
+    """
+    declared = inspect.signature(build).parameters
+    shared = [declared[flag] for flag in only or declared]
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_group(**given: Any) -> None:
+            built = build(**{each.name: given.pop(each.name) for each in shared})
+            command(**given, **{name: built})
+
+        own = [each for each in inspect.signature(command).parameters.values() if each.name != name]
+        listed = sorted(own + shared, key=lambda each: each.name == "as_json")  # --json comes last.
+        with_group.__signature__ = inspect.Signature(listed)  # type: ignore[attr-defined]
+        return with_group
+
+    return decorate
 
 
 def _flag(name: str, metavar: str, help: str, **more: Any) -> Any:
@@ -29,13 +55,6 @@ def _choice(name: str, choices: Collection[str], help: str) -> Any:
         return word
 
     return _flag(name, "|".join(choices), help, callback=checked)
-
-
-def names(text: str | None) -> tuple[str, ...] | None:
-    """The distinct names in a comma-separated flag."""
-    if text is None:
-        return None
-    return tuple(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
 
 
 Project = Annotated[Path, _flag("project", "DIR", "The project's folder.")]
@@ -66,6 +85,7 @@ Url = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Thread = Annotated[str | None, typer.Option("--thread", metavar="ID", help="A thread.")]
+RequiredThread = Annotated[str, typer.Option(metavar="ID", help="The thread, created if need be.")]
 AsOfRun = Annotated[
     str | None, typer.Option("--run", metavar="ID", help="The files as of this run.")
 ]

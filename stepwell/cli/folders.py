@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stepwell.cli import flags
-from stepwell.config.options import Options
+from stepwell.cli.location import Location, with_location
 from stepwell_store.protocol.errors import Code, StepwellError
 
 if TYPE_CHECKING:
@@ -19,56 +19,50 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The local folder.")
 
 
 @commands.command()
+@with_location
 def push(
-    folder: Folder,
-    thread: Annotated[str, typer.Option(metavar="ID", help="The thread, created if need be.")],
-    url: flags.Url = None,
-    project: flags.Project = Options.project,
-    db: flags.Db = None,
-    as_json: flags.AsJson = False,
+    location: Location, folder: Folder, thread: flags.RequiredThread, as_json: flags.AsJson = False
 ) -> None:
     """Write the files of a folder that differ to a thread.
 
     Leaves out .git, .stepwell, links and what git ignores. Deletes nothing.
     """
     from stepwell.cli.following import INTERRUPTED
-    from stepwell.cli.session import session
     from stepwell.cli.transfer.push import Push
 
     if not folder.is_dir():
         raise StepwellError(Code.PUSH_NO_FOLDER, f"{folder} is not a folder. Name the one to push.")
-    with session(url, project, db, "work") as (client, out):
+    with location.connect("work") as (connection, out):
         try:
             with out.progress("Pushing") as progress:
-                done = Push(client, thread, Options(project, db).database, progress).run(folder)
+                database = location.options.database
+                done = Push(connection.client, thread, database, progress).run(folder)
         except KeyboardInterrupt:
             out.note("Stopped. What was already sent is kept; push again for the rest.")
             raise typer.Exit(INTERRUPTED) from None
-        _report(out, "push", done, as_json)
+        _report(out, Code.PUSH_INCOMPLETE, done, as_json)
 
 
 @commands.command()
+@with_location
 def pull(
+    location: Location,
     folder: Folder,
     thread: flags.Thread = None,
     run: flags.AsOfRun = None,
     force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
-    url: flags.Url = None,
-    project: flags.Project = Options.project,
-    db: flags.Db = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Lay the files of a thread or a run in a folder."""
-    from stepwell.cli.session import workspace
     from stepwell.cli.transfer.pull import pull
 
-    with workspace(url, project, db, thread, run) as (files, out):
+    with location.workspace(thread, run) as (files, out):
         with out.progress("Pulling") as progress:
             done = pull(files, folder, force, progress)
-        _report(out, "pull", done, as_json)
+        _report(out, Code.PULL_INCOMPLETE, done, as_json)
 
 
-def _report(out: "Output", verb: str, done: "Transfer", as_json: bool) -> None:
+def _report(out: "Output", if_incomplete: Code, done: "Transfer", as_json: bool) -> None:
     if as_json:
         out.json(done)
     else:
@@ -81,4 +75,4 @@ def _report(out: "Output", verb: str, done: "Transfer", as_json: bool) -> None:
         out.note(f"{counts}, {len(done.left_out):,} left out.")
     if failed := sum(each.failed for each in done.left_out):
         message = f"{failed:,} of the files could not be copied. The list gives each one's cause."
-        raise StepwellError(f"{verb}.incomplete", message)
+        raise StepwellError(if_incomplete, message)

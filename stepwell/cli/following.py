@@ -8,7 +8,7 @@ import typer
 
 from stepwell.cli.output import Output, as_json
 from stepwell.client import Event, Run
-from stepwell.runtime.discovery import Reached
+from stepwell.runtime.discovery import Connection
 from stepwell_store.protocol.errors import StepwellError
 
 INTERRUPTED = 130
@@ -18,13 +18,13 @@ _LONGEST_DETAIL = 200
 _COLOURS = {"tool": "cyan", "model": "magenta", "artifact": "green", "step": "yellow"}
 
 
-def follow(reached: Reached, out: Output, run: Run, after: int, quietly: bool) -> None:
+def follow(connection: Connection, out: Output, run: Run, after: int, quietly: bool) -> None:
     """Exits 1 unless the run completes."""
-    runs = reached.client.runs
-    with _saying_what_goes_on(reached, out, run.id):
+    runs = connection.client.runs
+    with _explaining_interruptions(connection, out, run.id):
         if not quietly:
             for event in runs.events(run.id, after=after, content=False):
-                show(out, event)
+                print_event(out, event)
         run = runs.wait(run.id)
     if quietly:
         out.json(run)
@@ -32,16 +32,16 @@ def follow(reached: Reached, out: Output, run: Run, after: int, quietly: bool) -
         run.result()
 
 
-def leave(reached: Reached, out: Output, run: Run, as_json: bool) -> None:
+def detach(connection: Connection, out: Output, run: Run, as_json: bool) -> None:
     if as_json:
         out.json(run)
     else:
         out.line(out.styled(run.id))
-    if reached.is_embedded:
+    if connection.is_embedded:
         out.note(f"No server is running, so the run waits {UNTIL_OPENED}.")
 
 
-def show(out: Output, event: Event, with_run: bool = False) -> None:
+def print_event(out: Output, event: Event, with_run: bool = False) -> None:
     colour = "red" if event.payload.get("error") else _COLOURS.get(event.type.partition(".")[0])
     number = event.position if with_run else event.sequence
     place = [out.styled(event.run_id or event.thread_id or "-")] if with_run else []
@@ -55,12 +55,12 @@ def show(out: Output, event: Event, with_run: bool = False) -> None:
 
 
 @contextmanager
-def _saying_what_goes_on(reached: Reached, out: Output, run_id: str) -> Iterator[None]:
+def _explaining_interruptions(connection: Connection, out: Output, run_id: str) -> Iterator[None]:
     cancel = f"To end it: stepwell cancel {run_id}"
     try:
         yield
     except KeyboardInterrupt:
-        if reached.is_embedded:
+        if connection.is_embedded:
             out.note(f"No server is running, so the run is paused {UNTIL_OPENED}. {cancel}")
         else:
             out.note(f"The run goes on, on the server. {cancel}")

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from stepwell.cli import flags
+from stepwell.cli.location import Location, with_location
 from stepwell.config.options import Options
 from stepwell.runtime import logs
 from stepwell_store.protocol.errors import Code, StepwellError
@@ -50,22 +51,19 @@ def verify(project: flags.Project = Options.project, db: flags.Db = None) -> Non
 
 
 @commands.command()
+@with_location
 def prune(
+    location: Location,
     older_than: Annotated[
         str, typer.Option(metavar="AGE", help="How long idle: 90s, 15m, 12h, 30d or 2w.")
     ],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would go.")] = False,
-    url: flags.Url = None,
-    project: flags.Project = Options.project,
-    db: flags.Db = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Delete idle threads, and idle runs that have no thread, for good."""
-    from stepwell.cli.session import session
-
     seconds = _seconds(older_than)
-    with session(url, project, db, "change") as (client, out):
-        pruned = client.prune(seconds, dry_run=dry_run)
+    with location.connect("change") as (connection, out):
+        pruned = connection.client.prune(seconds, dry_run=dry_run)
         if as_json:
             out.json(pruned)
             return

@@ -13,7 +13,8 @@ from mcp.server.stdio import stdio_server
 
 from stepwell.client import Client
 from stepwell.client.submissions import tool_call
-from stepwell.runtime.discovery import Reached, ensure_thread
+from stepwell.client.threads import ensure_thread
+from stepwell.runtime.discovery import Connection
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
@@ -24,22 +25,26 @@ _READ_ONLY = {tool.name for tool in READING_TOOLS + EXTRA_READING_TOOLS}
 
 
 class _Tools:
-    def __init__(self, reach: Callable[[], AbstractContextManager[Reached]], thread: str) -> None:
-        self._reach, self._thread = reach, thread
+    """Calls the thread's file tools, through whichever server the project has now."""
+
+    def __init__(
+        self, connect: Callable[[], AbstractContextManager[Connection]], thread: str
+    ) -> None:
+        self._connect, self._thread = connect, thread
         self._lock, self._stack = threading.Lock(), ExitStack()
-        self._reached: Reached | None = None
+        self._connection: Connection | None = None
         self.close = self._stack.close
 
     def client(self) -> Client:
-        """A session outlasts servers, so the project is looked for again when its own has gone."""
+        """An MCP client outlasts servers, so the project is found again when one has stopped."""
         with self._lock:
-            if self._reached is None or self._reached.is_gone():
+            if self._connection is None or self._connection.server_has_stopped():
                 self._stack.close()
-                self._reached = None
-                reached = self._stack.enter_context(self._reach())
-                ensure_thread(reached.client, self._thread)
-                self._reached = reached
-            return self._reached.client
+                self._connection = None
+                connection = self._stack.enter_context(self._connect())
+                ensure_thread(connection.client.threads, self._thread)
+                self._connection = connection
+            return self._connection.client
 
     def offered(self) -> list[JsonObject]:
         return self.client().file_tools()
@@ -62,10 +67,10 @@ class _Tools:
 
 
 def serve(
-    reach: Callable[[], AbstractContextManager[Reached]], thread_id: str, wire: TextIO
+    connect: Callable[[], AbstractContextManager[Connection]], thread_id: str, wire: TextIO
 ) -> None:
     """Answer on `wire` until stdin closes."""
-    with closing(_Tools(reach, thread_id)) as tools:
+    with closing(_Tools(connect, thread_id)) as tools:
         tools.client()
         anyio.run(_serve, tools, wire)
 

@@ -29,19 +29,19 @@ class Output:
         is_plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
         self._has_colour = self.is_terminal and not is_plain
 
-    def keep_to_itself(self) -> None:
+    def reserve_stdout(self) -> None:
         """From now on, what tools or their child processes print goes to stderr."""
         self.stream = os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n")
         os.dup2(2, 1)
         sys.stdout = sys.stderr
 
-    def exact(self, data: bytes) -> None:
+    def write_bytes(self, data: bytes) -> None:
         self.stream.buffer.write(data)
         self.stream.buffer.flush()
 
     def line(self, text: str) -> None:
         """`text` must be safe already, as what `styled` gives is."""
-        self.exact(f"{text}\n".encode(self.stream.encoding, "backslashreplace"))
+        self.write_bytes(f"{text}\n".encode(self.stream.encoding, "backslashreplace"))
 
     def styled(self, text: str, colour: str | None = None, bold: bool | None = None) -> str:
         if self._has_colour and (colour or bold):
@@ -57,7 +57,7 @@ class Output:
 
     def text(self, text: str, is_diff: bool = False) -> None:
         if not self.is_terminal:
-            self.exact(text.encode())
+            self.write_bytes(text.encode())
             return
         # A diff shows its carriage returns, since they may be all that differs.
         text = text if is_diff else text.removeprefix("\ufeff").replace("\r\n", "\n")

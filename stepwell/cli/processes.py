@@ -10,9 +10,13 @@ from stepwell.runtime import logs
 
 commands = typer.Typer()
 
+_STORE = ("project", "db", "broker", "namespace")
+_LISTENING = ("host", "port")
+_WORKING = ("concurrency", "pool", "queues", "grace")
+_LOGGING = ("log_format", "log_level")
 
-@commands.command()
-def serve(
+
+def _configure(
     project: flags.Project = Options.project,
     db: flags.Db = None,
     broker: flags.Broker = None,
@@ -25,109 +29,70 @@ def serve(
     grace: flags.Grace = Options.grace,
     log_format: flags.LogFormat = "text",
     log_level: flags.LogLevel = "info",
-) -> None:
+) -> Options:
+    """Every flag of a process. Each command names those that it takes."""
+    logs.configure(log_level, log_format)
+    return Options(
+        project, db, broker, namespace, host, port, concurrency, pool, _names(queues), grace
+    )
+
+
+def _names(text: str | None) -> tuple[str, ...] | None:
+    """The distinct names in a comma-separated flag."""
+    if text is None:
+        return None
+    return tuple(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
+
+
+@commands.command()
+@flags.group("options", _configure)
+def serve(options: Options) -> None:
     """Run the API, the writer and a worker in one process.
 
     Nothing else is needed. With --broker, workers on other machines can join it.
     """
-    logs.configure(log_level, log_format)
-    options = Options(
-        project=project,
-        db=db,
-        broker=broker,
-        namespace=namespace,
-        host=host,
-        port=port,
-        concurrency=concurrency,
-        pool=pool,
-        queues=flags.names(queues),
-        grace=grace,
-    )
     from stepwell.runtime import roles
 
     roles.serve(options)
 
 
 @commands.command()
-def api(
-    project: flags.Project = Options.project,
-    db: flags.Db = None,
-    broker: flags.Broker = None,
-    namespace: flags.Namespace = Options.namespace,
-    host: flags.Host = Options.host,
-    port: flags.Port = Options.port,
-    log_format: flags.LogFormat = "text",
-    log_level: flags.LogLevel = "info",
-) -> None:
+@flags.group("options", _configure, *_STORE, *_LISTENING, *_LOGGING)
+def api(options: Options) -> None:
     """Run the HTTP API, on the database's host. Needs --broker."""
-    logs.configure(log_level, log_format)
-    options = Options(project, db, broker, namespace, host, port)
     from stepwell.runtime import roles
 
     roles.api(options)
 
 
 @commands.command()
-def writer(
-    project: flags.Project = Options.project,
-    db: flags.Db = None,
-    broker: flags.Broker = None,
-    namespace: flags.Namespace = Options.namespace,
-    log_format: flags.LogFormat = "text",
-    log_level: flags.LogLevel = "info",
-    grace: flags.Grace = Options.grace,
-) -> None:
+@flags.group("options", _configure, *_STORE, *_LOGGING, "grace")
+def writer(options: Options) -> None:
     """Run the database's one writer. Needs --broker."""
-    logs.configure(log_level, log_format)
-    options = Options(project, db, broker, namespace, grace=grace)
     from stepwell.runtime import roles
 
     roles.writer(options)
 
 
 @commands.command()
-def worker(
-    project: flags.Project = Options.project,
-    broker: flags.Broker = None,
-    namespace: flags.Namespace = Options.namespace,
-    concurrency: flags.Concurrency = None,
-    pool: flags.Pool = None,
-    queues: flags.Queues = None,
-    grace: flags.Grace = Options.grace,
-    log_format: flags.LogFormat = "text",
-    log_level: flags.LogLevel = "info",
-) -> None:
+@flags.group("options", _configure, "project", "broker", "namespace", *_WORKING, *_LOGGING)
+def worker(options: Options) -> None:
     """Run the project's tools, on any machine. Needs --broker."""
-    logs.configure(log_level, log_format)
-    options = Options(
-        project=project,
-        broker=broker,
-        namespace=namespace,
-        concurrency=concurrency,
-        pool=pool,
-        queues=flags.names(queues),
-        grace=grace,
-    )
     from stepwell.runtime import roles
 
     roles.worker(options)
 
 
 @commands.command()
+@flags.group("options", _configure, *_STORE, *_LISTENING)
 def health(
+    options: Options,
     role: Annotated[Literal["api", "writer", "worker"], typer.Option(help="The role to check.")],
-    project: flags.Project = Options.project,
-    db: flags.Db = None,
-    broker: flags.Broker = None,
-    namespace: flags.Namespace = Options.namespace,
-    host: flags.Host = Options.host,
-    port: flags.Port = Options.port,
 ) -> None:
     """Exit 0 if a role is working on this host, else 1 with the cause.
 
     Give it the flags that the role was started with.
     """
-    options = Options(project, db, broker, namespace, host, port)
     from stepwell.runtime import roles
 
     roles.check(role, options)

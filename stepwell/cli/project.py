@@ -1,4 +1,4 @@
-"""The commands that start a project, and that offer it to an MCP client."""
+"""The commands that show an example, start a project, and offer one to an MCP client."""
 
 import logging
 import shlex
@@ -10,11 +10,25 @@ from typing import Annotated
 import typer
 
 from stepwell.cli import flags
-from stepwell.config.options import Options
+from stepwell.cli.location import Location, with_location
 from stepwell.runtime import logs
 from stepwell_store.protocol.errors import Code, StepwellError
 
 commands = typer.Typer()
+
+
+@commands.command()
+def demo(
+    keep: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Work in this new folder, and leave the files there."),
+    ] = None,
+) -> None:
+    """Run a bundled example, and print its events, files and a diff."""
+    from stepwell.demo.job import run
+
+    logs.configure(logging.WARNING)
+    run(keep)
 
 
 @commands.command()
@@ -42,22 +56,17 @@ def init(
 
 
 @commands.command()
-def mcp(
-    thread: Annotated[str, typer.Option(metavar="ID", help="The thread, created if need be.")],
-    url: flags.Url = None,
-    project: flags.Project = Options.project,
-    db: flags.Db = None,
-) -> None:
+@with_location
+def mcp(location: Location, thread: flags.RequiredThread) -> None:
     """Offer a thread's file tools to an MCP client, on stdio."""
     if find_spec("mcp") is None:
         message = "`stepwell mcp` needs the MCP SDK. Install Stepwell's extra: stepwell[mcp]."
         raise StepwellError(Code.CONFIG_INVALID, message)
     from stepwell.cli import mcp_server
     from stepwell.cli.output import Output
-    from stepwell.cli.session import GRACE_SECONDS
-    from stepwell.runtime.discovery import reach
+    from stepwell.runtime.discovery import connect
 
     logs.configure(logging.WARNING)
-    out, options = Output(), Options(project, db, grace=GRACE_SECONDS)
-    out.keep_to_itself()
-    mcp_server.serve(partial(reach, url, options, "host"), thread, out.stream)
+    out, options = Output(), location.options
+    out.reserve_stdout()
+    mcp_server.serve(partial(connect, location.url, options, "host"), thread, out.stream)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from stepwell.cli import flags
-from stepwell.config.options import Options
+from stepwell.cli.location import Location, with_location
 
 commands = typer.Typer()
 
@@ -32,7 +32,9 @@ def _entries(pairs: list[str] | None) -> dict[str, str]:
 
 
 @commands.command()
+@with_location
 def run(
+    location: Location,
     script: Annotated[
         Path | None, typer.Argument(metavar="[SCRIPT]", help="A JSON file of steps; - for stdin.")
     ] = None,
@@ -45,9 +47,6 @@ def run(
     detach: Annotated[
         bool, typer.Option("--detach", help="Print the run's ID, and do not wait.")
     ] = False,
-    url: flags.Url = None,
-    project: flags.Project = Options.project,
-    db: flags.Db = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Run a script, a tool or a message, and follow its events.
@@ -55,20 +54,19 @@ def run(
     Exits 1 if the run fails or is cancelled.
     """
     from stepwell.cli import following
-    from stepwell.cli.session import opened
-    from stepwell.runtime.discovery import ensure_thread
+    from stepwell.client.threads import ensure_thread
 
     if sum(work is not None for work in (script, tool, message)) != 1:
         raise typer.BadParameter("give one of SCRIPT, --tool NAME and --message TEXT.")
     steps = _steps(script, tool, args)
-    with opened(url, project, db, "submit" if detach else "work") as (reached, out):
+    with location.connect("submit" if detach else "work") as (connection, out):
         if thread is not None:
-            ensure_thread(reached.client, thread)
-        submitted = reached.client.runs.create(steps, message=message, thread_id=thread)
+            ensure_thread(connection.client.threads, thread)
+        submitted = connection.client.runs.create(steps, message=message, thread_id=thread)
         if detach:
-            following.leave(reached, out, submitted, as_json)
+            following.detach(connection, out, submitted, as_json)
         else:
-            following.follow(reached, out, submitted, 0, as_json)
+            following.follow(connection, out, submitted, 0, as_json)
 
 
 def _steps(script: Path | None, tool: str | None, args: str | None) -> Any:
@@ -86,7 +84,9 @@ def _steps(script: Path | None, tool: str | None, args: str | None) -> Any:
 
 
 @commands.command()
+@with_location
 def runs(
+    location: Location,
     status: Annotated[
         Literal["queued", "running", "completed", "failed", "cancelled"] | None,
         typer.Option(case_sensitive=False, help="Only the runs in this state."),
@@ -94,17 +94,12 @@ def runs(
     thread: flags.Thread = None,
     metadata: Metadata = None,
     limit: Limit = 50,
-    url: flags.Url = None,
-    project: flags.Project = Options.project,
-    db: flags.Db = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    from stepwell.cli.session import session
-
     wanted = _entries(metadata)
-    with session(url, project, db) as (client, out):
-        listing = client.runs.list(status=status, thread_id=thread, metadata=wanted)
+    with location.connect("read") as (connection, out):
+        listing = connection.client.runs.list(status=status, thread_id=thread, metadata=wanted)
         found = list(islice(listing, limit or None))
         if as_json:
             out.json(found)
@@ -118,20 +113,14 @@ def runs(
 
 
 @commands.command()
+@with_location
 def threads(
-    metadata: Metadata = None,
-    limit: Limit = 50,
-    url: flags.Url = None,
-    project: flags.Project = Options.project,
-    db: flags.Db = None,
-    as_json: flags.AsJson = False,
+    location: Location, metadata: Metadata = None, limit: Limit = 50, as_json: flags.AsJson = False
 ) -> None:
     """List threads, newest first."""
-    from stepwell.cli.session import session
-
     wanted = _entries(metadata)
-    with session(url, project, db) as (client, out):
-        listing = client.threads.list(metadata=wanted)
+    with location.connect("read") as (connection, out):
+        listing = connection.client.threads.list(metadata=wanted)
         found = list(islice(listing, limit or None))
         if as_json:
             out.json(found)
@@ -142,7 +131,9 @@ def threads(
 
 
 @commands.command()
+@with_location
 def events(
+    location: Location,
     run: Annotated[
         str | None, typer.Argument(metavar="[RUN]", help="One run; by default all.")
     ] = None,
@@ -151,50 +142,39 @@ def events(
     after: Annotated[
         int, typer.Option(min=0, metavar="N", help="Skip those up to this number.")
     ] = 0,
-    url: flags.Url = None,
-    project: flags.Project = Options.project,
-    db: flags.Db = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:
     """Print the events of one run, or of all."""
     from stepwell.cli import following
-    from stepwell.cli.session import opened
 
     if run is not None and thread is not None:
         raise typer.BadParameter("give RUN or --thread, not both.")
-    with opened(url, project, db, "read") as (reached, out):
-        client = reached.client
+    with location.connect("read") as (connection, out):
+        client = connection.client
         if run is None:
             feed = client.events.follow if follow else client.events.list
             found = feed(after=after, thread_id=thread, content=as_json)
         else:
             found = client.runs.events(run, after=after, content=as_json, follow=follow)
-        if follow and reached.is_embedded:
+        if follow and connection.is_embedded:
             out.note("No server is running. This only watches, and executes no run.")
         try:
             for event in found:
                 if as_json:
                     out.json(event, one_line=True)
                 else:
-                    following.show(out, event, with_run=run is None)
+                    following.print_event(out, event, with_run=run is None)
         except KeyboardInterrupt:
             out.note("Stopped watching. No run was cancelled.")
             raise typer.Exit(following.INTERRUPTED) from None
 
 
 @commands.command()
-def cancel(
-    run: RunId,
-    url: flags.Url = None,
-    project: flags.Project = Options.project,
-    db: flags.Db = None,
-    as_json: flags.AsJson = False,
-) -> None:
+@with_location
+def cancel(location: Location, run: RunId, as_json: flags.AsJson = False) -> None:
     """Stop a run. Its committed steps stay."""
-    from stepwell.cli.session import session
-
-    with session(url, project, db, "change") as (client, out):
-        ended = client.runs.cancel(run)
+    with location.connect("change") as (connection, out):
+        ended = connection.client.runs.cancel(run)
         if as_json:
             out.json(ended)
         else:
@@ -202,12 +182,11 @@ def cancel(
 
 
 @commands.command()
+@with_location
 def resume(
+    location: Location,
     run: RunId,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Follow it to its end.")] = False,
-    url: flags.Url = None,
-    project: flags.Project = Options.project,
-    db: flags.Db = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Queue a failed run again, at its failed step.
@@ -215,12 +194,11 @@ def resume(
     With no server, this command executes the run, and so follows it.
     """
     from stepwell.cli import following
-    from stepwell.cli.session import opened
 
-    with opened(url, project, db, "work") as (reached, out):
-        runs = reached.client.runs
-        if follow or reached.is_embedded:
+    with location.connect("work") as (connection, out):
+        runs = connection.client.runs
+        if follow or connection.is_embedded:
             seen = sum(1 for _ in runs.events(run, content=False, follow=False))
-            following.follow(reached, out, runs.resume(run), seen, as_json)
+            following.follow(connection, out, runs.resume(run), seen, as_json)
         else:
-            following.leave(reached, out, runs.resume(run), as_json)
+            following.detach(connection, out, runs.resume(run), as_json)

@@ -1,4 +1,4 @@
-"""The Python clients of the HTTP API. To add a request, see `plans`."""
+"""The Python clients of the HTTP API. To add a request, see `operations`."""
 
 from stepwell.client.clients import AsyncClient, Client
 from stepwell.client.values import (

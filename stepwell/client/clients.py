@@ -1,14 +1,15 @@
 """The two clients."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
 from typing import Self
 
 from stepwell.client import exchanges
-from stepwell.client.drivers import Asyncio, Blocking
+from stepwell.client.drivers import Asyncio, Blocking, Driver, RequestGroup, call
 from stepwell.client.events import Events
-from stepwell.client.plans import Driver, Plan, Resource, call
+from stepwell.client.operations import Operation
 from stepwell.client.runs import Runs
 from stepwell.client.server import Server
 from stepwell.client.threads import Threads
@@ -20,8 +21,27 @@ TIMEOUT = 30
 RETRIES = 6
 
 
-class _Root(Resource[Driver]):
-    def __init__(self, driver: Driver) -> None:
+class _BaseClient(RequestGroup[Driver]):
+    _driver_type: Callable[[Server], Driver]
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        token: str | None = None,
+        timeout: float = TIMEOUT,
+        retries: int = RETRIES,
+    ) -> None:
+        self._open(Server(url, default_token() if token is None else token, timeout, retries))
+
+    @classmethod
+    def _of(cls, server: Server) -> Self:
+        client = cls.__new__(cls)
+        client._open(server)
+        return client
+
+    def _open(self, server: Server) -> None:
+        driver = self._driver_type(server)
         super().__init__(driver)
         self.runs: Runs[Driver] = Runs(driver)
         self.threads: Threads[Driver] = Threads(driver)
@@ -33,21 +53,21 @@ class _Root(Resource[Driver]):
         return None if self._server.socket_path else self._server.url
 
     @call
-    def prune(self, older_than: float | timedelta, *, dry_run: bool = False) -> Plan[Pruned]:
+    def prune(self, older_than: float | timedelta, *, dry_run: bool = False) -> Operation[Pruned]:
         """Delete the threads, and the runs without one, that have been idle so many seconds."""
         seconds = older_than.total_seconds() if isinstance(older_than, timedelta) else older_than
         body = {"olderThan": seconds, "dryRun": dry_run}
         # Once only, unless it is dry: a repeat would count from a later moment, and so delete more.
         server = self._server if dry_run else replace(self._server, retries=0)
-        return Pruned.from_json((yield from exchanges.change(server, "POST", "/v1/prune", body)))
+        return Pruned.from_json((yield from exchanges.mutate(server, "POST", "/v1/prune", body)))
 
     @call
-    def file_tools(self) -> Plan[list[JsonObject]]:
+    def file_tools(self) -> Operation[list[JsonObject]]:
         """The `name`, `description` and `inputSchema` of each file tool that the project offers."""
         return list((yield from exchanges.get(self._server, "/v1/file-tools"))["tools"])
 
     @call
-    def access(self) -> Plan[Access]:
+    def access(self) -> Operation[Access]:
         """What this client's token allows."""
         return Access.from_json((yield from exchanges.get(self._server, "/v1/access")))
 
@@ -55,28 +75,14 @@ class _Root(Resource[Driver]):
         return f"{type(self).__name__}({self._server.label!r})"
 
 
-class Client(_Root[Blocking]):
+class Client(_BaseClient[Blocking]):
     """A client of the Stepwell at `url`. Threads may share one.
 
     `token` defaults to `STEPWELL_TOKEN`. A try fails after `timeout` seconds of silence, and a
     request is repeated up to `retries` times after a broken connection or a 502, 503 or 504.
     """
 
-    def __init__(
-        self,
-        url: str = DEFAULT_URL,
-        *,
-        token: str | None = None,
-        timeout: float = TIMEOUT,
-        retries: int = RETRIES,
-    ) -> None:
-        super().__init__(Blocking(Server(url, _token(token), timeout, retries)))
-
-    @classmethod
-    def _of(cls, server: Server) -> Self:
-        client = cls.__new__(cls)
-        _Root.__init__(client, Blocking(server))
-        return client
+    _driver_type = Blocking
 
     def as_async(self) -> "AsyncClient":
         """A new AsyncClient of the same Stepwell, to be closed by itself."""
@@ -92,24 +98,10 @@ class Client(_Root[Blocking]):
         self.close()
 
 
-class AsyncClient(_Root[Asyncio]):
+class AsyncClient(_BaseClient[Asyncio]):
     """`Client` for asyncio: await its methods, and use `async for` on its iterators."""
 
-    def __init__(
-        self,
-        url: str = DEFAULT_URL,
-        *,
-        token: str | None = None,
-        timeout: float = TIMEOUT,
-        retries: int = RETRIES,
-    ) -> None:
-        super().__init__(Asyncio(Server(url, _token(token), timeout, retries)))
-
-    @classmethod
-    def _of(cls, server: Server) -> Self:
-        client = cls.__new__(cls)
-        _Root.__init__(client, Asyncio(server))
-        return client
+    _driver_type = Asyncio
 
     async def close(self) -> None:
         await self._driver.http.aclose()
@@ -121,5 +113,5 @@ class AsyncClient(_Root[Asyncio]):
         await self.close()
 
 
-def _token(given: str | None) -> str | None:
-    return os.environ.get("STEPWELL_TOKEN") if given is None else given
+def default_token() -> str | None:
+    return os.environ.get("STEPWELL_TOKEN")

@@ -1,55 +1,55 @@
-"""Carrying out plans. This is all that differs between the two clients."""
+"""Carrying out operations. This is all that differs between the two clients."""
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
-from typing import Any, TypeVar
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Generator, Iterator
+from functools import update_wrapper
+from types import MethodType
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 import httpx
 from httpx_sse import EventSource, ServerSentEvent
 
-from stepwell.client.plans import Effect, Emit, Items, Pause, Plan, Send
+from stepwell.client.operations import Effect, Emit, Items, Operation, Pause, Send
 from stepwell.client.server import Server, carries, is_stream
 from stepwell_store.protocol.errors import Code, StepwellError
 
 T = TypeVar("T")
+P = ParamSpec("P")
+Driver = TypeVar("Driver", bound="Blocking | Asyncio")
 
 # Each open stream and each wait holds a connection, so a cap would make them block one another.
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=32)
 
 
 class Blocking:
+    """The driver of `Client`."""
+
     def __init__(self, server: Server) -> None:
         self.server = server
-        transport = None
-        if server.socket_path:
-            transport = httpx.HTTPTransport(uds=server.socket_path, verify=False, limits=_LIMITS)
-        elif (
-            server.is_on_this_host
-        ):  # Given a transport, httpx takes no proxy from the environment.
-            transport = httpx.HTTPTransport(limits=_LIMITS)
+        transport = _transport(server, httpx.HTTPTransport)
         self.http = httpx.Client(transport=transport, limits=_LIMITS)
 
-    def run(self, plan: Plan[T]) -> T:
-        (result,) = self.iterate(_emitting(plan))
+    def run(self, operation: Operation[T]) -> T:
+        (result,) = self.iterate(_emitting(operation))
         return result
 
-    def iterate(self, plan: Items[T]) -> Generator[T]:
-        line, outcome = _BlockingLine(self), None
+    def iterate(self, operation: Items[T]) -> Generator[T]:
+        performer, outcome = _BlockingPerformer(self), None
         try:
-            while effect := _advance(plan, outcome):
+            while effect := _advance(operation, outcome):
                 if isinstance(effect, Emit):
                     outcome = None
                     yield effect.item
                 else:
-                    outcome = line.perform(effect)
+                    outcome = performer.perform(effect)
         finally:
-            plan.close()
-            line.close()
+            operation.close()
+            performer.close()
 
 
-class _BlockingLine:
-    """One plan's use of the network: at most one open response."""
+class _BlockingPerformer:
+    """Performs one operation's effects, and holds its one open response."""
 
     def __init__(self, driver: Blocking) -> None:
         self._http, self._server = driver.http, driver.server
@@ -84,34 +84,32 @@ class _BlockingLine:
 
 
 class Asyncio:
+    """The driver of `AsyncClient`."""
+
     def __init__(self, server: Server) -> None:
         self.server = server
-        transport = None
-        if path := server.socket_path:
-            transport = httpx.AsyncHTTPTransport(uds=path, verify=False, limits=_LIMITS)
-        elif server.is_on_this_host:
-            transport = httpx.AsyncHTTPTransport(limits=_LIMITS)
+        transport = _transport(server, httpx.AsyncHTTPTransport)
         self.http = httpx.AsyncClient(transport=transport, limits=_LIMITS)
 
-    async def run(self, plan: Plan[T]) -> T:
-        (result,) = [item async for item in self.iterate(_emitting(plan))]
+    async def run(self, operation: Operation[T]) -> T:
+        (result,) = [item async for item in self.iterate(_emitting(operation))]
         return result
 
-    async def iterate(self, plan: Items[T]) -> AsyncGenerator[T]:
-        line, outcome = _AsyncLine(self), None
+    async def iterate(self, operation: Items[T]) -> AsyncGenerator[T]:
+        performer, outcome = _AsyncPerformer(self), None
         try:
-            while effect := _advance(plan, outcome):
+            while effect := _advance(operation, outcome):
                 if isinstance(effect, Emit):
                     outcome = None
                     yield effect.item
                 else:
-                    outcome = await line.perform(effect)
+                    outcome = await performer.perform(effect)
         finally:
-            plan.close()
-            await line.close()
+            operation.close()
+            await performer.close()
 
 
-class _AsyncLine:
+class _AsyncPerformer:
     def __init__(self, driver: Asyncio) -> None:
         self._http, self._server = driver.http, driver.server
         self._response: httpx.Response | None = None
@@ -144,14 +142,76 @@ class _AsyncLine:
         return response
 
 
-def _emitting(plan: Plan[T]) -> Items[T]:
-    yield Emit((yield from plan))
+class RequestGroup(Generic[Driver]):
+    """A part of a client, such as `client.runs`. Its driver decides its methods' types."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver: Driver = driver
+        self._server = driver.server
 
 
-def _advance(plan: Items[T], outcome: object) -> Effect | Emit[T] | None:
-    """Tell the plan how its last effect went, and take its next."""
+class _Method:
+    def __init__(self, operation: Callable[..., Any], verb: str) -> None:
+        self.__doc__ = operation.__doc__
+
+        def start(group: RequestGroup[Any], /, *args: Any, **options: Any) -> Any:
+            return getattr(group._driver, verb)(operation(group, *args, **options))
+
+        self._start = update_wrapper(start, operation)
+
+    def _bound(self, group: object) -> Any:
+        return self._start if group is None else MethodType(self._start, group)
+
+
+class call(_Method, Generic[P, T]):
+    """A method that gives the operation's result: directly, or to be awaited."""
+
+    def __init__(self, operation: Callable[Concatenate[Any, P], Operation[T]]) -> None:
+        super().__init__(operation, "run")
+
+    @overload
+    def __get__(self, group: RequestGroup[Blocking], owner: Any) -> Callable[P, T]: ...
+    @overload
+    def __get__(
+        self, group: RequestGroup[Asyncio], owner: Any
+    ) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    def __get__(self, group: object, owner: Any) -> Any:
+        return self._bound(group)
+
+
+class iterate(_Method, Generic[P, T]):
+    """A method that gives what the operation emits, to `for` or to `async for`."""
+
+    def __init__(self, operation: Callable[Concatenate[Any, P], Items[T]]) -> None:
+        super().__init__(operation, "iterate")
+
+    @overload
+    def __get__(self, group: RequestGroup[Blocking], owner: Any) -> Callable[P, Generator[T]]: ...
+    @overload
+    def __get__(
+        self, group: RequestGroup[Asyncio], owner: Any
+    ) -> Callable[P, AsyncGenerator[T]]: ...
+    def __get__(self, group: object, owner: Any) -> Any:
+        return self._bound(group)
+
+
+def _transport(server: Server, kind: Callable[..., T]) -> T | None:
+    """Given a transport, httpx takes no proxy from the environment."""
+    if server.socket_path:
+        return kind(uds=server.socket_path, verify=False, limits=_LIMITS)
+    return kind(limits=_LIMITS) if server.is_on_this_host else None
+
+
+def _emitting(operation: Operation[T]) -> Items[T]:
+    yield Emit((yield from operation))
+
+
+def _advance(operation: Items[T], outcome: object) -> Effect | Emit[T] | None:
+    """Tell the operation how its last effect went, and take its next."""
     try:
-        return plan.throw(outcome) if isinstance(outcome, Exception) else plan.send(outcome)
+        return (
+            operation.throw(outcome) if isinstance(outcome, Exception) else operation.send(outcome)
+        )
     except StopIteration:
         return None
 

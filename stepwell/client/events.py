@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 
 from stepwell.client import exchanges
-from stepwell.client.plans import Driver, Emit, Items, Resource, iterate
+from stepwell.client.drivers import Driver, RequestGroup, iterate
+from stepwell.client.operations import Emit, Items
 from stepwell.client.values import Event
 
 
-class Events(Resource[Driver]):
+class Events(RequestGroup[Driver]):
     @iterate
     def list(
         self,

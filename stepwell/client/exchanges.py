@@ -1,13 +1,26 @@
-"""The plans that requests are made of: an answer, a paged list, a download, a stream."""
+"""The operations that requests are made of: an answer, a paged list, a download, a stream."""
 
+import os
 import random
 import time
+import uuid
 from collections.abc import Callable, Generator, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any, Literal, TypeAlias, TypeVar
 
 import httpx
 
-from stepwell.client.plans import Effect, Emit, Items, NextChunk, NextFrame, Pause, Plan, Send
+from stepwell.client.operations import (
+    Effect,
+    Emit,
+    Items,
+    NextChunk,
+    NextFrame,
+    Operation,
+    Pause,
+    Send,
+)
 from stepwell.client.server import Server, carries, is_stream
 from stepwell.client.values import Event
 from stepwell_store.protocol import codec
@@ -18,57 +31,57 @@ T = TypeVar("T")
 Query: TypeAlias = Mapping[str, object]
 Cursor: TypeAlias = int | Literal["latest"]
 
-_PASSING = (502, 503, 504)
+_TRANSIENT_STATUSES = (502, 503, 504)
 _LONGEST_PAUSE = 5
 _HEARTBEAT_SECONDS = 10
 
 
-def get(server: Server, path: str, query: Query | None = None, wait: float = 0) -> Plan[Json]:
+def get(server: Server, path: str, query: Query | None = None, wait: float = 0) -> Operation[Json]:
     send = Send("GET", path, _parameters(query or {}), extra_seconds=wait)
-    return _json(server, (yield from answer(server, send)))
+    return _json(server, (yield from _response(server, send)))
 
 
-def change(
+def mutate(
     server: Server,
     method: str,
     path: str,
     body: JsonObject | None = None,
-    if_repeated: Mapping[str, Callable[[StepwellError], Plan[Json]]] | None = None,
-) -> Plan[Json]:
+    if_repeated: tuple[Code, Callable[[StepwellError], Operation[Json]]] | None = None,
+) -> Operation[Json]:
     """A request that must be safe to repeat.
 
     A repeat may be refused just because an earlier try, whose answer was lost, had worked.
-    `if_repeated` maps the code of such a refusal to a plan that finds the lost answer.
+    `if_repeated` is the code of such a refusal, and an operation that finds the lost answer.
     """
     tries = _Tries(server)
     try:
-        response = yield from answer(server, Send(method, path, {}, _encoded(body or {})), tries)
+        response = yield from _response(server, Send(method, path, {}, _encoded(body or {})), tries)
     except StepwellError as error:
-        if tries.may_have_worked and if_repeated and error.code in if_repeated:
-            return (yield from if_repeated[error.code](error))
+        if tries.may_have_worked and if_repeated and error.code == if_repeated[0]:
+            return (yield from if_repeated[1](error))
         raise
     return _json(server, response) if response.content else None
 
 
-def delete(server: Server, path: str, if_missing: str) -> Plan[None]:
+def delete(server: Server, path: str, if_missing: Code) -> Operation[None]:
     """A repeat that is refused with the code `if_missing` has what it wanted."""
 
-    def gone(_: StepwellError) -> Plan[Json]:
+    def gone(_: StepwellError) -> Operation[Json]:
         yield from ()
 
-    yield from change(server, "DELETE", path, None, {if_missing: gone})
+    yield from mutate(server, "DELETE", path, None, (if_missing, gone))
 
 
 def download(
     server: Server, path: str, query: Query, media_type: str, file: IO[bytes]
-) -> Plan[None]:
+) -> Operation[None]:
     """Write an answer to `file` as it arrives. If it breaks off, start again where that is safe."""
     send, tries = Send("GET", path, _parameters(query), download=media_type), _Tries(server)
     start = file.tell() if file.seekable() else None
     while True:
-        response = yield from answer(server, send, tries)
+        response = yield from _response(server, send, tries)
         if not carries(response, media_type):
-            raise _foreign(server, response)
+            raise _bad_response(server, response)
         try:
             while (chunk := (yield NextChunk())) is not None:
                 file.write(chunk)
@@ -79,6 +92,21 @@ def download(
         if start is None or not _rewound(file, start):
             raise failure
         yield tries.pause_or_raise(failure)
+
+
+def download_to_path(
+    server: Server, route: str, query: Query, media_type: str, path: Path
+) -> Operation[None]:
+    """The path gets the whole answer, or stays as it was."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with partial.open("xb") as file:
+            yield from download(server, route, query, media_type, file)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _rewound(file: IO[bytes], start: int) -> bool:
@@ -107,9 +135,9 @@ def pages(server: Server, path: str, query: Query, key: str, parse: Callable[...
             return
 
 
-def whole(
+def all_pages(
     server: Server, path: str, query: Query, key: str, parse: Callable[..., T]
-) -> Plan[list[T]]:
+) -> Operation[list[T]]:
     found: list[T] = []
     cursor = None
     while True:
@@ -125,15 +153,15 @@ def follow(server: Server, path: str, query: Query, after: Cursor) -> Items[Even
     while True:
         parameters = _parameters({**query, "after": after})
         send = Send("GET", path, parameters, stream=True, extra_seconds=2 * _HEARTBEAT_SECONDS)
-        response = yield from answer(server, send, tries)
+        response = yield from _response(server, send, tries)
         if response.status_code == 204:
             return
         if not is_stream(response):
-            raise _foreign(server, response)
+            raise _bad_response(server, response)
         opened = time.monotonic()
-        reached, cause = yield from _frames(after)
-        if reached != after or time.monotonic() - opened > 1:
-            after, tries = reached, _Tries(server)
+        position, cause = yield from _frames(after)
+        if position != after or time.monotonic() - opened > 1:
+            after, tries = position, _Tries(server)
         else:
             yield tries.pause_or_raise(_unreachable(server, cause))
 
@@ -165,7 +193,7 @@ class _Tries:
         return Pause(min(max(backoff, asked), _LONGEST_PAUSE))
 
 
-def answer(server: Server, send: Send, tries: _Tries | None = None) -> Plan[httpx.Response]:
+def _response(server: Server, send: Send, tries: _Tries | None = None) -> Operation[httpx.Response]:
     tries = tries or _Tries(server)
     while True:
         try:
@@ -177,11 +205,11 @@ def answer(server: Server, send: Send, tries: _Tries | None = None) -> Plan[http
         else:
             if response.is_success:
                 return response
-            if response.status_code not in _PASSING:
-                raise _refusal(server, response)
+            if response.status_code not in _TRANSIENT_STATUSES:
+                raise _error_of(server, response)
             tries.may_have_worked = True
             retry_after = response.headers.get("retry-after", "")
-            pause = tries.pause_or_raise(_refusal(server, response), retry_after)
+            pause = tries.pause_or_raise(_error_of(server, response), retry_after)
         yield pause
 
 
@@ -205,24 +233,18 @@ def _json(server: Server, response: httpx.Response) -> Json:
     try:
         return codec.loads(response.content)
     except ValueError:
-        raise _foreign(server, response) from None
+        raise _bad_response(server, response) from None
 
 
-def _refusal(server: Server, response: httpx.Response) -> StepwellError:
-    match _loaded(response):
-        case {"error": {"code": str(code), "message": str(message)}}:
-            return StepwellError(code, message)
-    return _foreign(server, response)
+def _error_of(server: Server, response: httpx.Response) -> StepwellError:
+    with suppress(ValueError):
+        match codec.loads(response.content):
+            case {"error": {"code": str(code), "message": str(message)}}:
+                return StepwellError(code, message)
+    return _bad_response(server, response)
 
 
-def _loaded(response: httpx.Response) -> Json:
-    try:
-        return codec.loads(response.content)
-    except ValueError:
-        return None
-
-
-def _foreign(server: Server, response: httpx.Response) -> StepwellError:
+def _bad_response(server: Server, response: httpx.Response) -> StepwellError:
     return StepwellError(
         Code.CLIENT_BAD_RESPONSE,
         f"{server.label} answered HTTP {response.status_code}, but not as Stepwell does. "

@@ -9,13 +9,13 @@ from typing import Any, get_args
 
 from stepwell.client import submissions
 from stepwell.client.drivers import Asyncio, Blocking
-from stepwell.client.plans import Plan
+from stepwell.client.operations import Operation
 from stepwell_store.protocol.codec import Json, JsonObject
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_worker.tools.builtin.file_tools import READING_TOOLS, WRITING_TOOLS
 from stepwell_worker.tools.declaration import Tool
 
-_CAUSED_BY_ARGUMENTS = ("request.invalid", "request.too_large")
+_CAUSED_BY_ARGUMENTS = (Code.REQUEST_INVALID, Code.REQUEST_TOO_LARGE)
 
 
 def file_tools(
@@ -28,7 +28,7 @@ def file_tools(
 def _function(driver: Blocking | Asyncio, thread_id: str, tool: Tool) -> Callable[..., Any]:
     signature = _signature(tool)
 
-    def plan(args: tuple[Any, ...], named: JsonObject) -> Plan[Json]:
+    def operation(args: tuple[Any, ...], named: JsonObject) -> Operation[Json]:
         # The step checks the arguments, and words its refusal for a model.
         step = submissions.tool_call(
             tool.name, {**signature.bind_partial(*args).arguments, **named}
@@ -44,10 +44,10 @@ def _function(driver: Blocking | Asyncio, thread_id: str, tool: Tool) -> Callabl
         return run.result()
 
     def blocking(*args: Any, **named: Any) -> Any:
-        return driver.run(plan(args, named))
+        return driver.run(operation(args, named))
 
     async def awaited(*args: Any, **named: Any) -> Any:
-        return await driver.run(plan(args, named))
+        return await driver.run(operation(args, named))
 
     function: Any = awaited if isinstance(driver, Asyncio) else blocking
     function.__name__ = function.__qualname__ = tool.name

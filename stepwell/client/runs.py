@@ -6,15 +6,16 @@ from datetime import datetime
 from typing import Any
 
 from stepwell.client import exchanges, submissions
-from stepwell.client.plans import Driver, Emit, Items, Plan, Resource, call, iterate
+from stepwell.client.drivers import Driver, RequestGroup, call, iterate
+from stepwell.client.operations import Emit, Items, Operation
 from stepwell.client.server import route
 from stepwell.client.values import Event, Priority, Run, Status
 from stepwell.client.workspaces import Workspace
 from stepwell_store.protocol.codec import Json
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 
-class Runs(Resource[Driver]):
+class Runs(RequestGroup[Driver]):
     @call
     def create(
         self,
@@ -27,26 +28,26 @@ class Runs(Resource[Driver]):
         metadata: Mapping[str, Any] | None = None,
         priority: Priority | None = None,
         idempotency_key: str | None = None,
-    ) -> Plan[Run]:
+    ) -> Operation[Run]:
         """Submit a script, or a message for the model. This returns once the run is on disk."""
         work = {"script": script, "message": message, "instructions": instructions, "tools": tools}
         place = {"thread_id": thread_id, "metadata": metadata, "priority": priority}
         return submissions.submit(self._server, work | place | {"idempotency_key": idempotency_key})
 
     @call
-    def create_batch(self, runs: Iterable[Mapping[str, Any]]) -> Plan[builtins.list[Run]]:
+    def create_batch(self, runs: Iterable[Mapping[str, Any]]) -> Operation[builtins.list[Run]]:
         """Submit up to 1,000 runs, all or none. Each is a dict of `create`'s arguments."""
-        body = {"runs": [submissions.keyed(run) for run in runs]}
-        sent = yield from exchanges.change(self._server, "POST", "/v1/runs/batch", body)
+        body = {"runs": [submissions.run_body(run) for run in runs]}
+        sent = yield from exchanges.mutate(self._server, "POST", "/v1/runs/batch", body)
         return [Run.from_json(run) for run in sent["runs"]]
 
     @call
-    def get(self, run_id: str) -> Plan[Run]:
+    def get(self, run_id: str) -> Operation[Run]:
         """The run as it is now."""
         return Run.from_json((yield from exchanges.get(self._server, route("run", run_id))))
 
     @call
-    def wait(self, run_id: str, timeout: float | None = None) -> Plan[Run]:
+    def wait(self, run_id: str, timeout: float | None = None) -> Operation[Run]:
         """The run once it has ended, however it ended. Past `timeout`, raises `client.timeout`."""
         return submissions.wait(self._server, run_id, timeout)
 
@@ -66,30 +67,30 @@ class Runs(Resource[Driver]):
         return exchanges.pages(self._server, "/v1/runs", query, "runs", Run.from_json)
 
     @call
-    def cancel(self, run_id: str) -> Plan[Run]:
+    def cancel(self, run_id: str) -> Operation[Run]:
         """Stop a run. Its committed steps stay, and a run that has ended is left as it is."""
         path = f"{route('run', run_id)}/cancel"
-        return Run.from_json((yield from exchanges.change(self._server, "POST", path)))
+        return Run.from_json((yield from exchanges.mutate(self._server, "POST", path)))
 
     @call
-    def resume(self, run_id: str) -> Plan[Run]:
+    def resume(self, run_id: str) -> Operation[Run]:
         """Queue a failed run again, at its failed step."""
         server, path = self._server, route("run", run_id)
 
-        def resumed(refusal: StepwellError) -> Plan[Json]:
+        def resumed(refusal: StepwellError) -> Operation[Json]:
             run = yield from exchanges.get(server, path)
             if run["status"] in ("failed", "cancelled"):
                 raise refusal
             return run
 
-        repeat = {"run.not_resumable": resumed}
-        sent = yield from exchanges.change(server, "POST", f"{path}/resume", None, repeat)
+        repeat = Code.RUN_NOT_RESUMABLE, resumed
+        sent = yield from exchanges.mutate(server, "POST", f"{path}/resume", None, repeat)
         return Run.from_json(sent)
 
     @call
-    def delete(self, run_id: str) -> Plan[None]:
+    def delete(self, run_id: str) -> Operation[None]:
         """Remove an ended run that has no thread, with its events and files, for good."""
-        return exchanges.delete(self._server, route("run", run_id), "run.not_found")
+        return exchanges.delete(self._server, route("run", run_id), Code.RUN_NOT_FOUND)
 
     @iterate
     def events(

@@ -6,13 +6,15 @@ from urllib.parse import quote
 
 import httpx
 
-from stepwell.client.plans import Send
+from stepwell.client.operations import Send
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.hosts import is_on_this_host
 
 
 @dataclass(frozen=True)
 class Server:
+    """Where a client sends its requests, with which token, and how patiently."""
+
     url: str
     token: str | None = field(repr=False)
     timeout: float
@@ -75,7 +77,7 @@ def route(kind: str, name: str) -> str:
         message = f"Give the {kind}'s ID, such as {kind}.id, not a {type(name).__name__}."
         raise StepwellError(Code.REQUEST_INVALID, message)
     if not name or "/" in name:
-        raise StepwellError(f"{kind}.not_found", f"There is no {kind} {quoted(name)}.")
+        raise StepwellError(Code(f"{kind}.not_found"), f"There is no {kind} {quoted(name)}.")
     return f"/v1/{kind}s/{segment(name)}"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from stepwell.client import exchanges
-from stepwell.client.plans import Pause, Plan
+from stepwell.client.operations import Operation, Pause
 from stepwell.client.server import Server, route
 from stepwell.client.values import Run, camel
 from stepwell_store.protocol.codec import JsonObject
@@ -15,17 +15,19 @@ from stepwell_store.protocol.errors import Code, StepwellError
 _POLL_SECONDS = 30
 
 
-def keyed(request: Mapping[str, Any]) -> JsonObject:
+def run_body(request: Mapping[str, Any]) -> JsonObject:
     """A run's request as the API takes it. The key is chosen here, once for all its tries."""
     given = {camel(name): value for name, value in request.items() if value is not None}
     return {"idempotencyKey": uuid.uuid4().hex} | given
 
 
-def submit(server: Server, request: Mapping[str, Any]) -> Plan[Run]:
-    return Run.from_json((yield from exchanges.change(server, "POST", "/v1/runs", keyed(request))))
+def submit(server: Server, request: Mapping[str, Any]) -> Operation[Run]:
+    return Run.from_json(
+        (yield from exchanges.mutate(server, "POST", "/v1/runs", run_body(request)))
+    )
 
 
-def wait(server: Server, run_id: str, timeout: float | None = None) -> Plan[Run]:
+def wait(server: Server, run_id: str, timeout: float | None = None) -> Operation[Run]:
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
     while True:
         seconds = round(min(max(deadline - time.monotonic(), 0), _POLL_SECONDS), 3)
@@ -41,7 +43,7 @@ def wait(server: Server, run_id: str, timeout: float | None = None) -> Plan[Run]
         yield Pause(0.05)  # A server that is stopping answers at once.
 
 
-def one_step(server: Server, thread_id: str, step: JsonObject) -> Plan[Run]:
+def one_step(server: Server, thread_id: str, step: JsonObject) -> Operation[Run]:
     """Run one step in a thread, to its end."""
     route("thread", thread_id)
     run = yield from submit(server, {"script": [step], "thread_id": thread_id})

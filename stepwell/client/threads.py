@@ -5,38 +5,39 @@ from collections.abc import Mapping
 from typing import Any
 
 from stepwell.client import exchanges
-from stepwell.client.plans import Driver, Items, Plan, Resource, call, iterate
+from stepwell.client.drivers import Blocking, Driver, RequestGroup, call, iterate
+from stepwell.client.operations import Items, Operation
 from stepwell.client.server import route
 from stepwell.client.values import Message, Thread
 from stepwell.client.workspaces import ThreadWorkspace
 from stepwell_store.protocol import clock, codec
 from stepwell_store.protocol.codec import Json, JsonObject
-from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError
 
 
-class Threads(Resource[Driver]):
+class Threads(RequestGroup[Driver]):
     @call
     def create(
         self, id: str | None = None, *, metadata: Mapping[str, Any] | None = None
-    ) -> Plan[Thread]:
+    ) -> Operation[Thread]:
         """Start a thread. An `id` of your own that has been used raises `thread.exists`."""
         return self._create(id, {"metadata": metadata})
 
     @call
     def fork(
         self, run_id: str, id: str | None = None, *, metadata: Mapping[str, Any] | None = None
-    ) -> Plan[Thread]:
+    ) -> Operation[Thread]:
         """Start a thread from the files, history and conversation as of an ended run."""
         route("run", run_id)  # Without a run, this would quietly make an empty thread.
         return self._create(id, {"metadata": metadata, "forkFrom": run_id})
 
     @call
-    def delete(self, thread_id: str) -> Plan[None]:
+    def delete(self, thread_id: str) -> Operation[None]:
         """Remove a thread with its runs, events and files, for good. Its forks stay whole."""
-        return exchanges.delete(self._server, route("thread", thread_id), "thread.not_found")
+        return exchanges.delete(self._server, route("thread", thread_id), Code.THREAD_NOT_FOUND)
 
     @call
-    def get(self, thread_id: str) -> Plan[Thread]:
+    def get(self, thread_id: str) -> Operation[Thread]:
         """One thread."""
         sent = yield from exchanges.get(self._server, route("thread", thread_id))
         return Thread.from_json(sent)
@@ -48,20 +49,20 @@ class Threads(Resource[Driver]):
         return exchanges.pages(self._server, "/v1/threads", query, "threads", Thread.from_json)
 
     @call
-    def messages(self, thread_id: str) -> Plan[builtins.list[Message]]:
+    def messages(self, thread_id: str) -> Operation[builtins.list[Message]]:
         """The conversation of the thread's model runs, oldest first."""
         path = f"{route('thread', thread_id)}/messages"
-        return exchanges.whole(self._server, path, {}, "messages", Message.from_json)
+        return exchanges.all_pages(self._server, path, {}, "messages", Message.from_json)
 
     def workspace(self, thread_id: str) -> ThreadWorkspace[Driver]:
         """The thread's present files."""
         return ThreadWorkspace(self._driver, thread_id)
 
-    def _create(self, thread_id: str | None, request: JsonObject) -> Plan[Thread]:
+    def _create(self, thread_id: str | None, request: JsonObject) -> Operation[Thread]:
         """The ID is chosen here, so that a repeat finds the thread instead of making another."""
         server, name = self._server, clock.new_id("thread") if thread_id is None else thread_id
 
-        def created(refusal: StepwellError) -> Plan[Json]:
+        def created(refusal: StepwellError) -> Operation[Json]:
             thread = yield from exchanges.get(server, route("thread", name))
             if (thread["metadata"] or {}) != codec.loads(codec.dumps(request["metadata"] or {})):
                 raise refusal
@@ -72,6 +73,23 @@ class Threads(Resource[Driver]):
                 raise refusal
             return thread
 
-        body, repeat = request | {"id": name}, {"thread.exists": created}
-        sent = yield from exchanges.change(server, "POST", "/v1/threads", body, repeat)
+        body, repeat = request | {"id": name}, (Code.THREAD_EXISTS, created)
+        sent = yield from exchanges.mutate(server, "POST", "/v1/threads", body, repeat)
         return Thread.from_json(sent)
+
+
+def ensure_thread(threads: Threads[Blocking], thread_id: str) -> None:
+    try:
+        threads.get(thread_id)
+    except StepwellError as missing:
+        if missing.code != Code.THREAD_NOT_FOUND:
+            raise
+        try:
+            threads.create(thread_id)
+        except StepwellError as error:
+            if error.code != Code.THREAD_EXISTS:
+                raise
+            try:  # Either someone else has just made it, or it was deleted and its ID is spent.
+                threads.get(thread_id)
+            except StepwellError:
+                raise error from None

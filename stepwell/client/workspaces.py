@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO, Any
 
-from stepwell.client import downloads, exchanges, submissions
-from stepwell.client.plans import Driver, Plan, Resource, call
+from stepwell.client import exchanges, submissions
+from stepwell.client.drivers import Driver, RequestGroup, call
+from stepwell.client.operations import Operation
 from stepwell.client.server import route, segment
 from stepwell.client.values import Change, Edit, FileEntry, Match, Version
 from stepwell_store.files.values import Deletion, File, FileInfo
@@ -19,15 +20,15 @@ _PAGE = 1000
 _ZIP = "application/zip"
 
 
-class Workspace(Resource[Driver]):
-    """Holds no files itself: each call asks the server."""
+class Workspace(RequestGroup[Driver]):
+    """The files as of a run, or of a thread. It holds none itself: each call asks the server."""
 
     def __init__(self, driver: Driver, owner: str) -> None:
         super().__init__(driver)
         self._path = f"{owner}/workspace"
 
     @call
-    def list(self, glob: str | None = None) -> Plan[builtins.list[FileEntry]]:
+    def list(self, glob: str | None = None) -> Operation[builtins.list[FileEntry]]:
         """The files that match `glob`, or all, sorted by path."""
         # By path, because a file that is added meanwhile pushes another onto the next page too.
         found: dict[str, FileEntry] = {}
@@ -39,31 +40,31 @@ class Workspace(Resource[Driver]):
         return [found[path] for path in sorted(found)]
 
     @call
-    def read(self, path: str, version: int | None = None) -> Plan[File]:
+    def read(self, path: str, version: int | None = None) -> Operation[File]:
         """A file, at its latest version or at `version`. Raises `artifact.not_found`."""
         sent = yield from self._get(f"/files/{segment(path)}", version=version)
-        return File(*_facts(sent), codec.decode_content(sent["content"]))
+        return File(*_file_fields(sent), codec.decode_content(sent["content"]))
 
     @call
-    def versions(self, path: str | None = None) -> Plan[builtins.list[Version]]:
+    def versions(self, path: str | None = None) -> Operation[builtins.list[Version]]:
         """Every version of one file, or of all, in the order written."""
         url, query = f"{self._path}/versions", {"path": path, "limit": _PAGE}
-        return exchanges.whole(self._server, url, query, "versions", Version.from_json)
+        return exchanges.all_pages(self._server, url, query, "versions", Version.from_json)
 
     @call
-    def diff(self, path: str, from_version: int, to_version: int) -> Plan[str]:
+    def diff(self, path: str, from_version: int, to_version: int) -> Operation[str]:
         """A unified diff between two versions of a text file. Version 0 is the empty file."""
         versions = {"fromVersion": from_version, "toVersion": to_version}
         return str((yield from self._get("/diffs", path=path, **versions))["diff"])
 
     @call
-    def changes(self, since: str | None = None) -> Plan[builtins.list[Change]]:
+    def changes(self, since: str | None = None) -> Operation[builtins.list[Change]]:
         """What differs from the end of the run `since`; by default, what this run changed."""
         sent = yield from self._get("/changes", since=since)
         return [Change.from_json(change) for change in sent["changes"]]
 
     @call
-    def patch(self, since: str | None = None) -> Plan[str]:
+    def patch(self, since: str | None = None) -> Operation[str]:
         """The same changes as one patch for `git apply`."""
         query, file = {"since": since, "format": "patch"}, io.BytesIO()
         url = f"{self._path}/changes"
@@ -73,7 +74,7 @@ class Workspace(Resource[Driver]):
     @call
     def search(
         self, pattern: str, glob: str | None = None, *, limit: int | None = None
-    ) -> Plan[builtins.list[Match]]:
+    ) -> Operation[builtins.list[Match]]:
         """The lines that match an RE2 pattern, by path and line: all, or the first `limit`."""
         found: dict[tuple[str, int], Match] = {}  # A write meanwhile can repeat a line.
         offset = 0
@@ -89,17 +90,17 @@ class Workspace(Resource[Driver]):
     @call
     def archive(
         self, glob: str | None = None, *, to: str | os.PathLike[str] | IO[bytes] | None = None
-    ) -> Plan[bytes]:
+    ) -> Operation[bytes]:
         """The files as a zip. With `to`, a path or a binary file, it goes there and gives b""."""
         url, query, memory = f"{self._path}/archive", {"glob": glob}, io.BytesIO()
         if isinstance(to, str | os.PathLike):
-            yield from downloads.to_path(self._server, url, query, _ZIP, Path(to))
+            yield from exchanges.download_to_path(self._server, url, query, _ZIP, Path(to))
         else:
             file = memory if to is None else to
             yield from exchanges.download(self._server, url, query, _ZIP, file)
         return memory.getvalue()
 
-    def _get(self, suffix: str, **query: object) -> Plan[Json]:
+    def _get(self, suffix: str, **query: object) -> Operation[Json]:
         return exchanges.get(self._server, self._path + suffix, query)
 
 
@@ -118,21 +119,21 @@ class ThreadWorkspace(Workspace[Driver]):
         mime_type: str | None = None,
         *,
         if_version: int | None = None,
-    ) -> Plan[FileInfo]:
+    ) -> Operation[FileInfo]:
         """Write the next version of a file; with `if_version`, only over that one (0: none)."""
         file = {"path": path, "content": content, "mimeType": mime_type, "ifVersion": if_version}
         result = yield from self._step({"type": "artifact.write", "files": [file]})
-        return FileInfo(*_facts(result["files"][0]))
+        return FileInfo(*_file_fields(result["files"][0]))
 
     @call
-    def edit(self, path: str, old: str, new: str, *, replace_all: bool = False) -> Plan[Edit]:
+    def edit(self, path: str, old: str, new: str, *, replace_all: bool = False) -> Operation[Edit]:
         """Replace `old` with `new` in a text file, as the `edit_file` tool does."""
         arguments = {"path": path, "old": old, "new": new, "replaceAll": replace_all}
         result = yield from self._step(submissions.tool_call("edit_file", arguments))
         return Edit.from_json(result)
 
     @call
-    def delete(self, path: str) -> Plan[Deletion]:
+    def delete(self, path: str) -> Operation[Deletion]:
         """Delete a file. Its earlier versions stay."""
         (file,) = (yield from self._step({"type": "artifact.delete", "paths": [path]}))["files"]
         return Deletion(file["path"], file["version"])
@@ -144,7 +145,7 @@ class ThreadWorkspace(Workspace[Driver]):
         *,
         before_run_id: str | None = None,
         paths: str | Iterable[str] | None = None,
-    ) -> Plan[builtins.list[FileInfo | Deletion]]:
+    ) -> Operation[builtins.list[FileInfo | Deletion]]:
         """Bring files back as a run left them, or found them. Gives the versions that it wrote."""
         step: JsonObject = {"runId": run_id, "beforeRunId": before_run_id}
         if paths is not None:
@@ -153,7 +154,7 @@ class ThreadWorkspace(Workspace[Driver]):
         return [
             Deletion(file["path"], file["version"])
             if file.get("deleted")
-            else FileInfo(*_facts(file))
+            else FileInfo(*_file_fields(file))
             for file in result["files"]
         ]
 
@@ -166,9 +167,9 @@ class ThreadWorkspace(Workspace[Driver]):
 
         return file_tools(self._driver, self._thread_id, read_only)
 
-    def _step(self, step: JsonObject) -> Plan[Json]:
+    def _step(self, step: JsonObject) -> Operation[Json]:
         return (yield from submissions.one_step(self._server, self._thread_id, step)).result()
 
 
-def _facts(file: JsonObject) -> tuple[str, int, str, int, str]:
+def _file_fields(file: JsonObject) -> tuple[str, int, str, int, str]:
     return file["path"], file["version"], file["mimeType"], file["sizeBytes"], file["contentHash"]

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 
 import httpx
 
-from stepwell.client.clients import RETRIES, TIMEOUT, Client, _token
+from stepwell.client.clients import RETRIES, TIMEOUT, Client, default_token
 from stepwell.client.server import Server
 from stepwell.config.options import Options
 from stepwell.runtime import server_files
@@ -23,53 +23,38 @@ Need: TypeAlias = Literal["read", "change", "submit", "work", "host"]
 `work` for a long time, so other commands may use it as their server.
 """
 
-_PATIENCE_SECONDS = 10
+_LOCK_WAIT_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Reached:
+class Connection:
+    """A client of the project, and whether this process had to open the project for it."""
+
     client: Client
     is_embedded: bool = False
-    origin: tuple[Path, server_files.Notice] | None = None
+    origin: tuple[Path, server_files.ServerFile] | None = None
 
-    def is_gone(self) -> bool:
+    def server_has_stopped(self) -> bool:
         """Whether the project's server, which this was found through, has stopped."""
         return self.origin is not None and self.origin[1] not in server_files.find(self.origin[0])
 
 
 @contextmanager
-def reach(url: str | None, options: Options, need: Need) -> Iterator[Reached]:
+def connect(url: str | None, options: Options, need: Need) -> Iterator[Connection]:
     with ExitStack() as stack:
         if url:
-            yield Reached(stack.enter_context(Client(url)))
+            yield Connection(stack.enter_context(Client(url)))
         else:
-            yield _first_free(stack, options, need)
+            yield _find_or_embed(stack, options, need)
 
 
-def ensure_thread(client: Client, thread_id: str) -> None:
-    try:
-        client.threads.get(thread_id)
-    except StepwellError as missing:
-        if missing.code != Code.THREAD_NOT_FOUND:
-            raise
-        try:
-            client.threads.create(thread_id)
-        except StepwellError as error:
-            if error.code != Code.THREAD_EXISTS:
-                raise
-            try:  # Either someone else has just made it, or it was deleted and its ID is spent.
-                client.threads.get(thread_id)
-            except StepwellError:
-                raise error from None
-
-
-def _first_free(stack: ExitStack, options: Options, need: Need) -> Reached:
+def _find_or_embed(stack: ExitStack, options: Options, need: Need) -> Connection:
     """The lock's holder may be a server that is starting, or a command that will soon end."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
     while True:
-        for notice in server_files.find(options.database):
-            if need == "change" or not notice.is_brief:
-                return stack.enter_context(_through(options.database, notice))
+        for server_file in server_files.find(options.database):
+            if need == "change" or not server_file.is_brief:
+                return stack.enter_context(_connect_to(options.database, server_file))
         try:
             return stack.enter_context(_embedded(options, need))
         except StepwellError as error:
@@ -86,24 +71,24 @@ def _first_free(stack: ExitStack, options: Options, need: Need) -> Reached:
 
 
 @contextmanager
-def _through(database: Path, notice: server_files.Notice) -> Iterator[Reached]:
+def _connect_to(database: Path, server_file: server_files.ServerFile) -> Iterator[Connection]:
     def check(_: httpx.Request) -> None:
         """Before every request, since another project's server may take over the port."""
-        if reached.is_gone():
+        if connection.server_has_stopped():
             raise httpx.ConnectError("the project's server has stopped")
 
-    server = Server(notice.url, _token(None), TIMEOUT, RETRIES, notice.socket_path)
+    server = Server(server_file.url, default_token(), TIMEOUT, RETRIES, server_file.socket_path)
     with Client._of(server) as client:
         client._driver.http.close()
         # A transport of its own also keeps the environment's proxies out of it.
-        transport = httpx.HTTPTransport(uds=notice.socket_path, verify=False)
+        transport = httpx.HTTPTransport(uds=server_file.socket_path, verify=False)
         client._driver.http = httpx.Client(transport=transport, event_hooks={"request": [check]})
-        reached = Reached(client, origin=(database, notice))
-        yield reached
+        connection = Connection(client, origin=(database, server_file))
+        yield connection
 
 
 @contextmanager
-def _embedded(options: Options, need: Need) -> Iterator[Reached]:
+def _embedded(options: Options, need: Need) -> Iterator[Connection]:
     if need in ("read", "change") and not options.database.exists():
         raise StepwellError(
             Code.STORE_NOT_FOUND,
@@ -117,9 +102,9 @@ def _embedded(options: Options, need: Need) -> Iterator[Reached]:
         url, path = http_server.url_of(listener), http_server.socket_path_of(listener)
         stack.enter_context(_parts(options, need, listener))
         if need in ("work", "host"):
-            stack.enter_context(server_files.posted(options.database, url, path, need == "work"))
+            stack.enter_context(server_files.announce(options.database, url, path, need == "work"))
         client = Client._of(Server(url, None, TIMEOUT, RETRIES, path))
-        yield Reached(stack.enter_context(client), is_embedded=True)
+        yield Connection(stack.enter_context(client), is_embedded=True)
 
 
 def _parts(options: Options, need: Need, listener: socket.socket) -> AbstractContextManager[None]:

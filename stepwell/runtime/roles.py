@@ -29,7 +29,7 @@ class _Process:
         forks.handle_stop_signals(self._signalled)
         with role, ExitStack() as stack:
             if url:
-                stack.enter_context(server_files.posted(self.parts.options.database, url))
+                stack.enter_context(server_files.announce(self.parts.options.database, url))
                 log.info("api.listening", extra={"fields": {"url": url}})
             self.wait()
             log.info("stepwell.stopping")

@@ -1,6 +1,6 @@
 """How a command finds the server of a database: by a small file beside it, with the address.
 
-A notice counts only while its server holds an OS lock on it. So one that a crash left behind, or
+The file counts only while its server holds an OS lock on it. So one that a crash left behind, or
 that was copied with the project, never leads to whatever listens at that address now.
 """
 
@@ -19,7 +19,9 @@ log = logging.getLogger("stepwell")
 
 
 @dataclass(frozen=True)
-class Notice:
+class ServerFile:
+    """What a server's file says: where it listens."""
+
     url: str
     socket_path: str | None
     is_brief: bool
@@ -28,34 +30,34 @@ class Notice:
 
 
 @contextmanager
-def posted(
+def announce(
     database: Path, url: str, socket_path: str | None = None, is_brief: bool = False
 ) -> Iterator[None]:
     """Keep listening at the address for the whole block. Each server has a file of its own."""
     url = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
-    notice = Notice(url, socket_path, is_brief, _network())
+    server_file = ServerFile(url, socket_path, is_brief, _network())
     with ExitStack() as stack:
         try:
-            stack.enter_context(_held(database.resolve(), json.dumps(asdict(notice))))
+            stack.enter_context(_held(database.resolve(), json.dumps(asdict(server_file))))
         except OSError as error:  # An API may have the folder mounted read-only.
             log.info("api.not_announced", extra={"fields": {"error": error}})
         yield
 
 
-def find(database: Path) -> list[Notice]:
+def find(database: Path) -> list[ServerFile]:
     """The servers of this database that are running and can be reached from here."""
     found = []
     for path in _files(database.resolve()):
         with suppress(OSError, ValueError, TypeError):
             if text := _text_if_held(path):
-                found.append(Notice(**json.loads(text)))
-    return [notice for notice in found if _is_within_reach(notice)]
+                found.append(ServerFile(**json.loads(text)))
+    return [server_file for server_file in found if _is_reachable(server_file)]
 
 
-def _is_within_reach(notice: Notice) -> bool:
+def _is_reachable(server_file: ServerFile) -> bool:
     """A socket may be another user's, or in a temporary folder that only its service sees."""
-    path = notice.socket_path
-    return notice.network == _network() and (path is None or os.access(path, os.W_OK))
+    path = server_file.socket_path
+    return server_file.network == _network() and (path is None or os.access(path, os.W_OK))
 
 
 @contextmanager

@@ -105,7 +105,7 @@ def test_pull_follows_no_link(client, name, tmp_path):
 def not_ignored(folder, ignores):
     ignores = ignores.within(folder)
     for path in folder.iterdir():
-        if path.name != ".git" and not ignores.name(path, path.is_dir()):
+        if path.name != ".git" and not ignores.excludes(path, path.is_dir()):
             yield from not_ignored(path, ignores) if path.is_dir() else [path]
 
 
@@ -129,5 +129,5 @@ def test_ignores_agree_with_git(tmp_path):
 
 def test_a_subfolder_inherits_its_repositorys_rules_unless_they_name_it(tmp_path):
     lay(tmp_path, {".git/HEAD": b"", ".gitignore": b".env\ndist/\n"})
-    assert Ignores.above(tmp_path / "src").name(tmp_path / "src/.env", is_folder=False)
-    assert not Ignores.above(tmp_path / "dist").name(tmp_path / "dist/a.js", is_folder=False)
+    assert Ignores.above(tmp_path / "src").excludes(tmp_path / "src/.env", is_folder=False)
+    assert not Ignores.above(tmp_path / "dist").excludes(tmp_path / "dist/a.js", is_folder=False)

@@ -1,16 +1,89 @@
-"""What the `.gitignore` files in and above a folder name, for where git cannot be asked."""
+"""Which files git ignores: by asking git, or else by reading the `.gitignore` files."""
 
+import os
+import shutil
+import subprocess
+import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeAlias
 
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+from stepwell_store.protocol.errors import Code, StepwellError
+
+# A hook runs with these set for its own repository, which need not be the folder's.
+_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+
+
+@dataclass(frozen=True)
+class GitFiles:
+    """What git tracks or would add under a folder, and the folders that lead there.
+
+    A submodule or a nested repository is one entry, to be listed by itself.
+    """
+
+    listed: frozenset[str]
+    is_ignored_whole: bool
+    reason = "ignored by git"
+
+    @classmethod
+    def of(cls, folder: Path) -> Self | None:
+        """None outside a repository, and where git is not installed or distrusts its owner."""
+        in_repository = any((each / ".git").exists() for each in (folder, *folder.parents))
+        if not (in_repository and shutil.which("git")):
+            return None
+        done = _git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        if done.returncode:
+            complaint = os.fsdecode(done.stderr)
+            if "not a git repository" in complaint or "dubious ownership" in complaint:
+                return None
+            message = f"git cannot list its files: {' '.join(complaint.split())}"
+            raise StepwellError(Code.PUSH_GIT_FAILED, message)
+        names = [Path(name) for name in os.fsdecode(done.stdout).split("\0") if name]
+        listed = {_key(folder / each) for name in names for each in (name, *name.parents)}
+        return cls(frozenset(listed), not listed and _is_ignored(folder))
+
+    def within(self, folder: Path) -> Self:
+        return self
+
+    def excludes(self, path: Path, is_folder: bool) -> bool:
+        if _key(path) in self.listed:
+            return False
+        try:  # Git also leaves out a folder that is empty or unreadable, but by no rule.
+            return not is_folder or any(path.iterdir())
+        except OSError:
+            return False
+
+
+def _is_ignored(folder: Path) -> bool:
+    if (folder / ".git").exists():
+        return False
+    return _git(folder.parent, "check-ignore", "--quiet", f"./{folder.name}").returncode == 0
+
+
+def _key(path: Path) -> str:
+    """On macOS, git gives in NFC a name that the disk holds in NFD."""
+    return unicodedata.normalize("NFC", str(path))
+
+
+def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+    env = {name: value for name, value in os.environ.items() if name not in _LOCATING}
+    return subprocess.run(
+        # A repository's settings could name any program as its monitor.
+        ["git", "-c", "core.fsmonitor=", *arguments],
+        cwd=folder,
+        env=env | {"LC_ALL": "C"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        check=False,
+    )
 
 
 @dataclass(frozen=True)
 class Ignores:
-    """Each rule with the folder of its file, weakest first."""
+    """The rules of `.gitignore` files, each with its file's folder, weakest first."""
 
     rules: tuple[tuple[str, GitIgnoreSpecPattern], ...] = ()
     reason = "named by .gitignore"
@@ -22,7 +95,7 @@ class Ignores:
         top = next((n for n, each in enumerate(line) if (each / ".git").exists()), 0)
         for level in range(top, 0, -1):
             ignores = ignores.within(line[level])
-            if ignores.name(line[level - 1], is_folder=True):
+            if ignores.excludes(line[level - 1], is_folder=True):
                 return cls()
         return ignores
 
@@ -40,16 +113,29 @@ class Ignores:
                 rules.append((folder.as_posix().rstrip("/") + "/", GitIgnoreSpecPattern(spelt)))
         return type(self)((*self.rules, *rules))
 
-    def name(self, path: Path, is_folder: bool) -> bool:
+    def excludes(self, path: Path, is_folder: bool) -> bool:
         """The last rule for the path itself decides. The caller has asked about its folders."""
         text = path.as_posix()
         for base, rule in reversed(self.rules):
-            if rule.include is not None and _names(rule, text.removeprefix(base), is_folder):
+            if rule.include is not None and _matches(rule, text.removeprefix(base), is_folder):
                 return rule.include
         return False
 
 
-def _names(rule: GitIgnoreSpecPattern, path: str, is_folder: bool) -> bool:
+Rules: TypeAlias = GitFiles | Ignores
+
+
+def rules_in(folder: Path, inherited: Rules | None) -> Rules:
+    """Git decides in a repository, except in a folder that it ignores and that was asked for."""
+    if inherited is None or (folder / ".git").exists():
+        if files := GitFiles.of(folder):
+            return Ignores().within(folder) if files.is_ignored_whole else files
+        if not isinstance(inherited, Ignores):
+            inherited = Ignores.above(folder)
+    return inherited.within(folder)
+
+
+def _matches(rule: GitIgnoreSpecPattern, path: str, is_folder: bool) -> bool:
     is_for_any_depth = "/" not in str(rule.pattern).rstrip().removesuffix("/")
     text = (path.rpartition("/")[2] if is_for_any_depth else path) + ("/" if is_folder else "")
     found = rule.match_file(text)

@@ -38,22 +38,22 @@ def pull(workspace: Workspace[Blocking], folder: Path, force: bool, progress: Pr
             message = f"Cannot pull into {folder}: {error.strerror}. Choose another folder."
             raise StepwellError(Code.PULL_FAILED, message) from None
         stack.callback(os.close, root)
-        archive, layer = stack.enter_context(zipfile.ZipFile(spool)), _Layer(root, force)
+        archive, writer = stack.enter_context(zipfile.ZipFile(spool)), _FolderWriter(root, force)
         names = archive.namelist()
         for done, name in enumerate(names):
             progress(done, len(names))
-            layer.lay(name, archive.read(name))
-    layer.result.sort()
-    return layer.result
+            writer.write(name, archive.read(name))
+    writer.result.sort()
+    return writer.result
 
 
-class _Layer:
+class _FolderWriter:
     def __init__(self, root: int, force: bool) -> None:
         self._root, self._force = root, force
         self._own: set[tuple[int, int]] = set()
         self.result = Transfer()
 
-    def lay(self, path: str, data: bytes) -> None:
+    def write(self, path: str, data: bytes) -> None:
         try:
             *folders, name = parts = paths.normalize(path).split("/")
             if any(part.lower() in PRIVATE_NAMES for part in parts):
@@ -74,7 +74,7 @@ class _Layer:
             old = os.lstat(name, dir_fd=folder)
         except FileNotFoundError:
             old = None
-        is_same = old is not None and _holds(folder, name, old, data)
+        is_same = old is not None and _has_content(folder, name, old, data)
         if not is_same:
             if old:
                 self._check_replaceable(old)
@@ -114,7 +114,7 @@ def _open_in(folder: int, name: str, flags: int) -> int:
     return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=folder)
 
 
-def _holds(folder: int, name: str, old: os.stat_result, data: bytes) -> bool:
+def _has_content(folder: int, name: str, old: os.stat_result, data: bytes) -> bool:
     if not stat.S_ISREG(old.st_mode) or old.st_size != len(data):
         return False
     with open(name, "rb", opener=partial(_open_in, folder)) as file:

@@ -4,13 +4,11 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
-from stepwell.cli.transfer.git_files import GitFiles
-from stepwell.cli.transfer.ignores import Ignores
+from stepwell.cli.transfer.ignores import Rules, rules_in
 from stepwell.cli.transfer.report import PRIVATE_NAMES, Progress, Transfer
 from stepwell.client import Client, Version
-from stepwell.runtime.discovery import ensure_thread
+from stepwell.client.threads import ensure_thread
 from stepwell_store.files import content, media_types, paths
 from stepwell_store.files.values import digest
 from stepwell_store.protocol import limits
@@ -22,8 +20,6 @@ from stepwell_worker.workspace.folders import open_in_place
 _STEP_BYTES = limits.REQUEST_BYTES // 2
 _UNKNOWN_TYPE = "application/octet-stream"
 
-_Rules: TypeAlias = GitFiles | Ignores
-
 
 @dataclass(frozen=True, order=True)
 class _File:
@@ -33,7 +29,10 @@ class _File:
 
 
 class Push:
-    """`database` is never read: closing it would drop the locks that this process has on it."""
+    """One push of a folder, in as few steps as the limits allow.
+
+    `database` is never read: closing it would drop the locks that this process has on it.
+    """
 
     def __init__(self, client: Client, thread_id: str, database: Path, progress: Progress) -> None:
         self._client, self._thread_id, self._progress = client, thread_id, progress
@@ -43,7 +42,7 @@ class Push:
         self._max_bytes = limits.WRITE_BYTES_CEILING  # Until the server names a lower one.
 
     def run(self, folder: Path) -> Transfer:
-        ensure_thread(self._client, self._thread_id)
+        ensure_thread(self._client.threads, self._thread_id)
         latest = {v.path: v for v in self._client.threads.workspace(self._thread_id).versions()}
         self._stored = {path: version for path, version in latest.items() if not version.deleted}
         # Smallest first: the server's limit is then met once, and holds for all that follow.
@@ -79,11 +78,11 @@ class Push:
                 self._result.fail(name, f"cannot be read: {error.strerror}")
 
     def _walk(self, root: Path) -> Iterator[tuple[str, Path]]:
-        waiting: list[tuple[str, _Rules | None]] = [("", None)]
+        waiting: list[tuple[str, Rules | None]] = [("", None)]
         while waiting:
             folder, inherited = waiting.pop()
             try:
-                rules = _rules_in(root / folder, inherited)
+                rules = rules_in(root / folder, inherited)
                 entries = sorted(os.scandir(root / folder), key=lambda entry: entry.name)
             except OSError as error:
                 self._result.fail(folder or ".", f"cannot be read: {error.strerror}")
@@ -101,14 +100,14 @@ class Push:
                 else:
                     yield name, Path(entry.path)
 
-    def _rule_against(self, entry: os.DirEntry[str], is_folder: bool, rules: _Rules) -> str:
+    def _rule_against(self, entry: os.DirEntry[str], is_folder: bool, rules: Rules) -> str:
         if entry.name.lower() in PRIVATE_NAMES:
             return "never pushed"
         if entry.path == self._database or entry.path.startswith(
             (f"{self._database}-", f"{self._database}.")
         ):
             return "the project's database"
-        if rules.name(Path(entry.path), is_folder):
+        if rules.excludes(Path(entry.path), is_folder):
             return rules.reason
         if entry.is_symlink():
             return "a link"
@@ -159,16 +158,6 @@ class Push:
             return stored.mime_type
         by_name = media_types.inferred(path, False)
         return "text/plain" if by_name == _UNKNOWN_TYPE and _is_text(data) else by_name
-
-
-def _rules_in(folder: Path, inherited: _Rules | None) -> _Rules:
-    """Git decides in a repository, except in a folder that it ignores and that was asked for."""
-    if inherited is None or (folder / ".git").exists():
-        if files := GitFiles.of(folder):
-            return Ignores().within(folder) if files.is_ignored_whole else files
-        if not isinstance(inherited, Ignores):
-            inherited = Ignores.above(folder)
-    return inherited.within(folder)
 
 
 def _too_large(size: int, max_bytes: int) -> str:

@@ -1,0 +1,62 @@
+"""The flags that say where a command finds Stepwell, and connecting to it there."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import typer
+
+from stepwell.cli import flags
+from stepwell.config.options import Options
+from stepwell.runtime import logs
+
+if TYPE_CHECKING:
+    from stepwell.cli.output import Output
+    from stepwell.client.drivers import Blocking
+    from stepwell.client.workspaces import Workspace
+    from stepwell.runtime.discovery import Connection, Need
+
+_GRACE_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Location:
+    """A server's URL, or else a project, which may or may not have a server running."""
+
+    url: flags.Url = None
+    project: flags.Project = Options.project
+    db: flags.Db = None
+
+    @property
+    def options(self) -> Options:
+        return Options(self.project, self.db, grace=_GRACE_SECONDS)
+
+    @contextmanager
+    def connect(self, need: "Need") -> Iterator[tuple["Connection", "Output"]]:
+        from stepwell.cli.output import Output
+        from stepwell.runtime import discovery
+
+        out = Output()
+        # Without workers, the engine's warnings would only be about the parts left out on purpose.
+        logs.configure(logging.WARNING if need == "work" else logging.ERROR)
+        if need == "work" and not self.url:
+            out.reserve_stdout()
+        with discovery.connect(self.url, self.options, need) as connection:
+            yield connection, out
+
+    @contextmanager
+    def workspace(
+        self, thread: str | None, run: str | None
+    ) -> Iterator[tuple["Workspace[Blocking]", "Output"]]:
+        if (thread is None) == (run is None):
+            raise typer.BadParameter("give either --thread ID or --run ID.")
+        with self.connect("read") as (connection, out):
+            if thread is not None:
+                yield connection.client.threads.workspace(thread), out
+            else:
+                yield connection.client.runs.workspace(run or ""), out
+
+
+with_location = flags.group("location", Location)

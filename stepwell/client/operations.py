@@ -1,0 +1,53 @@
+"""How one definition of a request serves both clients.
+
+A request is written once, as a generator that does no I/O: an operation. It yields the effects
+that it needs, and a driver performs them, blocking or awaiting. `drivers.call` and
+`drivers.iterate` make an operation a method.
+"""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeAlias, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Send:
+    """Gives the response. With `stream`, a 200 is left open for `NextFrame`.
+
+    With `download`, a media type, a 200 of that type is left open for `NextChunk`.
+    """
+
+    method: str
+    path: str
+    query: dict[str, str]
+    body: bytes | None = None
+    stream: bool = False
+    extra_seconds: float = 0
+    download: str | None = None
+
+
+class NextFrame:
+    """Gives the open stream's next frame, or None at its end."""
+
+
+class NextChunk:
+    """Gives the open download's next bytes, or None at its end."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Emit(Generic[T]):
+    """Hands an item to whoever iterates."""
+
+    item: T
+
+
+Effect: TypeAlias = Send | NextFrame | NextChunk | Pause
+Operation: TypeAlias = Generator[Effect, Any, T]
+Items: TypeAlias = Generator[Effect | Emit[T], Any, None]
