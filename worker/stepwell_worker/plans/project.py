@@ -2,7 +2,7 @@
 
 from stepwell_worker.plans.model.config import ModelConfig
 from stepwell_worker.plans.model.plan import ModelPlan, read_conversation
-from stepwell_worker.plans.model.tool_names import warn_of_refused_names
+from stepwell_worker.plans.model.tool_calls import warn_of_refused_names
 from stepwell_worker.plans.script import ScriptPlan
 from stepwell_worker.steps.claim import HeldClaim
 from stepwell_worker.steps.plan import Plan
