@@ -1,10 +1,17 @@
 """JSON Schemas of what the API answers. Objects are open, because a release may add fields."""
 
+from dataclasses import MISSING
+from datetime import datetime
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NotRequired, Union, get_args, get_origin, get_type_hints
+
+from stepwell_store.files.values import File
+from stepwell_store.protocol import resources as r
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.messages import PRIORITIES
-from stepwell_store.read.runs import STATUSES
 
 REF = "#/components/schemas/{model}"
+_NAMED = (r.Error, r.RunError, r.Run, r.Thread, r.Access, r.ToolCall, File, r.Version, r.Change)
+_PLAIN = {str: "string", int: "integer", bool: "boolean", dict: "object", NoneType: "null"}
 
 
 def ref(name: str) -> JsonObject:
@@ -45,62 +52,55 @@ def tagged_union(tag: str, members: dict[str, str]) -> JsonObject:
     }
 
 
-TEXT: JsonObject = {"type": "string"}
-FLAG: JsonObject = {"type": "boolean"}
-COUNT: JsonObject = {"type": "integer", "minimum": 0}
-ORDINAL: JsonObject = {"type": "integer", "minimum": 1}
-TIME = TEXT | {"format": "date-time"}
-OBJECT: JsonObject = {"type": "object"}
-ANY = about({}, "Any JSON. Bytes within it have the shape of `Base64`.")
-STEP_ID = about(TEXT, "`<runId>:<n>`, with steps counted from 1.")
-CONTENT = about({"anyOf": [TEXT, ref("Base64")]}, "Text as a string, and anything else as bytes.")
-_HASH = about(TEXT | {"pattern": "^[0-9a-f]{64}$"}, "The SHA-256 of the bytes.")
-FILE = {
-    "path": TEXT,
-    "version": ORDINAL,
-    "mimeType": TEXT,
-    "sizeBytes": COUNT,
-    "contentHash": _HASH,
-}
+def schema_of(hint: Any) -> JsonObject:
+    """The schema of a field's type."""
+    origin, arguments = get_origin(hint) or hint, get_args(hint)
+    if origin is Annotated:
+        notes = [r.Wire(description=n) if isinstance(n, str) else n for n in hint.__metadata__]
+        sent_as = next((note.sent_as for note in notes if note.sent_as), hint.__origin__)
+        return schema_of(sent_as) | {k: v for note in notes for k, v in note.keywords.items()}
+    if origin in (Union, UnionType):
+        return {"anyOf": [schema_of(each) for each in arguments]}
+    if origin is Literal:
+        first = arguments[0]
+        return enum(*arguments) if type(first) is str else schema_of(type(first)) | {"const": first}
+    if origin is list:
+        return array(schema_of(*arguments))
+    if origin is datetime:
+        return schema_of(str) | {"format": "date-time"}
+    if origin is bytes or origin in _NAMED:
+        return ref("Base64" if origin is bytes else origin.__name__)
+    if origin in _PLAIN:
+        return {"type": _PLAIN[origin]}
+    return {} if origin is Any else record(**fields_of(origin))
+
+
+def fields_of(*shapes: Any) -> dict[str, JsonObject]:
+    """The fields of dataclasses or TypedDicts, as `record` takes them."""
+    found = {}
+    for shape in shapes:
+        for name, hint in get_type_hints(shape, include_extras=True).items():
+            if get_origin(hint) is NotRequired:
+                name, hint = f"{name}_", *get_args(hint)
+            elif declared := getattr(shape, "__dataclass_fields__", None):
+                has_default = declared[name].default is not MISSING
+                name = r.json_keys(shape)[name] + "_" * has_default
+            found[name] = schema_of(hint)
+    return found
+
+
+TEXT, FLAG, OBJECT, TIME = map(schema_of, (str, bool, dict, datetime))
+COUNT, ORDINAL, ANY, STEP_ID = map(schema_of, (r.Count, r.Ordinal, r.AnyJson, r.StepId))
 _CURSOR = about(nullable(TEXT), "Pass it as `cursor` for the next page. Null on the last.")
 _NEXT_OFFSET = about(ORDINAL, "Pass it as `offset` for the next page. Absent on the last.")
 _SAID = {"runId": TEXT, "stepId": nullable(STEP_ID), "createdAt": TIME}
 
 SCHEMAS: dict[str, JsonObject] = {
-    "Error": record(
-        code=about(TEXT, "Stable, for programs. A tool may fail with a code of its own."),
-        message=about(TEXT, "For people: the cause, and what to do."),
-    ),
-    "RunError": record(code=TEXT, message=TEXT, stepId=STEP_ID),
-    "Run": record(
-        runId=TEXT,
-        threadId=nullable(TEXT),
-        status=enum(*STATUSES),
-        createdAt=TIME,
-        startedAt=nullable(TIME),
-        endedAt=nullable(TIME),
-        output=about(ANY, "Once completed: the last step's result, or the model's answer."),
-        error=nullable(ref("RunError")),
-        priority=enum(*PRIORITIES),
-        metadata=nullable(OBJECT),
-    ),
+    **{shape.__name__: record(**fields_of(shape)) for shape in _NAMED},
     "RunPage": record(runs=array(ref("Run")), nextCursor=_CURSOR),
     "RunBatch": record(runs=array(ref("Run"))),
-    "Thread": record(id=TEXT, createdAt=TIME, metadata=nullable(OBJECT)),
     "ThreadPage": record(threads=array(ref("Thread")), nextCursor=_CURSOR),
     "Token": record(token=TEXT, expiresAt=TIME),
-    "Access": record(
-        mayWrite=about(FLAG, "Whether requests other than `GET` and `HEAD` are allowed."),
-        threadId=about(nullable(TEXT), "The only thread that may be read. Null for all."),
-        expiresAt=about(nullable(TIME), "Null for a token that does not expire."),
-    ),
-    "ToolCall": record(
-        id=TEXT,
-        toolName=TEXT,
-        arguments=about(
-            {"type": ["object", "string", "null"]}, "No object if the model's were unusable."
-        ),
-    ),
     "UserMessage": record(role=enum("user"), content=TEXT, **_SAID),
     "AssistantMessage": record(
         role=enum("assistant"), content=TEXT, toolCalls=array(ref("ToolCall")), **_SAID
@@ -112,34 +112,16 @@ SCHEMAS: dict[str, JsonObject] = {
         "role", {"user": "UserMessage", "assistant": "AssistantMessage", "tool": "ToolMessage"}
     ),
     "Conversation": record(messages=array(ref("Message"))),
-    "File": record(**FILE, content=CONTENT),
-    "Version": about(
-        record(
-            path=TEXT,
-            version=ORDINAL,
-            mimeType=nullable(TEXT),
-            sizeBytes=nullable(COUNT),
-            contentHash=nullable(_HASH),
-            deleted_={"type": "boolean", "const": True},
-            runId=TEXT,
-            stepId=STEP_ID,
-            createdAt=TIME,
-        ),
-        "A write or a deletion. A deletion has no media type, size or hash.",
-    ),
     "VersionPage": record(versions=array(ref("Version")), nextCursor=_CURSOR),
     "Workspace": record(
         workspaceId=TEXT,
         runId=nullable(TEXT),
         threadId=nullable(TEXT),
-        files=array(record(**FILE, content_=CONTENT)),
+        files=array(record(**fields_of(r.FileInfo), content_=schema_of(r.Content))),
         versions=array(ref("Version")),
     ),
     "FilePage": record(
-        files=array(record(path=TEXT, sizeBytes=COUNT, mimeType=TEXT, version=ORDINAL)),
-        total=COUNT,
-        offset=COUNT,
-        nextOffset_=_NEXT_OFFSET,
+        files=schema_of(list[r.FileEntry]), total=COUNT, offset=COUNT, nextOffset_=_NEXT_OFFSET
     ),
     "Diff": record(
         path=TEXT,
@@ -147,15 +129,13 @@ SCHEMAS: dict[str, JsonObject] = {
         toVersion=COUNT,
         diff=about(TEXT, "A unified diff. Empty if the two versions are equal."),
     ),
-    "Change": record(
-        path=TEXT, status=enum("added", "modified", "deleted"), fromVersion=COUNT, toVersion=ORDINAL
-    ),
     "Changes": record(changes=array(ref("Change"))),
-    "MatchPage": record(
-        matches=array(record(path=TEXT, line=ORDINAL, text=TEXT)), nextOffset_=_NEXT_OFFSET
-    ),
-    "Pruned": record(dryRun=FLAG, threads=array(TEXT), runs=array(TEXT)),
+    "MatchPage": record(matches=schema_of(list[r.Match]), nextOffset_=_NEXT_OFFSET),
+    "Pruned": schema_of(r.Pruned),
     "FileTools": record(tools=array(record(name=TEXT, description=TEXT, inputSchema=OBJECT))),
-    "Healthy": record(ok={"type": "boolean", "const": True}),
-    "Unhealthy": record(ok={"type": "boolean", "const": False}, error=ref("Error")),
+    "Healthy": record(ok=schema_of(Literal[True])),
+    "Unhealthy": record(ok=schema_of(Literal[False]), error=ref("Error")),
+}
+SCHEMAS["Version"] |= {
+    "description": "A write or a deletion. A deletion has no media type, size or hash."
 }

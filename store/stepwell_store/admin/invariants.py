@@ -6,6 +6,8 @@ A deleted workspace is removed piece by piece, so its rows may lack their neighb
 from collections.abc import Iterator
 
 from stepwell_store.db.documents import Owner
+from stepwell_store.protocol.events import EventType
+from stepwell_store.protocol.resources import RunStatus
 
 _RUNS = "runs r JOIN workspaces w ON w.id = r.workspace AND w.deleted_at IS NULL"
 _EVENTS = "events e JOIN workspaces w ON w.id = e.workspace AND w.deleted_at IS NULL"
@@ -58,8 +60,8 @@ _RULES = {
             OR v.size IS NOT length(b.data)""",
         f"""SELECT {_VERSION} || ' has no event' FROM {_VERSIONS} WHERE w.deleted_at IS NULL
         AND NOT EXISTS (SELECT 1 FROM events e WHERE e.position = v.position
-            AND e.workspace = v.workspace
-            AND e.type = iif(v.blob IS NULL, 'artifact.file.deleted', 'artifact.file.written'))""",
+            AND e.workspace = v.workspace AND e.type = iif(
+                v.blob IS NULL, '{EventType.FILE_DELETED}', '{EventType.FILE_WRITTEN}'))""",
         f"""SELECT {_VERSION} || ' is from no settled step' FROM {_VERSIONS}
         WHERE w.deleted_at IS NULL AND NOT EXISTS (SELECT 1 FROM runs r CROSS JOIN steps s
             WHERE r.name = v.run_name AND r.workspace = v.workspace
@@ -90,7 +92,7 @@ _RULES = {
             json_array_length(body), 0)) FROM scripts WHERE run = r.id)""",
         f"""SELECT format('run %s is %s, but is scheduled as %Q', r.name, r.status, r.state)
         FROM {_RUNS} WHERE (r.state IS NULL) != (r.ended_at IS NOT NULL)
-            OR (r.state IS NULL) = (r.status IN ('queued', 'running'))
+            OR (r.state IS NULL) = (r.status IN ('{RunStatus.QUEUED}', '{RunStatus.RUNNING}'))
             OR (r.state IS 'claimed') != (r.claim IS NOT NULL)""",
     ],
     "messages": [

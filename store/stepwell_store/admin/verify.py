@@ -66,7 +66,7 @@ def _user_of(db: Connection, blob: int) -> str:
     sql = """SELECT path, version, name FROM versions v JOIN workspaces w ON w.id = v.workspace
         WHERE blob = ? LIMIT 1"""
     if row := one(db, sql, blob):
-        return f"; it is {_named(*row)}"
+        return f"; it is {_named(row.path, row.version, row.name)}"
     sql = """SELECT name FROM runs WHERE id = (SELECT CASE kind
         WHEN 2 THEN owner WHEN 3 THEN (SELECT run FROM scripts WHERE id = refs.owner)
         ELSE (SELECT run FROM events WHERE position = refs.owner) END FROM refs WHERE blob = ?)"""

@@ -2,17 +2,23 @@
 
 import io
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import NamedTuple
 
 from stepwell_store.files.line_matching import shared_blocks
-
-# Old lines [0]:[1] give way to new lines [2]:[3].
-_Change: TypeAlias = tuple[int, int, int, int]
 
 _CONTEXT = 3
 _NO_NEWLINE = "\n\\ No newline at end of file\n"
 # Git's name for empty content. With no hunk to go by, `patch` needs it to create or remove a file.
 _EMPTY_BLOB = "e69de29"
+
+
+class _Change(NamedTuple):
+    """A range of old lines gives way to a range of new ones."""
+
+    old_start: int
+    old_end: int
+    new_start: int
+    new_end: int
 
 
 def unified_diff(path: str, old: str | None, new: str | None) -> str:
@@ -62,7 +68,7 @@ def _changes(old: list[str], new: list[str]) -> Iterator[_Change]:
     i = j = 0
     for block_i, block_j, size in shared_blocks(old, new):
         if block_i > i or block_j > j:
-            yield i, block_i, j, block_j
+            yield _Change(i, block_i, j, block_j)
         i, j = block_i + size, block_j + size
 
 
@@ -70,7 +76,7 @@ def _grouped(changes: Iterator[_Change]) -> Iterator[list[_Change]]:
     """Changes whose context would touch share a hunk."""
     group: list[_Change] = []
     for change in changes:
-        if group and change[0] - group[-1][1] > 2 * _CONTEXT:
+        if group and change.old_start - group[-1].old_end > 2 * _CONTEXT:
             yield group
             group = []
         group.append(change)
@@ -78,11 +84,12 @@ def _grouped(changes: Iterator[_Change]) -> Iterator[list[_Change]]:
 
 
 def _hunk(changes: list[_Change], old: list[str], new: list[str]) -> str:
-    before = min(_CONTEXT, changes[0][0])
-    after = min(_CONTEXT, len(old) - changes[-1][1])
-    at = changes[0][0] - before
-    old_range = _range(at, changes[-1][1] + after)
-    new_range = _range(changes[0][2] - before, changes[-1][3] + after)
+    first, last = changes[0], changes[-1]
+    before = min(_CONTEXT, first.old_start)
+    after = min(_CONTEXT, len(old) - last.old_end)
+    at = first.old_start - before
+    old_range = _range(at, last.old_end + after)
+    new_range = _range(first.new_start - before, last.new_end + after)
     parts = [f"@@ -{old_range} +{new_range} @@\n"]
     for old_start, old_end, new_start, new_end in changes:
         parts.append(_marked(" ", old[at:old_start]))

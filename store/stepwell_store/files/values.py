@@ -4,22 +4,13 @@ import hashlib
 from dataclasses import dataclass, field
 
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
+from stepwell_store.protocol.resources import Content
+from stepwell_store.protocol.resources import FileInfo as FileInfo
 
 
 def digest(data: bytes) -> bytes:
     """The hash that names content."""
     return hashlib.sha256(data).digest()
-
-
-@dataclass(frozen=True, slots=True)
-class FileInfo:
-    """One version of a file, without its content."""
-
-    path: str
-    version: int
-    mime_type: str
-    size_bytes: int
-    content_hash: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +26,7 @@ class Deletion:
 class File(FileInfo):
     """One version of a file. `content` is `str` for text and `bytes` for anything else."""
 
-    content: str | bytes = field(repr=False)
+    content: Content = field(repr=False)
 
     @property
     def data(self) -> bytes:

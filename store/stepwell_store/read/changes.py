@@ -1,9 +1,10 @@
 """How a workspace differs between two positions of its history."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
-from stepwell_store.db.database import Connection, one, rows
+from stepwell_store.db.database import Connection, one
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.read.snapshots import Snapshot, Version
@@ -66,7 +67,8 @@ def touched(db: Connection, snapshot: Snapshot, since: int) -> list[str]:
     """The paths that have a version past a position, sorted."""
     sql = """SELECT DISTINCT path FROM versions INDEXED BY versions_in_order
         WHERE workspace = ? AND position <= ? AND position > ?"""
-    return sorted({path for layer in snapshot.layers for (path,) in rows(db, sql, *layer, since)})
+    found = (db.execute(sql, (*layer, since)) for layer in snapshot.layers)
+    return sorted({path for (path,) in chain.from_iterable(found)})
 
 
 def between(db: Connection, snapshot: Snapshot, since: int, paths: list[str]) -> Iterator[Change]:

@@ -1,7 +1,7 @@
 """A workspace's conversation: the messages of its model runs, in order."""
 
 from stepwell_store.db import documents
-from stepwell_store.db.database import Connection
+from stepwell_store.db.database import Connection, each
 from stepwell_store.db.documents import Owner
 from stepwell_store.protocol import clock, codec, limits
 from stepwell_store.protocol.codec import JsonObject
@@ -13,19 +13,17 @@ def page(db: Connection, snapshot: Snapshot, after: int) -> tuple[list[JsonObjec
     """About a mebibyte of messages past the position `after`, and where the rest starts."""
     messages: list[JsonObject] = []
     size = 0
+    sql = """SELECT position, run_name, step, created_at, refs, body FROM messages
+        WHERE workspace = ? AND position <= ? AND position > ? ORDER BY position"""
     for layer in reversed(snapshot.layers):
-        for position, run_id, step, created_at, *stored in db.execute(
-            """SELECT position, run_name, step, created_at, refs, body FROM messages
-            WHERE workspace = ? AND position <= ? AND position > ? ORDER BY position""",
-            (*layer, after),
-        ):
+        for row in each(db, sql, *layer, after):
             if size >= limits.MIB:
                 return messages, after
-            message = documents.unpack(db, Owner.MESSAGE, position, *stored) | {
-                "runId": run_id,
-                "stepId": step and step_id(run_id, step),
-                "createdAt": clock.iso(created_at),
+            message = documents.unpack(db, Owner.MESSAGE, row.position, row.refs, row.body) | {
+                "runId": row.run_name,
+                "stepId": row.step and step_id(row.run_name, row.step),
+                "createdAt": clock.iso(row.created_at),
             }
             messages.append(message)
-            size, after = size + len(codec.dumps(message)), position
+            size, after = size + len(codec.dumps(message)), row.position
     return messages, None

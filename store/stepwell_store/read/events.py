@@ -8,17 +8,14 @@ from stepwell_store.db import documents, gaps
 from stepwell_store.db.database import Connection, last_position, rows, scalar
 from stepwell_store.db.documents import Owner
 from stepwell_store.protocol import clock, codec, limits
-from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.events import EventType, FileDeleted
 from stepwell_store.protocol.messages import step_id
 from stepwell_store.read import runs, snapshots, threads, workspaces
 
 PAGE_BYTES = limits.MIB
-TYPES = (
-    *("run.queued", "run.started", "run.resumed", "run.cancelled", "run.completed", "run.failed"),
-    *("tool.call", "tool.result", "step.retried", "model.response"),
-    *("artifact.file.written", "artifact.file.deleted", "workspace.forked", "workspace.deleted"),
-)
+TYPES = tuple(EventType)
 _SCAN_ROWS = 10_000
 
 _SELECT = f"""SELECT e.position, e.sequence, e.type, e.created_at, e.refs, e.payload,
@@ -90,7 +87,8 @@ def feed(db: Connection, after: int, limit: int, wanted: Filter, size: int = PAG
         through = scalar(db, edge, *values, _SCAN_ROWS) or end
         types = f"AND e.type IN ({', '.join('?' * len(wanted.types))})"
     sql = f"""{_SELECT} WHERE {where} AND e.position <= ? {types}
-        AND (w.deleted_at IS NULL OR e.type = 'workspace.deleted') ORDER BY e.position LIMIT ?"""
+        AND (w.deleted_at IS NULL OR e.type = '{EventType.WORKSPACE_DELETED}')
+        ORDER BY e.position LIMIT ?"""
     found = db.execute(sql, (*values, through, *(wanted.types or ()), limit))
     events = _render(db, found, wanted.content, size)
     if len(events) == limit or sum(len(event.json) for event in events) >= size:
@@ -101,10 +99,10 @@ def feed(db: Connection, after: int, limit: int, wanted: Filter, size: int = PAG
 def sizes_backwards(db: Connection, through: int) -> Iterator[tuple[int, int]]:
     """Each event's position and rough size as JSON, newest first, without reading any content."""
     yield from db.execute(
-        """SELECT e.position, 400 + coalesce(octet_length(e.payload), 0)
+        f"""SELECT e.position, 400 + coalesce(octet_length(e.payload), 0)
             + coalesce(iif(v.is_text, v.size, v.size * 4 / 3), 0)
             + iif(e.refs, (SELECT sum(length(data)) FROM refs JOIN blobs ON blobs.id = refs.blob
-                WHERE kind = 1 AND owner = e.position), 0)
+                WHERE kind = {Owner.EVENT:d} AND owner = e.position), 0)
         FROM events e LEFT JOIN versions v ON e.payload IS NULL AND v.position = e.position
         WHERE e.position <= ? ORDER BY e.position DESC""",
         (through,),
@@ -124,10 +122,9 @@ def runs_changed(db: Connection, after: int, through: int) -> list[tuple[int, bo
 
 def _render(db: Connection, found: Iterable[Any], content: bool, size: int) -> list[EncodedEvent]:
     events = []
-    for row in found:
-        position, sequence, kind, created_at, refs, stored, run, name, is_thread = row[:9]
+    for position, sequence, kind, created_at, refs, stored, run, name, is_thread, *file in found:
         if stored is None:
-            payload = _file_payload(db, snapshots.Version._make(row[9:]), content)
+            payload = _file_payload(db, snapshots.Version._make(file), content)
         else:
             payload = documents.unpack(db, Owner.EVENT, position, refs, stored)
         envelope = {
@@ -149,11 +146,9 @@ def _render(db: Connection, found: Iterable[Any], content: bool, size: int) -> l
     return events
 
 
-def _file_payload(db: Connection, version: snapshots.Version, content: bool) -> JsonObject:
-    payload: JsonObject = {"stepId": step_id(version.run_name, version.step)}
+def _file_payload(db: Connection, version: snapshots.Version, content: bool) -> Json:
+    step = step_id(version.run_name, version.step)
     if version.deleted:
-        return payload | {"path": version.path, "version": version.version}
-    payload |= version.file_json()
-    if content:
-        payload["content"] = workspaces.content_of(db, version)
-    return payload
+        return FileDeleted(stepId=step, path=version.path, version=version.version)
+    payload = {"stepId": step} | version.file_json()
+    return payload | {"content": workspaces.content_of(db, version)} if content else payload

@@ -30,9 +30,11 @@ def page(db: Connection, after: int, since: int) -> tuple[list[Idle], int | None
     """The idle ones among the next few workspaces, and where to go on."""
     found = rows(
         db,
-        f"""SELECT id, name, is_thread, created_at, {_IS_IDLE} FROM workspaces w
+        f"""SELECT id, name, is_thread, created_at, {_IS_IDLE} AS is_idle FROM workspaces w
         WHERE id > ?1 ORDER BY id LIMIT {_SCAN_ROWS}""",
         *(after, since),
     )
-    has_more = len(found) == _SCAN_ROWS and found[-1][3] <= setbacks.around(db, since)[1]
-    return [Idle(*row[:3]) for row in found if row[4]], found[-1][0] if has_more else None
+    _, latest = setbacks.around(db, since)
+    has_more = len(found) == _SCAN_ROWS and found[-1].created_at <= latest
+    idle = [Idle(row.id, row.name, row.is_thread) for row in found if row.is_idle]
+    return idle, found[-1].id if has_more else None

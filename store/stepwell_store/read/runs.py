@@ -4,21 +4,22 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from stepwell_store.db import documents
-from stepwell_store.db.database import Connection, one, rows, scalar
+from stepwell_store.db.database import Connection, each, one, rows, scalar
 from stepwell_store.db.documents import Owner
 from stepwell_store.db.terms import terms_of
 from stepwell_store.protocol import clock, codec, limits
-from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
-from stepwell_store.protocol.messages import PRIORITIES, ScriptPage
+from stepwell_store.protocol.messages import PRIORITIES, ScriptPage, Submission
+from stepwell_store.protocol.resources import Run, RunStatus, json_keys
 from stepwell_store.read import setbacks, threads
 
-STATUSES = ("queued", "running", "completed", "failed", "cancelled")
+STATUSES = tuple(RunStatus)
 _PAGE_BYTES = 8 * limits.MIB
 
 # The last event of an ended run holds its output or its error.
-_COLUMNS = """r.id, r.name, iif(w.is_thread, w.name, NULL), r.status, r.priority, r.created_at,
-    r.started_at, r.ended_at, q.metadata, e.position, e.refs, e.payload"""
+_COLUMNS = """r.id, r.name, iif(w.is_thread, w.name, NULL) AS thread_id, r.status, r.priority,
+    r.created_at, r.started_at, r.ended_at, q.metadata, e.position, e.refs, e.payload"""
 _JOINS = """CROSS JOIN workspaces w ON w.id = r.workspace AND w.deleted_at IS NULL
     CROSS JOIN requests q ON q.run = r.id
     LEFT JOIN events e ON r.ended_at IS NOT NULL AND e.position = r.position"""
@@ -76,15 +77,15 @@ def page(
     runs: list[JsonObject] = []
     size, last = 0, None
     floor, _ = setbacks.around(db, wanted.created_after)
-    for row in db.execute(sql, (*values, before)):
-        if row[5] < floor:
+    for row in each(db, sql, *values, before):
+        if row.created_at < floor:
             break
-        if row[5] <= wanted.created_after:
+        if row.created_at <= wanted.created_after:
             continue
         if len(runs) == limit or size > _PAGE_BYTES:
             return runs, last
         runs.append(_to_json(db, row))
-        size, last = size + len(codec.dumps(runs[-1])), row[0]
+        size, last = size + len(codec.dumps(runs[-1])), row.id
     return runs, None
 
 
@@ -108,45 +109,59 @@ def _listing(db: Connection, wanted: Filter) -> tuple[str, list[Any]]:
 
 
 def _to_json(db: Connection, row: Any) -> JsonObject:
-    _, name, thread, status, priority, created, started, ended, metadata, *event = row
-    ending = documents.unpack(db, Owner.EVENT, *event) if ended else {}
+    """Fills in `Run`."""
+    ending = {}
+    if row.ended_at:
+        ending = documents.unpack(db, Owner.EVENT, row.position, row.refs, row.payload)
     return {
-        "runId": name,
-        "threadId": thread,
-        "status": status,
-        "createdAt": clock.iso(created),
-        "startedAt": started and clock.iso(started),
-        "endedAt": ended and clock.iso(ended),
+        "runId": row.name,
+        "threadId": row.thread_id,
+        "status": row.status,
+        "createdAt": clock.iso(row.created_at),
+        "startedAt": row.started_at and clock.iso(row.started_at),
+        "endedAt": row.ended_at and clock.iso(row.ended_at),
         "output": ending.get("output"),
         "error": ending.get("error"),
-        "priority": PRIORITIES[priority],
-        "metadata": metadata and codec.loads(metadata),
+        "priority": PRIORITIES[row.priority],
+        "metadata": row.metadata and codec.loads(row.metadata),
+    }
+
+
+def as_queued(submission: Submission, created_at: str) -> JsonObject:
+    """A new `Run` as it was committed, however far it has got since. Other fields are null."""
+    return dict.fromkeys(json_keys(Run).values()) | {
+        "runId": submission.run_id,
+        "threadId": submission.request.get("threadId"),
+        "status": RunStatus.QUEUED,
+        "createdAt": created_at,
+        "priority": submission.request.get("priority") or "normal",
+        "metadata": submission.request.get("metadata"),
     }
 
 
 def request(db: Connection, run_id: str) -> JsonObject:
     run = head(db, run_id).id
-    metadata, *stored = one(db, "SELECT metadata, refs, body FROM requests WHERE run = ?", run)
-    body: JsonObject = documents.unpack(db, Owner.REQUEST, run, *stored)
-    if metadata:
-        body["metadata"] = codec.loads(metadata)
+    row = one(db, "SELECT metadata, refs, body FROM requests WHERE run = ?", run)
+    body: JsonObject = documents.unpack(db, Owner.REQUEST, run, row.refs, row.body)
+    if row.metadata:
+        body["metadata"] = codec.loads(row.metadata)
     for row in rows(db, "SELECT id, refs, body FROM scripts WHERE run = ? ORDER BY first", run):
-        body.setdefault("script", []).extend(documents.unpack(db, Owner.SCRIPT, *row))
+        body.setdefault("script", []).extend(_steps(db, row))
     return body
 
 
 def script_page(db: Connection, run: int, step: int, most: int | None = None) -> ScriptPage | None:
     """The page that holds a step, unless it is larger than `most` bytes."""
-    row = one(
-        db,
-        """SELECT first, size, id, refs, body FROM scripts WHERE run = ? AND first <= ?
-        ORDER BY first DESC LIMIT 1""",
-        run,
-        step,
-    )
-    if row is None or (most is not None and row[1] > most):
+    sql = """SELECT first, size, id, refs, body FROM scripts WHERE run = ? AND first <= ?
+        ORDER BY first DESC LIMIT 1"""
+    row = one(db, sql, run, step)
+    if row is None or (most is not None and row.size > most):
         return None
-    return ScriptPage(row[0], documents.unpack(db, Owner.SCRIPT, *row[2:]))
+    return ScriptPage(row.first, _steps(db, row))
+
+
+def _steps(db: Connection, page: Any) -> Json:
+    return documents.unpack(db, Owner.SCRIPT, page.id, page.refs, page.body)
 
 
 def run_not_found(run_id: str) -> StepwellError:

@@ -8,4 +8,4 @@ def around(db: Connection, date: int) -> tuple[int, int]:
     the second are later."""
     sql = "SELECT low, high FROM setbacks WHERE low <= ?1 ORDER BY low DESC LIMIT 1"
     span = one(db, sql, date)
-    return (span[0], span[1]) if span and span[1] > date else (date + 1, date)
+    return (span.low, span.high) if span and span.high > date else (date + 1, date)

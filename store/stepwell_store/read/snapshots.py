@@ -4,15 +4,17 @@ import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice
+from operator import attrgetter
 from typing import NamedTuple
 
-from stepwell_store.db.database import Connection, one, rows, scalar
+from stepwell_store.db.database import Connection, scalar
 from stepwell_store.files.globs import Glob
 from stepwell_store.protocol import clock, codec
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.messages import Entry, step_id
 
 LATEST = 2**63 - 1
+_PATH = attrgetter("path")
 
 
 class Version(NamedTuple):
@@ -101,7 +103,7 @@ class Snapshot:
 
     def _first(self, db: Connection, sql: str, *values: object) -> Version | None:
         for layer in self.layers:
-            if row := one(db, sql, *layer, *values):
+            for row in db.execute(sql, (*layer, *values)).fetchall():
                 return Version._make(row)
         return None
 
@@ -121,8 +123,8 @@ class Snapshot:
         if len(streams) == 1:
             return streams[0]
         # The merge is stable, so of the layers that have a path the nearest comes first.
-        merged = heapq.merge(*streams, key=_path)
-        return (next(same) for _, same in groupby(merged, _path))
+        merged = heapq.merge(*streams, key=_PATH)
+        return (next(same) for _, same in groupby(merged, _PATH))
 
     def files(self, db: Connection, glob: Glob, after: str = "") -> Iterator[Version]:
         entries = self.entries(db, glob.prefix, after)
@@ -157,12 +159,8 @@ class Snapshot:
         found: list[Version] = []
         for layer in reversed(self.layers):
             values = (*layer, after, *([path] if path else []), limit - len(found))
-            found += map(Version._make, rows(db, sql, *values))
+            found += map(Version._make, db.execute(sql, values))
         return found
-
-
-def _path(version: Version) -> str:
-    return version.path
 
 
 def _used_above(db: Connection, workspace: int, path: str) -> Iterator[str]:
@@ -194,8 +192,8 @@ def _layer_entries(
         ORDER BY f.path LIMIT ?5"""
     start = max(prefix, f"{after}\x01")
     while True:
-        found = rows(db, sql, *layer, start, prefix, chunk)
-        yield from map(Version._make, found)
+        found = list(map(Version._make, db.execute(sql, (*layer, start, prefix, chunk))))
+        yield from found
         if len(found) < chunk:
             return
-        start, chunk = f"{found[-1][0]}\x01", min(chunk * 2, 2048)
+        start, chunk = f"{found[-1].path}\x01", min(chunk * 2, 2048)

@@ -1,6 +1,8 @@
 """Threads."""
 
-from stepwell_store.db.database import Connection, one, scalar
+from typing import Any
+
+from stepwell_store.db.database import Connection, each, one, scalar
 from stepwell_store.db.terms import terms_of
 from stepwell_store.protocol import clock, codec, limits
 from stepwell_store.protocol.codec import JsonObject
@@ -15,7 +17,7 @@ def get(db: Connection, thread_id: str) -> JsonObject:
     row = one(db, f"{_SELECT} AND name = ?", thread_id)
     if row is None:
         raise thread_not_found(thread_id)
-    return _to_json(*row[1:])
+    return _to_json(row)
 
 
 def workspace_of(db: Connection, thread_id: str, or_deleted: bool = False) -> int:
@@ -33,11 +35,11 @@ def page(
     threads: list[JsonObject] = []
     size, last = 0, None
     terms = terms_of(metadata)
-    for row in db.execute(_listing(len(terms)), (before, *terms)):
+    for row in each(db, _listing(len(terms)), before, *terms):
         if len(threads) == limit or size > _PAGE_BYTES:
             return threads, last
-        threads.append(_to_json(*row[1:]))
-        size, last = size + len(row[3] or ""), row[0]
+        threads.append(_to_json(row))
+        size, last = size + len(row.metadata or ""), row.id
     return threads, None
 
 
@@ -50,12 +52,10 @@ def _listing(terms: int) -> str:
         WHERE t.workspace < ? AND t.term = ? {other * (terms - 1)} ORDER BY t.workspace DESC"""
 
 
-def _to_json(name: str, created_at: int, metadata: str | None) -> JsonObject:
-    return {
-        "id": name,
-        "createdAt": clock.iso(created_at),
-        "metadata": metadata and codec.loads(metadata),
-    }
+def _to_json(row: Any) -> JsonObject:
+    """Fills in `Thread`."""
+    metadata = row.metadata and codec.loads(row.metadata)
+    return {"id": row.name, "createdAt": clock.iso(row.created_at), "metadata": metadata}
 
 
 def thread_not_found(thread_id: str) -> StepwellError:

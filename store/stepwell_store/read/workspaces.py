@@ -26,28 +26,29 @@ def workspace_id(name: str | None) -> str:
 def of_thread(db: Connection, thread_id: str) -> Workspace:
     row = one(
         db,
-        """SELECT id, inherits, (SELECT position FROM store) FROM workspaces
+        """SELECT id, inherits, (SELECT position FROM store) AS position FROM workspaces
         WHERE is_thread AND name = ? AND deleted_at IS NULL""",
         thread_id,
     )
     if row is None:
         raise thread_not_found(thread_id)
-    return Workspace(thread_id, None, Snapshot.of(*row))
+    return Workspace(thread_id, None, Snapshot.of(row.id, row.inherits, row.position))
 
 
 def of_run(db: Connection, run_id: str) -> Workspace:
     """As of the run's last event; a thread runs one run at a time, so nothing later is in that."""
     row = one(
         db,
-        """SELECT iif(w.is_thread, w.name, NULL), w.id, w.inherits,
+        """SELECT iif(w.is_thread, w.name, NULL) AS thread_id, w.id, w.inherits,
             iif(coalesce(r.started_at, r.ended_at), r.position, (SELECT position FROM store))
+                AS last
         FROM runs r JOIN workspaces w ON w.id = r.workspace
         WHERE r.name = ? AND w.deleted_at IS NULL""",
         run_id,
     )
     if row is None:
         raise run_not_found(run_id)
-    return Workspace(row[0], run_id, Snapshot.of(*row[1:]))
+    return Workspace(row.thread_id, run_id, Snapshot.of(row.id, row.inherits, row.last))
 
 
 def latest_of(db: Connection, snapshot: Snapshot, path: str | None) -> Version:
