@@ -15,7 +15,7 @@ from jsonschema import Draft202012Validator
 from schemathesis import GenerationMode, checks
 from schemathesis.core.failures import FailureGroup
 
-from stepwell_api.openapi.operations import OPERATIONS
+from stepwell_api.app import ENDPOINTS
 from stepwell_store.read.events import TYPES
 from tests.support.api import body
 from tests.support.probe import Probe
@@ -24,6 +24,7 @@ from tests.support.steps import call, tolerated, write
 from tests.support.waiting import PATIENCE
 
 EXAMPLES = int(os.environ.get("OPENAPI_EXAMPLES", "8"))
+LABELS = [f"{each.method} {each.path.replace(':path', '')}" for each in ENDPOINTS]
 CHECKS = [
     checks.not_a_server_error,
     checks.status_code_conformance,
@@ -134,7 +135,7 @@ def plain_case(operation, real):
     )
 
 
-@pytest.mark.parametrize("label", OPERATIONS)
+@pytest.mark.parametrize("label", LABELS)
 def test_generated_requests_get_described_answers(label, schema, seed, send):
     operation, real = schema.find_operation_by_label(label), real_values(label, seed())
 

@@ -2,17 +2,19 @@
 
 import pytest
 
-from stepwell_api.openapi.operations import OPERATIONS
+from stepwell_api.app import ENDPOINTS
+from stepwell_api.openapi import document
 from tests.support.api import refusal
 from tests.support.steps import write
 
 # These shape the entries or the page.
 NO_FILTER = {"limit", "content", "format"}
+LISTS = ("list", "follow", "search", "archive")
 TAKEN = {
-    label.removeprefix("GET "): {p["name"] for p in each.parameters if p["in"] == "query"}
-    for label, each in OPERATIONS.items()
-    if each.id.startswith(("list", "follow", "search", "archive")) or label.endswith("/workspace")
-    if label != "GET /v1/file-tools"
+    path: {p["name"] for p in each.get("parameters", ()) if p["in"] == "query"}
+    for path, methods in document.build(ENDPOINTS)["paths"].items()
+    if (each := methods.get("get")) and path != "/v1/file-tools"
+    if each["operationId"].startswith(LISTS) or path.endswith("/workspace")
 }
 FILTERS = set().union(*TAKEN.values()) - NO_FILTER
 

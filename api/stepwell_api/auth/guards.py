@@ -1,19 +1,33 @@
-"""Who may call what. Every route needs a token unless it is listed as open."""
+"""Who may call what. Every route needs a token unless it is declared open."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from enum import Enum, auto
+from typing import Any
 
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from stepwell_api.auth.tokens import Rights
-from stepwell_api.backend.services import backend_of
+from stepwell_api.auth.tokens import Authority, Rights
 from stepwell_api.http import responses
 from stepwell_store.db.database import Connection
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.read import runs
 
 _LOOPBACK = re.compile(r"(localhost\.?|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
+
+
+class Access(Enum):
+    """Who may call a route. The full token always may, and the read token may if it is a `GET`."""
+
+    OWNER = auto()
+    """A thread's token may read it if the path names that thread, or one of its runs."""
+    THREAD_FILTER = auto()
+    """A thread's token may read it with that thread as `threadId`."""
+    ANY_TOKEN = auto()
+    """It shows nothing of any thread."""
+    OPEN = auto()
+    """It needs no token."""
 
 
 class SiteGuard:
@@ -46,22 +60,24 @@ class SiteGuard:
         return None
 
 
-def authenticate(request: Request) -> Rights:
-    backend = backend_of(request)
+def admit(request: Request, access: Access, authority: Authority, read: Callable[..., Any]) -> None:
+    """Raises unless the caller may make this request. `read` runs a function on the store."""
+    if access is Access.OPEN:
+        return
     parameter = None
     if b"access_token" in request.scope["query_string"]:
         parameter = request.query_params.get("access_token")
-    rights = backend.authority.rights(request.headers.get("authorization"), parameter)
+    rights = authority.rights(request.headers.get("authorization"), parameter)
     request.scope["rights"] = rights
-    return rights
-
-
-def authorise(request: Request, by_thread_filter: bool = False) -> None:
-    """`by_thread_filter`: the route shows only the thread that `threadId` names."""
-    rights = authenticate(request)
+    if access is Access.ANY_TOKEN:
+        return
     if not rights.may_write and request.method not in ("GET", "HEAD"):
         raise StepwellError(Code.AUTH_FORBIDDEN, "This token can only read. Use the full token.")
-    if rights.thread_id is not None and _thread_of(request, by_thread_filter) != rights.thread_id:
+    if rights.thread_id is None:
+        return
+    if "run" in request.path_params:
+        read(check_run, request, request.path_params["run"])
+    elif _thread_named(request, access) != rights.thread_id:
         raise _outside_scope(rights)
 
 
@@ -70,8 +86,8 @@ def rights_of(request: Request) -> Rights:
     return rights
 
 
-def check_run(request: Request, db: Connection, run_id: str) -> None:
-    """For a run that a parameter names."""
+def check_run(db: Connection, request: Request, run_id: str) -> None:
+    """For a run that the path or a parameter names."""
     rights = rights_of(request)
     if rights.thread_id is not None and _thread_of_run(db, run_id) != rights.thread_id:
         raise _outside_scope(rights)
@@ -85,10 +101,8 @@ def _outside_scope(rights: Rights) -> StepwellError:
     )
 
 
-def _thread_of(request: Request, by_thread_filter: bool) -> str | None:
-    if "run" in request.path_params:
-        return backend_of(request).read.run(_thread_of_run, request.path_params["run"])
-    if by_thread_filter:
+def _thread_named(request: Request, access: Access) -> str | None:
+    if access is Access.THREAD_FILTER:
         return request.query_params.get("threadId")
     thread_id: str | None = request.path_params.get("thread")
     return thread_id

@@ -4,13 +4,13 @@ import asyncio
 import codecs
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import pydantic_core
 from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
 
-from stepwell_api.backend.services import backend_of
 from stepwell_api.http.requests import STEP_TYPES
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import Json
@@ -23,8 +23,31 @@ _SMALL_BYTES = 64 * limits.KIB
 _PLAIN = {"missing": "is required", "extra_forbidden": "is not a known field"}
 
 
-async def read(request: Request, interpret: Callable[[Json], Result]) -> Result:
-    """`interpret` applied to the body, off the event loop if that is large. No body is `{}`."""
+@dataclass
+class JsonBody(Generic[Model]):
+    """A body that has yet to be read, and the model that it must fit. No body is `{}`."""
+
+    request: Request
+    model: type[Model]
+    must_declare_json: bool
+
+    async def read(self) -> Model:
+        return await self.read_with(lambda valid, _: valid)
+
+    async def read_with(self, interpret: Callable[[Model, Json], Result]) -> Result:
+        """`interpret` gets it validated and as sent. A large one is handled off the event loop."""
+        data = await _receive(self.request)
+        if data and self.must_declare_json:
+            _check_type(self.request.headers.get("content-type", ""))
+
+        def work() -> Result:
+            sent = _parse(data)
+            return interpret(_validate(self.model, sent), sent)
+
+        return work() if len(data) <= _SMALL_BYTES else await asyncio.to_thread(work)
+
+
+async def _receive(request: Request) -> bytearray:
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared[:20]) > limits.REQUEST_BYTES:
         raise _too_long()
@@ -33,14 +56,10 @@ async def read(request: Request, interpret: Callable[[Json], Result]) -> Result:
         data += chunk
         if len(data) > limits.REQUEST_BYTES:
             raise _too_long()
-    if data and backend_of(request).authority.is_open:
-        _check_type(request.headers.get("content-type", ""))
-    if len(data) <= _SMALL_BYTES:
-        return interpret(_parse(data))
-    return await asyncio.to_thread(lambda: interpret(_parse(data)))
+    return data
 
 
-def validate(model: type[Model], value: Json) -> Model:
+def _validate(model: type[Model], value: Json) -> Model:
     try:
         return model.model_validate(value)
     except ValidationError as error:

@@ -43,11 +43,8 @@ def download(request: Request, name: str, mime_type: str, tag: str, data: bytes)
         response = Response(data[wanted.start : wanted.stop], 206, {"content-range": span})
     else:
         message = f"The file has {len(data):,} bytes. Ask for a range inside it."
-        response = responses.error_response(
-            StepwellError(Code.REQUEST_RANGE_NOT_SATISFIABLE, message)
-        )
-        response.headers["content-range"] = f"bytes */{len(data)}"
-        return response
+        error = StepwellError(Code.REQUEST_RANGE_NOT_SATISFIABLE, message)
+        return responses.error_response(error, {"content-range": f"bytes */{len(data)}"})
     response.raw_headers += _raw_headers(name, mime_type, etag)
     return response
 

@@ -1,36 +1,23 @@
-"""Putting the document together from the route table and the models that validate requests."""
+"""Putting the document together from the routes' declarations."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import version
-from typing import Protocol
 
+from pydantic.alias_generators import to_camel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from starlette.routing import compile_path
 
+from stepwell_api.auth.guards import Access
 from stepwell_api.http import responses
 from stepwell_api.http.requests import Body
-from stepwell_api.openapi import errors, events, schemas
-from stepwell_api.openapi.operations import OPERATIONS
-from stepwell_api.openapi.parts import Operation
+from stepwell_api.openapi import events, schemas
+from stepwell_api.routing.answers import RETRY_AFTER, TEXT, answer, enum, header, ref
+from stepwell_api.routing.endpoints import Endpoint
+from stepwell_api.routing.parameters import Parameter
 from stepwell_store.protocol.codec import JsonObject
-
-
-class Endpoint(Protocol):
-    @property
-    def method(self) -> str: ...
-    @property
-    def path(self) -> str: ...
-    @property
-    def is_open(self) -> bool: ...
-    @property
-    def by_thread_filter(self) -> bool: ...
-    @property
-    def for_any_token(self) -> bool: ...
-    @property
-    def filters(self) -> tuple[str, ...] | None: ...
-
+from stepwell_store.protocol.errors import MEANINGS, Code
 
 _INTRODUCTION = (
     "Durable tool steps and versioned file workspaces for AI agents.\n\n"
@@ -42,6 +29,13 @@ _IN_PATH = {
     "run": "A run's ID.",
     "thread": "A thread's ID.",
     "path": "The file's path, percent-encoded. Its slashes may be left as they are.",
+}
+_NOT_FOUND = {"run": Code.RUN_NOT_FOUND, "thread": Code.THREAD_NOT_FOUND}
+_ERROR_HEADERS = {
+    401: {"WWW-Authenticate": header(enum("Bearer"))},
+    405: {"Allow": header()},
+    416: {"Content-Range": header(description="`bytes */SIZE`")},
+    503: RETRY_AFTER,
 }
 _SCHEMES = {
     "bearer": {
@@ -58,69 +52,90 @@ _SCHEMES = {
 }
 
 
-def build(endpoints: Iterable[Endpoint]) -> JsonObject:
-    served = {f"{each.method} {compile_path(each.path)[1]}": each for each in endpoints}
+def build(endpoints: Sequence[Endpoint]) -> JsonObject:
     paths: defaultdict[str, JsonObject] = defaultdict(dict)
-    for label, operation in OPERATIONS.items():
-        if label in served:
-            method, path = label.split()
-            paths[path][method.lower()] = _operation(served[label], operation)
-    unrouted = errors.by_status(["route.not_found", "route.method_not_allowed"])
+    for endpoint in endpoints:
+        paths[compile_path(endpoint.path)[1]][endpoint.method.lower()] = _operation(endpoint)
+    unrouted = _errors([Code.ROUTE_NOT_FOUND, Code.ROUTE_METHOD_NOT_ALLOWED])
     return {
         "openapi": "3.1.0",
         "info": {"title": "Stepwell", "version": version("stepwell"), "description": _INTRODUCTION},
         # Relative to the document's own address, so that it holds behind a proxy's path prefix.
         "servers": [{"url": "."}],
-        "tags": [{"name": tag} for tag in dict.fromkeys(each.tag for each in OPERATIONS.values())],
+        "tags": [{"name": tag} for tag in dict.fromkeys(each.tag for each in endpoints)],
         "paths": dict(paths),
         "components": {
-            "schemas": _request_schemas() | schemas.SCHEMAS | events.SCHEMAS,
+            "schemas": _request_schemas(endpoints) | schemas.SCHEMAS | events.SCHEMAS,
             "responses": {"NoSuchRoute": unrouted[404], "MethodNotAllowed": unrouted[405]},
             "securitySchemes": _SCHEMES,
         },
     }
 
 
-def _operation(endpoint: Endpoint, operation: Operation) -> JsonObject:
+def _operation(endpoint: Endpoint) -> JsonObject:
     names = re.findall(r"\{(\w+)", endpoint.path)
-    answers = errors.by_status(_codes(endpoint, operation, names)) | dict(operation.answers)
+    parameters = [*endpoint.parameters, *endpoint.also_reads]
+    answers = _errors(_codes(endpoint, parameters, names)) | dict(endpoint.answers)
     described = {
-        "operationId": operation.id,
-        "tags": [operation.tag],
-        "summary": operation.summary,
-        "description": operation.description,
-        "parameters": [*map(_path_parameter, names), *operation.parameters],
-        "requestBody": operation.body and _request_body(operation.body),
+        "operationId": to_camel(endpoint.name),
+        "tags": [endpoint.tag],
+        "summary": endpoint.summary,
+        "description": endpoint.description,
+        "parameters": [*map(_path_parameter, names), *map(_parameter, parameters)],
+        "requestBody": endpoint.body and _request_body(endpoint.body),
         "responses": {str(status): answers[status] for status in sorted(answers)},
     }
-    security: list[JsonObject] = [] if endpoint.is_open else [{"bearer": []}]
-    takes_thread_token = names or endpoint.by_thread_filter or endpoint.for_any_token
-    if security and endpoint.method == "GET" and takes_thread_token:
+    security: list[JsonObject] = [] if endpoint.access is Access.OPEN else [{"bearer": []}]
+    if security and endpoint.method == "GET" and (names or endpoint.access is not Access.OWNER):
         security.append({"threadToken": []})
     return {key: value for key, value in described.items() if value} | {"security": security}
 
 
-def _codes(endpoint: Endpoint, operation: Operation, names: list[str]) -> Iterator[str]:
-    yield from (*operation.errors, *errors.OF_SITE)
-    yield from (f"{name}.not_found" for name in names if name in ("run", "thread"))
+def _codes(endpoint: Endpoint, parameters: list[Parameter], names: list[str]) -> Iterator[Code]:
+    yield from (*endpoint.errors, Code.REQUEST_FOREIGN_HOST, Code.REQUEST_FOREIGN_ORIGIN)
+    yield from (code for each in parameters for code in each.errors)
+    yield from (_NOT_FOUND[name] for name in names if name in _NOT_FOUND)
     if names:
-        yield "route.not_found"  # An ID with a slash in it makes another path.
-    if not endpoint.is_open:
-        yield from (*errors.OF_TOKEN, *errors.OF_STORE)
-        if operation.parameters or endpoint.filters is not None or endpoint.method != "GET":
-            yield "request.invalid"
-    if operation.body:
-        yield from errors.OF_BODY
+        yield Code.ROUTE_NOT_FOUND  # An ID with a slash in it makes another path.
+    if endpoint.access is not Access.OPEN:
+        yield from (Code.AUTH_REQUIRED, Code.AUTH_FORBIDDEN, Code.STORE_UNAVAILABLE)
+        yield from (Code.STORE_CANNOT_OPEN, Code.STORE_FOREIGN, Code.STORE_TOO_NEW)
+        if parameters or endpoint.is_list or endpoint.method != "GET":
+            yield Code.REQUEST_INVALID
+    if endpoint.body:
+        yield from (Code.REQUEST_TOO_LARGE, Code.REQUEST_UNSUPPORTED_MEDIA_TYPE)
+
+
+def _errors(codes: Iterable[Code]) -> dict[int, JsonObject]:
+    grouped: defaultdict[int, list[str]] = defaultdict(list)
+    for code in sorted(set(codes)):
+        grouped[responses.status_of(code)].append(code.value)
+    return {status: _error(status, group) for status, group in grouped.items()}
+
+
+def _error(status: int, codes: list[str]) -> JsonObject:
+    causes = "\n".join(f"- `{code}`: {MEANINGS[code].text}" for code in codes)
+    response = answer(causes, _object(error=_object(code=enum(*codes), message=TEXT)))
+    return response | ({"headers": _ERROR_HEADERS[status]} if status in _ERROR_HEADERS else {})
+
+
+def _object(**fields: JsonObject) -> JsonObject:
+    return {"type": "object", "properties": fields, "required": list(fields)}
+
+
+def _parameter(parameter: Parameter) -> JsonObject:
+    return {
+        "name": parameter.name,
+        "in": parameter.place,
+        "required": False,
+        "description": parameter.description,
+        "schema": parameter.schema,
+    } | parameter.openapi
 
 
 def _path_parameter(name: str) -> JsonObject:
-    return {
-        "name": name,
-        "in": "path",
-        "required": True,
-        "description": _IN_PATH[name],
-        "schema": schemas.TEXT | {"minLength": 1},
-    }
+    parameter = Parameter(name, _IN_PATH[name], TEXT | {"minLength": 1})
+    return _parameter(parameter) | {"in": "path", "required": True}
 
 
 def _request_body(model: type[Body]) -> JsonObject:
@@ -131,7 +146,7 @@ def _request_body(model: type[Body]) -> JsonObject:
         is_required = True
     else:
         is_required = False
-    content = {responses.JSON: {"schema": schemas.ref(model.__name__)}}
+    content = {responses.JSON: {"schema": ref(model.__name__)}}
     return {"required": is_required, "content": content}
 
 
@@ -142,10 +157,10 @@ class _WithoutFieldTitles(GenerateJsonSchema):
         return False
 
 
-def _request_schemas() -> JsonObject:
+def _request_schemas(endpoints: Sequence[Endpoint]) -> JsonObject:
     _, found = models_json_schema(
-        [(each.body, "validation") for each in OPERATIONS.values() if each.body],
-        ref_template=schemas.REF,
+        [(each.body, "validation") for each in endpoints if each.body],
+        ref_template=ref("{model}")["$ref"],
         schema_generator=_WithoutFieldTitles,
     )
     definitions: JsonObject = found["$defs"]

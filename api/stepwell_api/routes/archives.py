@@ -11,26 +11,30 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from stepwell_api.backend.services import backend_of
 from stepwell_api.http import downloads
-from stepwell_api.routes import walks
-from stepwell_api.routes.workspaces import locate
-from stepwell_store.files.globs import compile_glob
+from stepwell_api.routes import views
+from stepwell_api.routing.answers import answer
+from stepwell_api.routing.endpoints import Endpoint
 from stepwell_store.protocol import clock
 
 _UNIX = 3
 _ZIP_EPOCH = 315_532_800  # A zip has no date before 1980.
 
 
-async def download(request: Request) -> Response:
-    workspace = backend_of(request).read.run(locate, request)
-    glob = compile_glob(request.query_params.get("glob"))
+@Endpoint(
+    "GET /workspace/archive",
+    {200: answer("The zip.", content={"application/zip": {}}, headers=views.ATTACHMENT)},
+)
+async def archive_workspace(
+    request: Request, workspace: views.Located, glob: views.GlobFilter
+) -> Response:
+    """Download the files as a zip."""
 
     async def chunks() -> AsyncIterator[bytes]:
         if request.method == "HEAD":
             return
         archive = _Archive()
-        async for files in walks.contents(request, workspace.snapshot, glob):
+        async for files in views.contents(request, workspace.snapshot, glob):
             if files:
                 yield await asyncio.to_thread(archive.add, files)
         yield await asyncio.to_thread(archive.finish)
@@ -65,7 +69,7 @@ class _Archive:
         self._outlet = _Outlet()
         self._zip = zipfile.ZipFile(self._outlet, "w")
 
-    def add(self, files: walks.Files) -> bytes:
+    def add(self, files: views.Files) -> bytes:
         for version, data in files:
             written = time.gmtime(max(version.created_at // clock.SECOND, _ZIP_EPOCH))
             entry = zipfile.ZipInfo(version.path, written[:6])

@@ -2,14 +2,18 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from typing import Annotated
 
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from stepwell_api.auth import guards
 from stepwell_api.backend.services import backend_of
-from stepwell_api.http import parameters, responses
-from stepwell_api.routes.workspaces import locate
+from stepwell_api.http import responses
+from stepwell_api.routes.views import locate
+from stepwell_api.routing.answers import TEXT, answer, enum
+from stepwell_api.routing.endpoints import Endpoint
+from stepwell_api.routing.parameters import Parameter
 from stepwell_store.db.database import Connection
 from stepwell_store.files import diffs
 from stepwell_store.protocol import codec
@@ -20,16 +24,29 @@ from stepwell_store.read.snapshots import Snapshot
 
 _CHUNK_PATHS = 500
 _PATCH_HEADERS = {"x-content-type-options": "nosniff", "content-security-policy": "sandbox"}
-_LEFT_OUT = {
-    "artifact.diff_unsupported_media_type": "Binary file",
-    "artifact.diff_too_large": "File too large to diff",
+_LEFT_OUT: dict[str, str] = {
+    Code.ARTIFACT_DIFF_UNSUPPORTED_MEDIA_TYPE: "Binary file",
+    Code.ARTIFACT_DIFF_TOO_LARGE: "File too large to diff",
 }
+_SINCE = Parameter(
+    "since",
+    "Compare with the end of this run. By default a run is compared with its own start, and a "
+    "thread with an empty workspace.",
+    from_request=lambda request: backend_of(request).read.run(_range, request),
+    is_filter=True,
+    errors=[Code.RUN_NOT_FOUND],
+)
+_FORMAT = Parameter("format", "The body's form.", enum("json", "patch") | {"default": "json"})
+_CHANGES = answer("In path order. With `format=patch`, one patch for `git apply`.", "Changes")
+_CHANGES["content"]["text/x-diff"] = {"schema": TEXT}
 
 
-async def list_changes(request: Request) -> Response:
-    read = backend_of(request).read
-    snapshot, since = read.run(_range, request)
-    as_patch = parameters.choice(request, "format", ("json", "patch")) == "patch"
+@Endpoint("GET /workspace/changes", {200: _CHANGES})
+async def list_changes(
+    request: Request, span: Annotated[tuple[Snapshot, int], _SINCE], form: Annotated[str, _FORMAT]
+) -> Response:
+    """List what changed."""
+    read, (snapshot, since) = backend_of(request).read, span
     paths = await read.run_in_thread(changes.touched, snapshot, since)
 
     def compare(db: Connection, some: list[str]) -> list[Change]:
@@ -65,7 +82,7 @@ async def list_changes(request: Request) -> Response:
             for change in chunk:
                 yield await asyncio.to_thread(patch_of, change)
 
-    if as_patch:
+    if form == "patch":
         return StreamingResponse(patch(), headers=_PATCH_HEADERS, media_type="text/x-diff")
     return responses.streamed_json(listing())
 
@@ -77,7 +94,7 @@ def _range(db: Connection, request: Request) -> tuple[Snapshot, int]:
     if since is None:
         run_id = workspace.run_id
         return snapshot, changes.span_of(db, snapshot, run_id).before if run_id else 0
-    guards.check_run(request, db, since)
+    guards.check_run(db, request, since)
     position = changes.span_of(db, snapshot, since).after
     if position > snapshot.layers[0][1]:
         raise StepwellError(

@@ -3,17 +3,22 @@
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from stepwell_api.auth import guards
-from stepwell_api.backend.services import backend_of
+from stepwell_api.auth.guards import Access, rights_of
+from stepwell_api.backend.services import Backend, backend_of
 from stepwell_api.backend.wakeups import Topic
-from stepwell_api.http import parameters, responses, sse
+from stepwell_api.http import responses, sse
+from stepwell_api.routing import parameters
+from stepwell_api.routing.answers import answer, enum, ref
+from stepwell_api.routing.endpoints import Endpoint
+from stepwell_api.routing.parameters import NUMBER, Parameter, WithContent
 from stepwell_store.db.database import Connection, last_position
 from stepwell_store.protocol import limits
+from stepwell_store.protocol.errors import Code
 from stepwell_store.read import events, runs
 
 _FEED_BYTES = 4 * limits.MIB
@@ -27,17 +32,85 @@ class _Chunk(NamedTuple):
     has_ended: bool
 
 
-async def of_run(request: Request) -> Response:
-    read, run_id = backend_of(request).read, request.path_params["run"]
-    head = read.run(runs.head, run_id)
-    start, content = parameters.integer(request, "after", 0), parameters.wants_content(request)
-    end = min(start + parameters.integer(request, "limit", head.sequence, least=1), head.sequence)
+def _types(request: Request) -> frozenset[str] | None:
+    if not (given := request.query_params.getlist("types")):
+        return None
+    types = frozenset(name.strip().lower() for name in ",".join(given).split(","))
+    for unknown in types.difference(events.TYPES):
+        raise parameters.invalid("types", unknown, f"a list of {', '.join(events.TYPES)}")
+    return types
+
+
+def _position(given: str | None) -> int | None:
+    """None stands for `latest`."""
+    if given is None:
+        return 0
+    return None if given.strip().lower() == "latest" else parameters.whole_number("after", given)
+
+
+_TYPES = Parameter(
+    "types",
+    "Only these types.",
+    {"type": "array", "items": enum(*events.TYPES), "minItems": 1},
+    from_request=_types,
+    is_filter=True,
+    openapi={"explode": False},
+)
+_POSITION = Parameter(
+    "after",
+    "The last `position` that you have seen, or `latest` to skip all events so far.",
+    {"anyOf": [NUMBER, enum("latest")], "default": 0},
+    _position,
+    is_filter=True,
+    errors=[Code.EVENTS_CURSOR_AHEAD],
+)
+_LAST_SEEN = Parameter(
+    "Last-Event-ID",
+    "Takes the place of `after`.",
+    NUMBER,
+    lambda given: parameters.whole_number("Last-Event-ID", given) if given else None,
+    place="header",
+)
+_SEQUENCE = Parameter(
+    "after", "The last `sequence` that you have seen.", parameters.FROM_ZERO, is_filter=True
+)
+_FILTERS = (_TYPES, parameters.THREAD, parameters.CONTENT)
+_FRAMES = answer(
+    "Server-sent events. The schema is one frame's.", "EventFrame", "text/event-stream"
+)
+
+
+def _head(request: Request) -> runs.Head:
+    return backend_of(request).read.run(runs.head, request.path_params["run"])
+
+
+def _filter(request: Request) -> events.Filter:
+    types, thread_id = _TYPES.read(request), parameters.THREAD.read(request)
+    if thread_id == "":
+        raise parameters.invalid("threadId", "", "a thread's ID")
+    return events.Filter(types, thread_id, parameters.CONTENT.read(request))
+
+
+@Endpoint(
+    "GET /v1/runs/{run}/events",
+    {200: answer("In order.", {"type": "array", "items": ref("Event")})},
+)
+async def list_run_events(
+    backend: Backend,
+    run: str,
+    head: Annotated[runs.Head, _head],
+    start: Annotated[int, _SEQUENCE],
+    limit: Annotated[int | None, Parameter("limit", "All by default.", NUMBER | {"minimum": 1})],
+    content: WithContent,
+) -> Response:
+    """List a run's events."""
+    end = min(start + (limit or head.sequence), head.sequence)
 
     async def chunks() -> AsyncIterator[bytes]:
         after = start
         yield b"["
         while after < end:
-            page = await read.run_in_thread(events.of_run, run_id, after, end, content)
+            page = await backend.read.run_in_thread(events.of_run, run, after, end, content)
             yield (b"," if after > start else b"") + b",".join(event.json for event in page)
             after += len(page)
         yield b"]"
@@ -45,9 +118,21 @@ async def of_run(request: Request) -> Response:
     return responses.streamed_json(chunks())
 
 
-async def feed(request: Request) -> Response:
-    read, wanted = backend_of(request).read, _filter(request)
-    after, limit = _position(request), parameters.limit(request, 1000)
+@Endpoint(
+    "GET /v1/events",
+    {200: answer("In order. Only an empty page is the end.", "EventPage")},
+    access=Access.THREAD_FILTER,
+    also_reads=_FILTERS,
+)
+async def list_events(
+    backend: Backend,
+    wanted: Annotated[events.Filter, _filter],
+    position: Annotated[int | None, _POSITION],
+    limit: Annotated[int, parameters.limit(1000)],
+) -> Response:
+    """Page through the events of all runs."""
+    read = backend.read
+    after = read.run(last_position) if position is None else position
     page = await read.run_in_thread(events.feed, after, limit, wanted, _FEED_BYTES)
     while not (page.events or page.is_last):
         page = await read.run_in_thread(events.feed, page.next_after, limit, wanted, _FEED_BYTES)
@@ -56,17 +141,26 @@ async def feed(request: Request) -> Response:
     return Response(body, media_type=responses.JSON)
 
 
-async def run_stream(request: Request) -> Response:
-    backend, run_id = backend_of(request), request.path_params["run"]
-    head = backend.read.run(runs.head, run_id)
-    start = _resume_point(request, parameters.integer(request, "after", 0))
-    content = parameters.wants_content(request)
+@Endpoint(
+    "GET /v1/runs/{run}/events/stream",
+    {200: _FRAMES, 204: answer("The run has ended, and no event is left.")},
+)
+async def follow_run_events(
+    request: Request,
+    run: str,
+    head: Annotated[runs.Head, _head],
+    sequence: Annotated[int, _SEQUENCE],
+    last_seen: Annotated[int | None, _LAST_SEEN],
+    content: WithContent,
+) -> Response:
+    """Follow a run's events to its end."""
+    start = sequence if last_seen is None else last_seen
     if head.ended and start >= head.sequence:
         return Response(status_code=204)
 
     def read(db: Connection, after: int) -> _Chunk:
-        now = runs.head(db, run_id)
-        page = events.of_run(db, run_id, after, now.sequence, content, _STREAM_BYTES)
+        now = runs.head(db, run)
+        page = events.of_run(db, run, after, now.sequence, content, _STREAM_BYTES)
         after += len(page)
         data = sse.frames([(event.sequence or 0, event.json) for event in page])
         return _Chunk(data, after, after >= now.sequence, bool(now.ended))
@@ -74,9 +168,21 @@ async def run_stream(request: Request) -> Response:
     return sse.EventStream(_follow(request, ("events", head.id), content, read, start))
 
 
-async def store_stream(request: Request) -> Response:
-    backend, wanted = backend_of(request), _filter(request)
-    start = _resume_point(request, _position(request))
+@Endpoint("GET /v1/events/stream", {200: _FRAMES}, access=Access.THREAD_FILTER, also_reads=_FILTERS)
+async def follow_events(
+    request: Request,
+    backend: Backend,
+    wanted: Annotated[events.Filter, _filter],
+    position: Annotated[int | None, _POSITION],
+    last_seen: Annotated[int | None, _LAST_SEEN],
+) -> Response:
+    """Follow the events of all runs, without end.
+
+    With `after=latest`, the first frame has an `id` and no `data`.
+    """
+    start = position if last_seen is None else last_seen
+    if start is None:
+        start = backend.read.run(last_position)
     backend.read.run(events.check_cursor, start, wanted)
 
     def read(db: Connection, after: int) -> _Chunk:
@@ -85,14 +191,14 @@ async def store_stream(request: Request) -> Response:
         return _Chunk(data, page.next_after, page.is_last, has_ended=False)
 
     # To a client that reconnects, `latest` would mean a later position. A number stays the same.
-    opening = sse.cursor_frame(start) if _wants_latest(request) else sse.HEARTBEAT
+    opening = sse.cursor_frame(start) if position is None else sse.HEARTBEAT
     return sse.EventStream(_follow(request, "store", wanted, read, start), opening)
 
 
 async def _follow(
     request: Request, topic: Topic, variant: object, read: Callable[..., _Chunk], after: int
 ) -> AsyncGenerator[bytes]:
-    backend, rights = backend_of(request), guards.rights_of(request)
+    backend, rights = backend_of(request), rights_of(request)
     changes, quiet_since = backend.changes, time.monotonic()
     with changes.following(topic) as signal:
         while not (changes.closed or rights.have_expired()):
@@ -108,31 +214,3 @@ async def _follow(
                 return
             if is_last:
                 await signal.wait(quiet_since + sse.HEARTBEAT_SECONDS - time.monotonic())
-
-
-def _wants_latest(request: Request) -> bool:
-    return request.query_params.get("after", "").strip().lower() == "latest"
-
-
-def _position(request: Request) -> int:
-    if _wants_latest(request):
-        return backend_of(request).read.run(last_position)
-    return parameters.integer(request, "after", 0)
-
-
-def _resume_point(request: Request, after: int) -> int:
-    last_seen = request.headers.get("last-event-id")
-    return parameters.whole_number("Last-Event-ID", last_seen) if last_seen else after
-
-
-def _filter(request: Request) -> events.Filter:
-    query, types = request.query_params, None
-    if "types" in query:
-        types = frozenset(
-            name.strip().lower() for name in ",".join(query.getlist("types")).split(",")
-        )
-        for unknown in types.difference(events.TYPES):
-            raise parameters.invalid("types", unknown, f"a list of {', '.join(events.TYPES)}")
-    if query.get("threadId") == "":
-        raise parameters.invalid("threadId", "", "a thread's ID")
-    return events.Filter(types, query.get("threadId"), parameters.wants_content(request))

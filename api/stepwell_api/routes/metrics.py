@@ -7,18 +7,21 @@ from dataclasses import dataclass
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
-from starlette.requests import Request
 from starlette.responses import Response
 
-from stepwell_api.backend.services import backend_of
+from stepwell_api.backend.services import Backend
+from stepwell_api.routing.answers import TEXT, answer
+from stepwell_api.routing.endpoints import Endpoint
 from stepwell_store.protocol.bus import Survey
 from stepwell_store.protocol.errors import StepwellError
 from stepwell_store.protocol.messages import DEFAULT_QUEUE
 from stepwell_store.read.load import Load, Queue, measure
 
 
-async def metrics(request: Request) -> Response:
-    backend, load = backend_of(request), None
+@Endpoint("GET /metrics", {200: answer("In Prometheus's text format.", TEXT, "text/plain")})
+async def get_metrics(backend: Backend) -> Response:
+    """Get metrics for Prometheus."""
+    load = None
     with suppress(StepwellError):  # The database may not be there yet.
         load = await backend.read.shared("metrics", measure)
     survey, is_stalled = await backend.link.survey(), backend.link.stall() is not None

@@ -1,40 +1,77 @@
-"""Submitting, reading and steering runs."""
+"""Submitting, reading, steering and deleting runs."""
 
 import time
 from collections.abc import AsyncIterator
+from typing import Annotated
 
-from starlette.requests import Request
 from starlette.responses import Response
 
-from stepwell_api.backend.services import Backend, backend_of
-from stepwell_api.http import bodies, parameters, responses
+from stepwell_api.auth.guards import Access
+from stepwell_api.backend.services import Backend
+from stepwell_api.http import responses
+from stepwell_api.http.bodies import JsonBody
 from stepwell_api.http.requests import BatchRequest, RunRequest
 from stepwell_api.routes import submissions
+from stepwell_api.routing import parameters
+from stepwell_api.routing.answers import TEXT, TIME, answer, enum
+from stepwell_api.routing.endpoints import Endpoint
+from stepwell_api.routing.parameters import Before, Limit, MetadataFilter, Parameter
 from stepwell_store.protocol import codec, limits
 from stepwell_store.protocol.codec import Json, JsonObject
-from stepwell_store.protocol.errors import StepwellError
-from stepwell_store.protocol.messages import Cancel, Resume, Submission, Submit
+from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.messages import Cancel, DeleteRun, Resume, Submission, Submit
 from stepwell_store.read import runs
 
+_STATUS = Parameter("status", "Only runs with this status.", enum(*runs.STATUSES), is_filter=True)
+_CREATED_AFTER = Parameter(
+    "createdAfter", "Only runs created after this time.", TIME, is_filter=True
+)
+_WAIT = Parameter(
+    "wait",
+    "Hold the answer until the run ends, for at most this many seconds.",
+    {"type": "number", "minimum": 0, "maximum": 60, "default": 0},
+)
 
-async def create(request: Request) -> Response:
-    backend, key = backend_of(request), _header_key(request)
 
-    def prepare(sent: Json) -> Submission:
-        run = bodies.validate(RunRequest, sent)
-        return submissions.prepare(run, sent, key, backend.policy)
+def _idempotency_key(description: str) -> Parameter:
+    schema = TEXT | {"minLength": 1, "maxLength": 255}
+    return Parameter("Idempotency-Key", description, schema, place="header")
 
-    wanted = await bodies.read(request, prepare)
+
+@Endpoint(
+    "POST /v1/runs", {202: answer("The run, which is on disk.", "Run")}, errors=submissions.ERRORS
+)
+async def create_run(
+    backend: Backend,
+    key: Annotated[str | None, _idempotency_key("The same key and request give the same run.")],
+    body: JsonBody[RunRequest],
+) -> Json:
+    """Submit a run.
+
+    A run has either a `script` or a `message`. `instructions` and `tools` go with a message.
+    """
+    wanted = await body.read_with(
+        lambda run, sent: submissions.prepare(run, sent, key, backend.policy)
+    )
     (outcome,) = await backend.command(Submit([wanted]))
-    return responses.json(await _submitted(backend, wanted, *outcome), 202)
+    return await _submitted(backend, wanted, *outcome)
 
 
-async def create_batch(request: Request) -> Response:
-    backend, key = backend_of(request), _header_key(request)
+@Endpoint(
+    "POST /v1/runs/batch",
+    {202: answer("The runs, in the order given.", "RunBatch")},
+    errors=submissions.ERRORS,
+)
+async def create_runs(
+    backend: Backend,
+    key: Annotated[str | None, _idempotency_key("For the runs that have no key of their own.")],
+    body: JsonBody[BatchRequest],
+) -> Response:
+    """Submit many runs, all or none."""
 
-    def prepare(sent: Json) -> list[Submission]:
+    def prepare(batch: BatchRequest, sent: Json) -> list[Submission]:
         prepared = []
-        for index, run in enumerate(bodies.validate(BatchRequest, sent).runs):
+        for index, run in enumerate(batch.runs):
             own_key = None if run.idempotency_key or not key else f"{key}#{index}"
             try:
                 one = submissions.prepare(run, sent["runs"][index], own_key, backend.policy)
@@ -43,7 +80,7 @@ async def create_batch(request: Request) -> Response:
             prepared.append(one)
         return prepared
 
-    wanted = await bodies.read(request, prepare)
+    wanted = await body.read_with(prepare)
     outcomes = await backend.command(Submit(wanted))
 
     async def chunks() -> AsyncIterator[bytes]:
@@ -60,40 +97,65 @@ async def create_batch(request: Request) -> Response:
     return responses.streamed_json(chunks(), 202)
 
 
-async def get(request: Request) -> Response:
-    backend, run_id = backend_of(request), request.path_params["run"]
-    if seconds := parameters.seconds(request, "wait", 60):
-        await _wait(backend, run_id, time.monotonic() + seconds)
-    return responses.json(backend.read.run(runs.get, run_id))
-
-
-async def page(request: Request) -> Response:
+@Endpoint("GET /v1/runs", {200: answer("Newest first.", "RunPage")}, access=Access.THREAD_FILTER)
+async def list_runs(
+    backend: Backend,
+    status: Annotated[str | None, _STATUS],
+    thread_id: Annotated[str | None, parameters.THREAD],
+    created_after: Annotated[int | None, _CREATED_AFTER],
+    metadata: MetadataFilter,
+    before: Before,
+    limit: Limit,
+) -> Json:
+    """List runs."""
     wanted = runs.Filter(
-        status=parameters.choice(request, "status", runs.STATUSES),
-        thread_id=request.query_params.get("threadId"),
-        metadata=parameters.metadata(request),
-        created_after=parameters.moment(request, "createdAfter", 0),
+        status=status, thread_id=thread_id, metadata=metadata, created_after=created_after or 0
     )
-    before, limit = parameters.cursor(request, parameters.LARGEST), parameters.limit(request)
-    found, last = await backend_of(request).read.run_in_thread(runs.page, wanted, before, limit)
-    return responses.json({"runs": found, "nextCursor": parameters.next_cursor(last)})
+    found, last = await backend.read.run_in_thread(runs.page, wanted, before, limit)
+    return {"runs": found, "nextCursor": parameters.next_cursor(last)}
 
 
-async def submitted(request: Request) -> Response:
-    read = backend_of(request).read
-    return responses.json(await read.run_in_thread(runs.request, request.path_params["run"]))
+@Endpoint("GET /v1/runs/{run}", {200: answer("The run, whether or not it has ended.", "Run")})
+async def get_run(backend: Backend, run: str, wait: Annotated[float, _WAIT]) -> Json:
+    """Get a run, or wait for it."""
+    if wait:
+        await _wait(backend, run, time.monotonic() + wait)
+    return backend.read.run(runs.get, run)
 
 
-async def cancel(request: Request) -> Response:
-    return await _steer(request, Cancel(request.path_params["run"]))
+@Endpoint("GET /v1/runs/{run}/request", {200: answer("As it was submitted.", "RunRequest")})
+async def get_run_request(backend: Backend, run: str) -> Json:
+    """Get the request that made a run."""
+    return await backend.read.run_in_thread(runs.request, run)
 
 
-async def resume(request: Request) -> Response:
-    return await _steer(request, Resume(request.path_params["run"]))
+@Endpoint(
+    "POST /v1/runs/{run}/cancel",
+    {200: answer("The run. One that had already ended is as it was.", "Run")},
+)
+async def cancel_run(backend: Backend, run: str) -> Json:
+    """Cancel a run."""
+    return await backend.command(Cancel(run))
 
 
-async def _steer(request: Request, command: Cancel | Resume) -> Response:
-    return responses.json(await backend_of(request).command(command))
+@Endpoint(
+    "POST /v1/runs/{run}/resume",
+    {200: answer("The run, queued again at its failed step.", "Run")},
+    errors=[Code.RUN_NOT_RESUMABLE],
+)
+async def resume_run(backend: Backend, run: str) -> Json:
+    """Resume a failed run."""
+    return await backend.command(Resume(run))
+
+
+@Endpoint(
+    "DELETE /v1/runs/{run}",
+    {204: answer("The run, its events and its files are gone.")},
+    errors=[Code.RUN_IN_THREAD, Code.RUN_UNFINISHED],
+)
+async def delete_run(backend: Backend, run: str) -> None:
+    """Delete a run that has no thread."""
+    await backend.command(DeleteRun(run))
 
 
 async def _wait(backend: Backend, run_id: str, end: float) -> None:
@@ -104,13 +166,6 @@ async def _wait(backend: Backend, run_id: str, end: float) -> None:
         while not (backend.changes.closed or backend.read.run(runs.head, run_id).ended):
             if not await signal.wait(end - time.monotonic()):
                 return
-
-
-def _header_key(request: Request) -> str | None:
-    key = request.headers.get("idempotency-key")
-    if key is not None and not 0 < len(key) <= 255:
-        raise parameters.invalid("Idempotency-Key", key, "1 to 255 characters")
-    return key
 
 
 async def _submitted(

@@ -4,30 +4,44 @@ import asyncio
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from typing import Annotated
 
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
 
-from stepwell_api.backend.services import backend_of
-from stepwell_api.http import parameters, responses
-from stepwell_api.routes import walks
-from stepwell_api.routes.workspaces import locate
-from stepwell_store.files.globs import compile_glob
+from stepwell_api.routes import views
+from stepwell_api.routing.answers import TEXT, answer
+from stepwell_api.routing.endpoints import Endpoint
+from stepwell_api.routing.parameters import Limit, Offset, Parameter
 from stepwell_store.files.search import Pattern, compile_pattern, matching_lines
-from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.codec import Json, JsonObject
+from stepwell_store.protocol.errors import Code
 
 # Its own threads, so that costly patterns delay only other searches.
 _THREADS = ThreadPoolExecutor(4, "stepwell-search")
+_PATTERN = Parameter(
+    "pattern",
+    "RE2, tried on each line.",
+    TEXT | {"minLength": 1, "maxLength": 1024},
+    lambda given: asyncio.to_thread(compile_pattern, given),
+    is_filter=True,
+    errors=[Code.ARTIFACT_INVALID_PATTERN],
+    openapi={"required": True},
+)
 
 
-async def find(request: Request) -> Response:
-    snapshot = backend_of(request).read.run(locate, request).snapshot
-    pattern = await asyncio.to_thread(compile_pattern, request.query_params.get("pattern"))
-    glob = compile_glob(request.query_params.get("glob"))
-    offset, limit = parameters.integer(request, "offset", 0), parameters.limit(request)
+@Endpoint("GET /workspace/search", {200: answer("Matching lines, by path and line.", "MatchPage")})
+async def search_files(
+    request: Request,
+    workspace: views.Located,
+    pattern: Annotated[Pattern, _PATTERN],
+    glob: views.GlobFilter,
+    offset: Offset,
+    limit: Limit,
+) -> Json:
+    """Search the text files."""
     loop, to_skip = asyncio.get_running_loop(), offset
     matches: list[JsonObject] = []
-    async for files in walks.contents(request, snapshot, glob, text_only=True):
+    async for files in views.contents(request, workspace.snapshot, glob, text_only=True):
         if await request.is_disconnected():
             raise ClientDisconnect
         most = limit + 1 - len(matches)
@@ -35,12 +49,12 @@ async def find(request: Request) -> Response:
         to_skip -= skipped
         matches += found
         if len(matches) > limit:
-            return responses.json({"matches": matches[:limit], "nextOffset": offset + limit})
-    return responses.json({"matches": matches})
+            return {"matches": matches[:limit], "nextOffset": offset + limit}
+    return {"matches": matches}
 
 
 def _scan(
-    pattern: Pattern, files: walks.Files, to_skip: int, most: int
+    pattern: Pattern, files: views.Files, to_skip: int, most: int
 ) -> tuple[int, list[JsonObject]]:
     """How many matches were skipped, and those after them."""
     matches: Iterator[JsonObject] = (

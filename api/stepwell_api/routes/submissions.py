@@ -11,6 +11,13 @@ from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Submission
 
+ERRORS = (
+    *(Code.ARTIFACT_INVALID_CONTENT, Code.ARTIFACT_INVALID_MIME_TYPE, Code.ARTIFACT_INVALID_PATH),
+    *(Code.ARTIFACT_PATH_CONFLICT, Code.ARTIFACT_TOO_LARGE, Code.STEP_TOO_LARGE),
+    *(Code.MODEL_NOT_CONFIGURED, Code.REQUEST_IDEMPOTENCY_CONFLICT),
+    *(Code.RUN_NOT_FOUND, Code.THREAD_NOT_FOUND),
+)
+
 
 def prepare(
     request: RunRequest, sent: JsonObject, header_key: str | None, policy: Policy

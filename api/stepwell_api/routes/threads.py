@@ -1,56 +1,91 @@
-"""Creating and reading threads."""
+"""Creating, reading and deleting threads."""
 
 from collections.abc import AsyncIterator
-from functools import partial
 
-from starlette.requests import Request
 from starlette.responses import Response
 
-from stepwell_api.backend.services import backend_of
-from stepwell_api.http import bodies, parameters, responses
+from stepwell_api.backend.services import Backend
+from stepwell_api.http import responses
+from stepwell_api.http.bodies import JsonBody
 from stepwell_api.http.requests import ThreadRequest, TokenRequest
+from stepwell_api.routing.answers import answer
+from stepwell_api.routing.endpoints import Endpoint
+from stepwell_api.routing.parameters import Before, Limit, MetadataFilter, next_cursor
 from stepwell_store.db.database import Connection
 from stepwell_store.protocol import clock, codec
-from stepwell_store.protocol.messages import CreateThread
+from stepwell_store.protocol.codec import Json
+from stepwell_store.protocol.errors import Code
+from stepwell_store.protocol.messages import CreateThread, DeleteThread
 from stepwell_store.read import conversation, threads, workspaces
 
 
-async def create(request: Request) -> Response:
-    wanted = await bodies.read(request, partial(bodies.validate, ThreadRequest))
+@Endpoint(
+    "POST /v1/threads",
+    {201: answer("The thread.", "Thread")},
+    errors=[Code.THREAD_EXISTS, Code.RUN_NOT_FOUND, Code.RUN_UNFINISHED],
+)
+async def create_thread(backend: Backend, body: JsonBody[ThreadRequest]) -> Json:
+    """Create a thread, or fork one from a run."""
+    wanted = await body.read()
     command = CreateThread(wanted.id or clock.new_id("thread"), wanted.metadata, wanted.fork_from)
-    return responses.json(await backend_of(request).command(command), 201)
+    return await backend.command(command)
 
 
-async def get(request: Request) -> Response:
-    return responses.json(backend_of(request).read.run(threads.get, request.path_params["thread"]))
+@Endpoint("GET /v1/threads", {200: answer("Newest first.", "ThreadPage")})
+async def list_threads(
+    backend: Backend, metadata: MetadataFilter, before: Before, limit: Limit
+) -> Json:
+    """List threads."""
+    found, last = await backend.read.run_in_thread(threads.page, before, limit, metadata)
+    return {"threads": found, "nextCursor": next_cursor(last)}
 
 
-async def page(request: Request) -> Response:
-    before, limit = parameters.cursor(request, parameters.LARGEST), parameters.limit(request)
-    metadata = parameters.metadata(request)
-    found, last = await backend_of(request).read.run_in_thread(
-        threads.page, before, limit, metadata
-    )
-    return responses.json({"threads": found, "nextCursor": parameters.next_cursor(last)})
+@Endpoint("GET /v1/threads/{thread}", {200: answer("The thread.", "Thread")})
+async def get_thread(backend: Backend, thread: str) -> Json:
+    """Get a thread."""
+    return backend.read.run(threads.get, thread)
 
 
-async def issue_token(request: Request) -> Response:
-    backend, thread_id = backend_of(request), request.path_params["thread"]
-    backend.read.run(threads.workspace_of, thread_id)
-    wanted = await bodies.read(request, partial(bodies.validate, TokenRequest))
+@Endpoint(
+    "DELETE /v1/threads/{thread}",
+    {204: answer("Its runs, events and files are gone. Its forks stay whole.")},
+    errors=[Code.RUN_UNFINISHED],
+)
+async def delete_thread(backend: Backend, thread: str) -> None:
+    """Delete a thread."""
+    await backend.command(DeleteThread(thread))
+
+
+@Endpoint(
+    "POST /v1/threads/{thread}/tokens",
+    {200: answer("The token, which lasts `expiresIn` seconds.", "Token")},
+)
+async def create_thread_token(
+    backend: Backend, thread: str, body: JsonBody[TokenRequest]
+) -> Response:
+    """Issue a token that reads only this thread."""
+    backend.read.run(threads.workspace_of, thread)
+    wanted = await body.read()
     expires_at = clock.now() + int(wanted.expires_in * clock.SECOND)
-    token = backend.authority.issue(thread_id, expires_at)
-    response = responses.json({"token": token, "expiresAt": clock.iso(expires_at)})
-    response.headers["Cache-Control"] = "no-store"
-    return response
+    token = {
+        "token": backend.authority.issue(thread, expires_at),
+        "expiresAt": clock.iso(expires_at),
+    }
+    return responses.json(token, headers=responses.NO_STORE)
 
 
-async def messages(request: Request) -> Response:
-    read, thread_id = backend_of(request).read, request.path_params["thread"]
-    snapshot = read.run(workspaces.of_thread, thread_id).snapshot
+@Endpoint(
+    "GET /v1/threads/{thread}/messages",
+    {200: answer("The messages of its model runs, in order.", "Conversation")},
+    is_list=True,
+)
+async def list_messages(backend: Backend, thread: str) -> Response:
+    """Get a thread's conversation."""
+    read = backend.read
+    snapshot = read.run(workspaces.of_thread, thread).snapshot
 
     def encoded(db: Connection, after: int) -> tuple[bytes, int | None]:
-        threads.workspace_of(db, thread_id)  # If it has been deleted since, break off.
+        threads.workspace_of(db, thread)  # If it has been deleted since, break off.
         found, rest = conversation.page(db, snapshot, after)
         for message in found:
             message.pop("native", None)

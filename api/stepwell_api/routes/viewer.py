@@ -3,11 +3,18 @@
 import hashlib
 from functools import cache
 from importlib.resources import files
+from typing import Annotated
 
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
 from starlette.responses import Response
 
+from stepwell_api.auth.guards import Access
+from stepwell_api.routing.answers import TEXT, answer
+from stepwell_api.routing.endpoints import Endpoint
+from stepwell_api.routing.parameters import IF_NONE_MATCH
+
+_Cached = Annotated[str | None, IF_NONE_MATCH]
+_UNCHANGED = answer("Your copy is current.")
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _POLICY = (
     "default-src 'none'",
@@ -31,20 +38,30 @@ _HEADERS = {
 }
 
 
-async def page(request: Request) -> Response:
-    return _serve(request, "index.html")
+@Endpoint(
+    "GET /", {200: answer("The page.", TEXT, "text/html"), 304: _UNCHANGED}, access=Access.OPEN
+)
+async def get_viewer(cached: _Cached) -> Response:
+    """Get the viewer's page."""
+    return _serve("index.html", cached)
 
 
-async def asset(request: Request) -> Response:
-    return _serve(request, request.path_params["asset"])
+@Endpoint(
+    "GET /viewer/{asset}",
+    {200: answer("The file.", content={"text/*": {}, "image/*": {}}), 304: _UNCHANGED},
+    access=Access.OPEN,
+)
+async def get_viewer_asset(asset: str, cached: _Cached) -> Response:
+    """Get a script, style sheet or image of the viewer."""
+    return _serve(asset, cached)
 
 
-def _serve(request: Request, name: str) -> Response:
-    if name not in _assets():
+def _serve(asset: str, cached: str | None) -> Response:
+    if asset not in _assets():
         raise HTTPException(404)
-    data, media_type, etag = _assets()[name]
+    data, media_type, etag = _assets()[asset]
     headers = _HEADERS | {"etag": etag}
-    if etag in request.headers.get("if-none-match", ""):
+    if cached and etag in cached:
         return Response(status_code=304, headers=headers)
     return Response(data, headers=headers, media_type=media_type)
 

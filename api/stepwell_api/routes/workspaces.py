@@ -3,35 +3,82 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from itertools import islice
+from typing import Annotated
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from stepwell_api.backend.services import backend_of
-from stepwell_api.http import downloads, parameters, responses
+from stepwell_api.http import downloads, responses
+from stepwell_api.routes.views import ATTACHMENT, GlobFilter, Located, locate
+from stepwell_api.routing import parameters
+from stepwell_api.routing.answers import TEXT, answer, enum, header
+from stepwell_api.routing.endpoints import Endpoint
+from stepwell_api.routing.parameters import NUMBER, After, Limit, Offset, Parameter, WithContent
 from stepwell_store.db.database import Connection
 from stepwell_store.files import diffs
 from stepwell_store.files.globs import compile_glob
 from stepwell_store.protocol import codec, limits
-from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.read import workspaces
-from stepwell_store.read.snapshots import Snapshot, Version
-from stepwell_store.read.workspaces import Workspace
+from stepwell_store.read.snapshots import Version
 
 _CHUNK_ROWS = 1000
+_OF_PATH = (Code.ARTIFACT_INVALID_PATH, Code.ARTIFACT_NOT_FOUND)
+_OF_FILE = (
+    *_OF_PATH,
+    *(Code.ARTIFACT_PATH_REQUIRED, Code.ARTIFACT_INVALID_VERSION, Code.ARTIFACT_VERSION_NOT_FOUND),
+)
+_DOWNLOAD = {**ATTACHMENT, "ETag": header(), "Accept-Ranges": header(enum("bytes"))}
+_PARTIAL = _DOWNLOAD | {"Content-Range": header()}
+_BYTES = {"content": {"*/*": {}}, "headers": _DOWNLOAD}
+
+_REQUIRED = {"required": True}
+_PATH = Parameter("path", "The file's path.", TEXT | {"minLength": 1}, openapi=_REQUIRED)
+# `_number` reads these once the file has been found, since a missing file is reported first.
+_VERSION = Parameter("version", "The latest by default.", NUMBER | {"minimum": 1})
+_FROM = Parameter("fromVersion", "0 stands for an empty file.", NUMBER, openapi=_REQUIRED)
+_TO = Parameter("toVersion", "It may be the earlier of the two.", NUMBER, openapi=_REQUIRED)
 
 
-def locate(db: Connection, request: Request) -> Workspace:
-    if (run_id := request.path_params.get("run")) is not None:
-        return workspaces.of_run(db, run_id)
-    return workspaces.of_thread(db, request.path_params["thread"])
+@Endpoint(
+    "GET /workspace/exports",
+    {
+        200: answer("The exact bytes, under their stored media type.") | _BYTES,
+        206: answer("The range that was asked for.") | _BYTES | {"headers": _PARTIAL},
+        304: answer("`If-None-Match` names this content.", headers=_DOWNLOAD),
+    },
+    errors=[*_OF_FILE, Code.REQUEST_RANGE_NOT_SATISFIABLE],
+    also_reads=[
+        _VERSION,
+        Parameter("Range", "One range of bytes. Any other gives the whole file.", place="header"),
+        Parameter("If-Range", "The `ETag` for which `Range` holds.", place="header"),
+        parameters.IF_NONE_MATCH,
+    ],
+)
+async def export_file(request: Request, path: Annotated[str | None, _PATH]) -> Response:
+    """Download a file."""
+
+    def file(db: Connection) -> tuple[Version, bytes]:
+        version = _chosen(db, request, path)
+        return version, workspaces.data_of(db, version)
+
+    version, data = backend_of(request).read.run(file)
+    name = version.path.rpartition("/")[2]
+    return downloads.download(
+        request, name, version.mime_type or "", version.content_hash or "", data
+    )
 
 
-async def whole(request: Request) -> Response:
-    read = backend_of(request).read
-    workspace = read.run(locate, request)
-    snapshot, content = workspace.snapshot, parameters.wants_content(request)
+@Endpoint(
+    "GET /workspace",
+    {200: answer("Files by path, and versions in the order written.", "Workspace")},
+    is_list=True,
+)
+async def get_workspace(request: Request, workspace: Located, content: WithContent) -> Response:
+    """Get every file and version."""
+    read, snapshot = backend_of(request).read, workspace.snapshot
 
     def files(db: Connection, last: Version | None) -> tuple[list[JsonObject], Version | None]:
         chunk, size = [], 0
@@ -71,12 +118,14 @@ async def whole(request: Request) -> Response:
 _Part = Callable[[Connection, Version | None], tuple[list[JsonObject], Version | None]]
 
 
-async def list_files(request: Request) -> Response:
+@Endpoint("GET /workspace/files", {200: answer("In code point order of their paths.", "FilePage")})
+async def list_files(
+    request: Request, _: Located, glob: GlobFilter, offset: Offset, limit: Limit
+) -> Response:
+    """List files."""
+
     def listing(db: Connection) -> Response:
-        snapshot = locate(db, request).snapshot
-        glob = compile_glob(request.query_params.get("glob"))
-        offset, limit = parameters.integer(request, "offset", 0), parameters.limit(request)
-        found, total = snapshot.page(db, glob, offset, limit)
+        found, total = locate(db, request).snapshot.page(db, glob, offset, limit)
         files = [
             {"path": v.path, "sizeBytes": v.size, "mimeType": v.mime_type, "version": v.version}
             for v in found
@@ -87,31 +136,38 @@ async def list_files(request: Request) -> Response:
     return await backend_of(request).read.run_in_thread(listing)
 
 
-async def get_file(request: Request) -> Response:
-    def file(db: Connection) -> JsonObject:
-        return _with_content(db, _chosen(db, request, request.path_params["path"]))
-
-    return responses.json(backend_of(request).read.run(file))
-
-
-async def export(request: Request) -> Response:
-    def file(db: Connection) -> tuple[Version, bytes]:
-        version = _chosen(db, request, request.query_params.get("path"))
-        return version, workspaces.data_of(db, version)
-
-    version, data = backend_of(request).read.run(file)
-    name = version.path.rpartition("/")[2]
-    return downloads.download(
-        request, name, version.mime_type or "", version.content_hash or "", data
-    )
+@Endpoint(
+    "GET /workspace/files/{path:path}",
+    {200: answer("The file, with its content.", "File")},
+    errors=_OF_FILE,
+    also_reads=[_VERSION],
+)
+async def get_file(request: Request, path: str) -> Json:
+    """Read a file."""
+    return backend_of(request).read.run(lambda db: _with_content(db, _chosen(db, request, path)))
 
 
-async def list_versions(request: Request) -> Response:
-    def listing(db: Connection) -> Response:
+def _stored_path(request: Request) -> str | None:
+    def find(db: Connection) -> str | None:
         snapshot, path = locate(db, request).snapshot, request.query_params.get("path")
-        path = workspaces.latest_of(db, snapshot, path).path if path else None
-        after, limit = parameters.cursor(request, 0), parameters.limit(request)
-        found = snapshot.history(db, path, after, limit + 1)
+        return workspaces.latest_of(db, snapshot, path).path if path else None
+
+    return backend_of(request).read.run(find)
+
+
+_ONE_FILE = Parameter(
+    "path", "Only this file's versions.", from_request=_stored_path, is_filter=True
+)
+
+
+@Endpoint("GET /workspace/versions", {200: answer("Oldest first.", "VersionPage")}, errors=_OF_PATH)
+async def list_versions(
+    request: Request, path: Annotated[str | None, _ONE_FILE], after: After, limit: Limit
+) -> Response:
+    """List versions."""
+
+    def listing(db: Connection) -> Response:
+        found = locate(db, request).snapshot.history(db, path, after, limit + 1)
         last = found[limit - 1].position if len(found) > limit else None
         versions = [version.receipt_json() for version in found[:limit]]
         return responses.json({"versions": versions, "nextCursor": parameters.next_cursor(last)})
@@ -119,32 +175,40 @@ async def list_versions(request: Request) -> Response:
     return await backend_of(request).read.run_in_thread(listing)
 
 
-async def diff(request: Request) -> Response:
+@Endpoint(
+    "GET /workspace/diffs",
+    {200: answer("The difference.", "Diff")},
+    errors=[*_OF_FILE, Code.ARTIFACT_DIFF_TOO_LARGE, Code.ARTIFACT_DIFF_UNSUPPORTED_MEDIA_TYPE],
+    also_reads=[_FROM, _TO],
+)
+async def diff_file(request: Request, path: Annotated[str | None, _PATH]) -> Json:
+    """Compare two versions of a text file."""
+
     def sides(db: Connection) -> tuple[str, list[int], list[str | None]]:
         snapshot = locate(db, request).snapshot
-        latest = workspaces.latest_of(db, snapshot, request.query_params.get("path"))
-        numbers = [_number(request, name, least=0) for name in ("fromVersion", "toVersion")]
+        latest = workspaces.latest_of(db, snapshot, path)
+        numbers = [_number(request, _FROM), _number(request, _TO)]
         found = [workspaces.version_of(db, snapshot, latest, n) if n else None for n in numbers]
         return latest.path, numbers, workspaces.texts_to_diff(db, *found)
 
-    path, (old, new), texts = backend_of(request).read.run(sides)
-    text = await asyncio.to_thread(diffs.version_diff, path, texts[0] or "", texts[1] or "")
-    return responses.json({"path": path, "fromVersion": old, "toVersion": new, "diff": text})
+    stored, (old, new), texts = backend_of(request).read.run(sides)
+    text = await asyncio.to_thread(diffs.version_diff, stored, texts[0] or "", texts[1] or "")
+    return {"path": stored, "fromVersion": old, "toVersion": new, "diff": text}
 
 
 def _chosen(db: Connection, request: Request, path: str | None) -> Version:
-    snapshot: Snapshot = locate(db, request).snapshot
+    snapshot = locate(db, request).snapshot
     latest = workspaces.latest_of(db, snapshot, path)
-    if "version" not in request.query_params:
+    if _VERSION.name not in request.query_params:
         return latest
-    return workspaces.version_of(db, snapshot, latest, _number(request, "version", least=1))
+    return workspaces.version_of(db, snapshot, latest, _number(request, _VERSION))
 
 
-def _number(request: Request, name: str, least: int) -> int:
-    given = request.query_params.get(name)
-    if given is None:
-        raise StepwellError(Code.ARTIFACT_INVALID_VERSION, f"Give `{name}`, a version's number.")
-    return parameters.whole_number(name, given, least, code=Code.ARTIFACT_INVALID_VERSION)
+def _number(request: Request, parameter: Parameter) -> int:
+    name, code = parameter.name, Code.ARTIFACT_INVALID_VERSION
+    if (given := request.query_params.get(name)) is None:
+        raise StepwellError(code, f"Give `{name}`, a version's number.")
+    return parameters.whole_number(name, given, parameter.schema["minimum"], code=code)
 
 
 def _with_content(db: Connection, version: Version) -> JsonObject:

@@ -136,7 +136,7 @@ class Code(StrEnum):
     STEP_TOO_LARGE = _code("A step has over 1,000 files.", 413, retry=False)
     STEP_WORKER_LOST = _code("The step's worker died, went silent or could not go on.")
     STORE_CANNOT_OPEN = _code("The database's file cannot be opened.", 503)
-    STORE_DAMAGED = _code("Something in the database cannot be read.")
+    STORE_DAMAGED = _code("Something in the database cannot be read.", 503)
     STORE_FOREIGN = _code("The database's file belongs to another program.", 503)
     STORE_LOCKED = _code("Another writer has the database or the namespace.")
     STORE_NAMESPACE_MISMATCH = _code("The namespace belongs to another database.")

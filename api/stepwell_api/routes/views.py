@@ -1,21 +1,48 @@
-"""Going through a workspace's content in bounded memory and short transactions."""
+"""What a workspace's routes share. Each is served for a thread, and as of a run."""
 
 from collections.abc import AsyncIterator
 from itertools import islice
+from typing import Annotated
 
 from starlette.requests import Request
 
 from stepwell_api.backend.services import backend_of
-from stepwell_api.routes.workspaces import locate
+from stepwell_api.routing.answers import header
+from stepwell_api.routing.parameters import Parameter
 from stepwell_store.db.database import Connection
-from stepwell_store.files.globs import Glob
+from stepwell_store.files.globs import Glob, compile_glob
 from stepwell_store.protocol import limits
+from stepwell_store.protocol.errors import Code
 from stepwell_store.read import workspaces
 from stepwell_store.read.snapshots import Snapshot, Version
+from stepwell_store.read.workspaces import Workspace
 
 Files = list[tuple[Version, bytes]]
 
+ATTACHMENT = {"Content-Disposition": header(description="`attachment`, with the file's name.")}
+
 _CHUNK_PATHS = 256
+_GLOB = Parameter(
+    "glob",
+    "Only paths that match, such as `**/*.{md,txt}`.",
+    parse=compile_glob,
+    is_filter=True,
+    errors=[Code.ARTIFACT_INVALID_GLOB],
+)
+
+
+def locate(db: Connection, request: Request) -> Workspace:
+    if (run_id := request.path_params.get("run")) is not None:
+        return workspaces.of_run(db, run_id)
+    return workspaces.of_thread(db, request.path_params["thread"])
+
+
+def _located(request: Request) -> Workspace:
+    return backend_of(request).read.run(locate, request)
+
+
+Located = Annotated[Workspace, _located]
+GlobFilter = Annotated[Glob, _GLOB]
 
 
 async def contents(

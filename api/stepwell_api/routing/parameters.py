@@ -1,0 +1,148 @@
+"""Parameters of a query or headers, each parsed as its schema says."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from starlette.requests import Request
+
+from stepwell_api.routing.answers import TEXT
+from stepwell_store.protocol import clock
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
+
+LARGEST = 2**62
+NUMBER: JsonObject = {"type": "integer", "minimum": 0, "maximum": LARGEST}
+FROM_ZERO = NUMBER | {"default": 0}
+FLAG: JsonObject = {"type": "boolean"}
+
+_METADATA_FILTERS = 20
+_DIGITS = re.compile(r"[0-9]{1,19}")
+_DECIMAL = re.compile(r"[0-9]{1,9}(\.[0-9]{0,20})?|\.[0-9]{1,20}")
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    """A handler takes one as `Annotated[type, parameter]`. Absent, it is its default or None."""
+
+    name: str
+    description: str
+    schema: JsonObject = field(default_factory=TEXT.copy)
+    parse: Callable[[str | None], Any] | None = None
+    """In place of parsing by the schema."""
+    _: KW_ONLY
+    from_request: Callable[[Request], Any] | None = None
+    """In place of `parse`, where the parameter's own text is not enough."""
+    place: Literal["query", "header"] = "query"
+    is_filter: bool = False
+    """It leaves entries out of a list. Every list that does not take it refuses it."""
+    errors: Sequence[Code] = ()
+    """Those that it can cause, apart from `request.invalid`."""
+    openapi: JsonObject = field(default_factory=dict)
+    """Further fields of its description, such as `required`."""
+
+    def read(self, request: Request) -> Any:
+        if self.from_request:
+            return self.from_request(request)
+        given = (request.query_params if self.place == "query" else request.headers).get(self.name)
+        if self.parse:
+            return self.parse(given)
+        return self.schema.get("default") if given is None else self._by_schema(given)
+
+    def _by_schema(self, given: str) -> Any:
+        name, schema, word = self.name, self.schema, given.strip().lower()
+        if schema["type"] == "integer":
+            return whole_number(name, given, schema["minimum"], schema["maximum"])
+        if schema["type"] == "number":
+            if not _DECIMAL.fullmatch(word) or float(word) > schema["maximum"]:
+                raise invalid(name, given, f"a number of seconds from 0 to {schema['maximum']}")
+            return float(word)
+        if schema["type"] == "boolean" or "enum" in schema:
+            if word not in (choices := schema.get("enum", ("true", "false"))):
+                raise invalid(name, given, f"one of {', '.join(choices)}")
+            return word if "enum" in schema else word == "true"
+        if schema.get("format") == "date-time":
+            return _moment(name, given)
+        if "maxLength" in schema and not schema["minLength"] <= len(given) <= schema["maxLength"]:
+            raise invalid(name, given, f"{schema['minLength']} to {schema['maxLength']} characters")
+        return given
+
+
+def invalid(name: str, given: str, wanted: str, code: Code = Code.REQUEST_INVALID) -> StepwellError:
+    return StepwellError(code, f"`{name}` must be {wanted}, not {quoted(given, 60)}.")
+
+
+def whole_number(
+    name: str, given: str, least: int = 0, most: int = LARGEST, code: Code = Code.REQUEST_INVALID
+) -> int:
+    if _DIGITS.fullmatch(given.strip()) and least <= int(given) <= most:
+        return int(given)
+    span = f"from {least}" if most == LARGEST else f"from {least} to {most:,}"
+    raise invalid(name, given, f"a whole number {span}", code)
+
+
+def limit(default: int) -> Parameter:
+    schema = NUMBER | {"minimum": 1, "maximum": 1000, "default": default}
+    return Parameter("limit", "The most entries on a page. Large entries shorten it.", schema)
+
+
+def cursor(start: int) -> Parameter:
+    def parse(given: str | None) -> int:
+        if given and (not _DIGITS.fullmatch(given) or int(given) > LARGEST):
+            raise invalid("cursor", given, "the `nextCursor` of an earlier page")
+        return int(given or start)
+
+    return Parameter("cursor", "The `nextCursor` of the page before.", TEXT, parse, is_filter=True)
+
+
+def next_cursor(value: int | None) -> str | None:
+    return None if value is None else str(value)
+
+
+def _moment(name: str, given: str) -> int:
+    # The `+` of a zone arrives as a space unless it was escaped.
+    text = re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", given.strip())
+    try:
+        return clock.from_datetime(datetime.fromisoformat(text))
+    except (ValueError, OverflowError):
+        raise invalid(name, given, "an ISO 8601 time such as 2030-01-31T09:00:00Z") from None
+
+
+def _metadata(request: Request) -> dict[str, str]:
+    query = request.query_params
+    wanted = {name[9:]: query[name] for name in query if name.startswith("metadata.")}
+    if len(wanted) > _METADATA_FILTERS:
+        message = f"Filter by at most {_METADATA_FILTERS} metadata keys."
+        raise StepwellError(Code.REQUEST_INVALID, message)
+    return wanted
+
+
+METADATA = Parameter(
+    "metadata.<key>",
+    "Parameters such as `metadata.team=web`, each for a top-level key of `metadata`.",
+    {
+        "type": "object",
+        "propertyNames": {"pattern": r"^metadata\."},
+        "maxProperties": _METADATA_FILTERS,
+    },
+    from_request=_metadata,
+    is_filter=True,
+    openapi={"name": "metadata", "style": "form", "explode": True},
+)
+THREAD = Parameter(
+    "threadId",
+    "Only this thread's. A thread's token needs it.",
+    is_filter=True,
+    errors=[Code.THREAD_NOT_FOUND],
+)
+CONTENT = Parameter("content", "Whether to include files' content.", FLAG | {"default": True})
+IF_NONE_MATCH = Parameter("If-None-Match", "The `ETag` of a copy that you have.", place="header")
+
+MetadataFilter = Annotated[dict[str, str], METADATA]
+Limit = Annotated[int, limit(100)]
+Offset = Annotated[int, Parameter("offset", "How many entries to skip.", FROM_ZERO, is_filter=True)]
+Before = Annotated[int, cursor(LARGEST)]
+After = Annotated[int, cursor(0)]
+WithContent = Annotated[bool, CONTENT]
