@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from stepwell_store.apply.batch import Batch
 from stepwell_store.db import documents
-from stepwell_store.db.database import insert, one
+from stepwell_store.db.database import insert
 from stepwell_store.db.documents import Owner
 from stepwell_store.protocol import clock
 from stepwell_store.protocol.codec import Json, JsonObject
@@ -49,8 +49,8 @@ class RunRow:
 
     @classmethod
     def find(cls, batch: Batch, condition: str, *values: object) -> "RunRow | None":
-        row = one(batch.db, f"{_SELECT} AND {condition}", *values)
-        return cls(batch, *row) if row else None
+        found = batch.db.execute(f"{_SELECT} AND {condition}", values).fetchall()
+        return cls(batch, *found[0]) if found else None
 
     @classmethod
     def named(cls, batch: Batch, run_id: str) -> "RunRow":

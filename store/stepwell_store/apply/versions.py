@@ -48,11 +48,15 @@ def append(run: RunRow, changes: list[FileChange]) -> None:
             path=path,
             version=latest.version + 1 if latest else 1,
             is_first=latest is None or latest.workspace != run.workspace,
+            blob=stored.blob,
+            hash=stored.hash,
+            mime_type=stored.mime_type,
+            size=stored.size,
+            is_text=stored.is_text,
             file_count=file_count,
             run_name=run.name,
             step=run.step,
             created_at=batch.now,
-            **stored._asdict(),
         )
 
 

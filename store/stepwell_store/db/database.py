@@ -3,7 +3,6 @@
 from collections import namedtuple
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from functools import cache
 from importlib import resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,6 +27,7 @@ MIGRATIONS = [
 ]
 _CACHED_STATEMENTS = 200
 _ROW_TYPES: dict[str, Any] = {}
+_INSERTIONS: dict[str, tuple[list[str], str]] = {}
 
 
 def each(db: Connection, sql: str, *values: Any) -> Iterator[Any]:
@@ -57,15 +57,14 @@ def scalar(db: Connection, sql: str, *values: Any) -> Any:
     return found[0][0] if found else None
 
 
-def insert(db: Connection, table: str, **columns: Any) -> int:
+def insert(db: Connection, table: str, /, **columns: Any) -> int:
     """Gives the new row's ID."""
-    db.execute(_insertion(table, *columns), tuple(columns.values()))
+    names, sql = _INSERTIONS.get(table, (None, ""))
+    if names != [*columns]:
+        sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES (:{', :'.join(columns)})"
+        _INSERTIONS[table] = [*columns], sql
+    db.execute(sql, columns)
     return db.last_insert_rowid()
-
-
-@cache
-def _insertion(table: str, *names: str) -> str:
-    return f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
 
 
 @contextmanager
@@ -81,16 +80,20 @@ def transaction(db: Connection, *, write: bool = False) -> Iterator[Connection]:
         raise
 
 
-@contextmanager
-def savepoint(db: Connection) -> Iterator[None]:
-    db.execute("SAVEPOINT one")
-    try:
-        yield
-    except BaseException:
-        if db.in_transaction:
-            db.execute("ROLLBACK TO one; RELEASE one")
-        raise
-    db.execute("RELEASE one")
+class savepoint:
+    """A class, which costs each request less than a generator would."""
+
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+
+    def __enter__(self) -> None:
+        self._db.execute("SAVEPOINT one")
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        if failure is None:
+            self._db.execute("RELEASE one")
+        elif self._db.in_transaction:
+            self._db.execute("ROLLBACK TO one; RELEASE one")
 
 
 def store_id(db: Connection) -> str:

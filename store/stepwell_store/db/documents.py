@@ -43,6 +43,9 @@ def readable_json(value: Json) -> bytes:
 
 def pack(db: Connection, kind: Owner, owner: int, value: Json) -> tuple[bool, str]:
     """Store the long parts of `value`. Gives its owner's `refs` column and its JSON."""
+    text = readable_json(value)
+    if len(text) < LONG:
+        return False, text.decode()
     places = count()
     refs: list[tuple[int, int, int, int, bool]] = []
 
@@ -55,11 +58,9 @@ def pack(db: Connection, kind: Owner, owner: int, value: Json) -> tuple[bool, st
             return None
         return leaf
 
-    text = readable_json(value)
-    if len(text) >= LONG:
-        text = codec.dumps(_map_leaves(value, take))
-        sql = "INSERT INTO refs (kind, owner, place, blob, is_binary) VALUES (?, ?, ?, ?, ?)"
-        db.executemany(sql, refs)
+    text = codec.dumps(_map_leaves(value, take))
+    sql = "INSERT INTO refs (kind, owner, place, blob, is_binary) VALUES (?, ?, ?, ?, ?)"
+    db.executemany(sql, refs)
     return bool(refs), text.decode()
 
 

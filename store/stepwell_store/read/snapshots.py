@@ -14,7 +14,7 @@ from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.messages import Entry, step_id
 
 LATEST = 2**63 - 1
-_PATH = attrgetter("path")
+_PATH, _HASH = attrgetter("path"), attrgetter("hash")
 
 
 class Version(NamedTuple):
@@ -143,10 +143,12 @@ class Snapshot:
 
     def count_under(self, db: Connection, folder: str, most: int) -> int:
         entries = self.entries(db, f"{folder}/", chunk=most)
-        return sum(1 for _ in islice((entry for entry in entries if entry.hash), most))
+        return len(list(islice(filter(_HASH, entries), most)))
 
     def above(self, db: Connection, path: str) -> Iterator[Version]:
         """The last versions of the paths that `path` needs as folders, outermost first."""
+        if "/" not in path:
+            return iter(())
         used = {up for workspace, _ in self.layers for up in _used_above(db, workspace, path)}
         return filter(None, (self.latest(db, folder) for folder in sorted(used)))
 
