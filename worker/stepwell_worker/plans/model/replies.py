@@ -9,6 +9,7 @@ from pydantic_ai.messages import FinishReason, ModelResponse, TextPart, Thinking
 
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.events import Usage
 from stepwell_store.protocol.messages import Failure, Outcome
 from stepwell_worker.plans.model import provider_errors
 from stepwell_worker.plans.model.config import ModelConfig
@@ -104,7 +105,7 @@ def _unusable(reply: ModelResponse, has_calls: bool) -> str | None:
     return None
 
 
-def _usage(reply: ModelResponse) -> JsonObject:
+def _usage(reply: ModelResponse) -> Usage:
     usage = reply.usage
     return {
         "inputTokens": usage.input_tokens,
