@@ -12,9 +12,9 @@ from typing import Any
 import typer
 from rich.cells import cell_len
 
-from stepwell.client.values import camel
 from stepwell.runtime.logs import printable
 from stepwell_store.protocol import codec
+from stepwell_store.protocol.resources import camel
 
 _STATUSES = {"completed": "green", "failed": "red", "running": "cyan", "cancelled": "yellow"}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}

@@ -1,7 +1,7 @@
 """The Python clients of the HTTP API. To add a request, see `operations`."""
 
 from stepwell.client.clients import AsyncClient, Client
-from stepwell.client.values import (
+from stepwell_store.protocol.resources import (
     Access,
     Change,
     Edit,

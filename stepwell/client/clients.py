@@ -13,8 +13,8 @@ from stepwell.client.operations import Operation
 from stepwell.client.runs import Runs
 from stepwell.client.server import Server
 from stepwell.client.threads import Threads
-from stepwell.client.values import Access, Pruned
 from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.resources import Access, Pruned
 
 DEFAULT_URL = "http://127.0.0.1:8787"
 TIMEOUT = 30

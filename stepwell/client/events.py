@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from stepwell.client import exchanges
 from stepwell.client.drivers import Driver, RequestGroup, iterate
 from stepwell.client.operations import Emit, Items
-from stepwell.client.values import Event
+from stepwell_store.protocol.resources import Event
 
 
 class Events(RequestGroup[Driver]):

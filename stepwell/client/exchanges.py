@@ -22,10 +22,10 @@ from stepwell.client.operations import (
     Send,
 )
 from stepwell.client.server import Server, carries, is_stream
-from stepwell.client.values import Event
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.resources import Event
 
 T = TypeVar("T")
 Query: TypeAlias = Mapping[str, object]

@@ -9,10 +9,10 @@ from stepwell.client import exchanges, submissions
 from stepwell.client.drivers import Driver, RequestGroup, call, iterate
 from stepwell.client.operations import Emit, Items, Operation
 from stepwell.client.server import route
-from stepwell.client.values import Event, Priority, Run, Status
 from stepwell.client.workspaces import Workspace
 from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.resources import Event, Priority, Run, Status
 
 
 class Runs(RequestGroup[Driver]):

@@ -8,9 +8,9 @@ from typing import Any
 from stepwell.client import exchanges
 from stepwell.client.operations import Operation, Pause
 from stepwell.client.server import Server, route
-from stepwell.client.values import Run, camel
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.resources import Run, camel
 
 _POLL_SECONDS = 30
 

@@ -8,11 +8,11 @@ from stepwell.client import exchanges
 from stepwell.client.drivers import Blocking, Driver, RequestGroup, call, iterate
 from stepwell.client.operations import Items, Operation
 from stepwell.client.server import route
-from stepwell.client.values import Message, Thread
 from stepwell.client.workspaces import ThreadWorkspace
 from stepwell_store.protocol import clock, codec
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.resources import Message, Thread
 
 
 class Threads(RequestGroup[Driver]):

@@ -11,10 +11,10 @@ from stepwell.client import exchanges, submissions
 from stepwell.client.drivers import Driver, RequestGroup, call
 from stepwell.client.operations import Operation
 from stepwell.client.server import route, segment
-from stepwell.client.values import Change, Edit, FileEntry, Match, Version
 from stepwell_store.files.values import Deletion, File, FileInfo
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
+from stepwell_store.protocol.resources import Change, Edit, FileEntry, Match, Version
 
 _PAGE = 1000
 _ZIP = "application/zip"

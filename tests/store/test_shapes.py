@@ -4,8 +4,8 @@ from typing import get_args
 
 from stepwell_store.db import database
 from stepwell_store.protocol import resources
-from stepwell_store.protocol.messages import PRIORITIES, Submission
-from stepwell_store.read import runs, threads, workspaces
+from stepwell_store.protocol.messages import PRIORITIES
+from stepwell_store.read import threads, workspaces
 
 
 def keys(resource):
@@ -21,12 +21,6 @@ def test_each_query_fills_every_field_of_its_resource(store):
     assert store.events(run)[0].keys() == keys(resources.Event)
     assert version.file_json().keys() == keys(resources.FileInfo)
     assert version.receipt_json().keys() == keys(resources.Version) - {"deleted"}
-
-
-def test_a_new_run_is_answered_as_it_was_stored(store):
-    request = {"threadId": store.thread(), "priority": "low", "metadata": {"user": "u"}}
-    stored = store.run(store.submit(**request))
-    assert runs.as_queued(Submission(stored["runId"], request), stored["createdAt"]) == stored
 
 
 def test_the_clients_know_every_status_and_priority():

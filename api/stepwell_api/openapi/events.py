@@ -1,7 +1,7 @@
 """A schema for each type of event, and for the ways in which events are delivered."""
 
-from stepwell_api.openapi import schemas
-from stepwell_api.openapi.schemas import COUNT, TEXT, about, array, enum, fields_of, record, ref
+from stepwell_api.openapi.schemas import COUNT, about, array, fields_of, record, tagged_union
+from stepwell_api.routing.answers import TEXT, enum, ref
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.events import EventType
 from stepwell_store.protocol.resources import Event
@@ -21,7 +21,7 @@ def _event(kind: EventType) -> JsonObject:
 SCHEMAS: dict[str, JsonObject] = {
     **{_NAMES[kind]: _event(kind) for kind in EventType},
     "Event": about(
-        schemas.tagged_union("type", _NAMES),
+        tagged_union("type", _NAMES),
         "Skip types and fields that you do not know: releases may add them.",
     ),
     "EventPage": record(

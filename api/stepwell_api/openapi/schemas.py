@@ -5,17 +5,13 @@ from datetime import datetime
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NotRequired, Union, get_args, get_origin, get_type_hints
 
+from stepwell_api.routing.answers import TEXT, TIME, enum, ref
 from stepwell_store.files.values import File
 from stepwell_store.protocol import resources as r
 from stepwell_store.protocol.codec import JsonObject
 
-REF = "#/components/schemas/{model}"
 _NAMED = (r.Error, r.RunError, r.Run, r.Thread, r.Access, r.ToolCall, File, r.Version, r.Change)
 _PLAIN = {str: "string", int: "integer", bool: "boolean", dict: "object", NoneType: "null"}
-
-
-def ref(name: str) -> JsonObject:
-    return {"$ref": REF.format(model=name)}
 
 
 def record(**fields: JsonObject) -> JsonObject:
@@ -35,17 +31,13 @@ def nullable(schema: JsonObject) -> JsonObject:
     return {"anyOf": [schema, {"type": "null"}]}
 
 
-def enum(*values: str) -> JsonObject:
-    return {"type": "string", "enum": list(values)}
-
-
 def about(schema: JsonObject, description: str) -> JsonObject:
     return schema | {"description": description}
 
 
 def tagged_union(tag: str, members: dict[str, str]) -> JsonObject:
     """`members` maps each value of the field `tag` to a schema's name."""
-    mapping = {value: REF.format(model=name) for value, name in members.items()}
+    mapping = {value: ref(name)["$ref"] for value, name in members.items()}
     return {
         "oneOf": [ref(name) for name in members.values()],
         "discriminator": {"propertyName": tag, "mapping": mapping},
@@ -67,7 +59,7 @@ def schema_of(hint: Any) -> JsonObject:
     if origin is list:
         return array(schema_of(*arguments))
     if origin is datetime:
-        return schema_of(str) | {"format": "date-time"}
+        return TIME
     if origin is bytes or origin in _NAMED:
         return ref("Base64" if origin is bytes else origin.__name__)
     if origin in _PLAIN:
@@ -89,11 +81,10 @@ def fields_of(*shapes: Any) -> dict[str, JsonObject]:
     return found
 
 
-TEXT, FLAG, OBJECT, TIME = map(schema_of, (str, bool, dict, datetime))
-COUNT, ORDINAL, ANY, STEP_ID = map(schema_of, (r.Count, r.Ordinal, r.AnyJson, r.StepId))
+COUNT, ORDINAL = schema_of(r.Count), schema_of(r.Ordinal)
 _CURSOR = about(nullable(TEXT), "Pass it as `cursor` for the next page. Null on the last.")
 _NEXT_OFFSET = about(ORDINAL, "Pass it as `offset` for the next page. Absent on the last.")
-_SAID = {"runId": TEXT, "stepId": nullable(STEP_ID), "createdAt": TIME}
+_SAID = {"runId": TEXT, "stepId": schema_of(r.StepId | None), "createdAt": TIME}
 
 SCHEMAS: dict[str, JsonObject] = {
     **{shape.__name__: record(**fields_of(shape)) for shape in _NAMED},
@@ -106,7 +97,12 @@ SCHEMAS: dict[str, JsonObject] = {
         role=enum("assistant"), content=TEXT, toolCalls=array(ref("ToolCall")), **_SAID
     ),
     "ToolMessage": record(
-        role=enum("tool"), toolCallId=TEXT, toolName=TEXT, result_=ANY, error_=ref("Error"), **_SAID
+        role=enum("tool"),
+        toolCallId=TEXT,
+        toolName=TEXT,
+        result_=schema_of(r.AnyJson),
+        error_=ref("Error"),
+        **_SAID,
     ),
     "Message": tagged_union(
         "role", {"user": "UserMessage", "assistant": "AssistantMessage", "tool": "ToolMessage"}
@@ -132,7 +128,9 @@ SCHEMAS: dict[str, JsonObject] = {
     "Changes": record(changes=array(ref("Change"))),
     "MatchPage": record(matches=schema_of(list[r.Match]), nextOffset_=_NEXT_OFFSET),
     "Pruned": schema_of(r.Pruned),
-    "FileTools": record(tools=array(record(name=TEXT, description=TEXT, inputSchema=OBJECT))),
+    "FileTools": record(
+        tools=array(record(name=TEXT, description=TEXT, inputSchema={"type": "object"}))
+    ),
     "Healthy": record(ok=schema_of(Literal[True])),
     "Unhealthy": record(ok=schema_of(Literal[False]), error=ref("Error")),
 }

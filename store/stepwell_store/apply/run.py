@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from operator import attrgetter
+from typing import Any
 
 from stepwell_store.apply.batch import Batch
 from stepwell_store.db import documents
@@ -49,7 +50,7 @@ class RunRow:
 
     @classmethod
     def find(cls, batch: Batch, condition: str, *values: object) -> "RunRow | None":
-        found = batch.db.execute(f"{_SELECT} AND {condition}", values).fetchall()
+        found: list[Any] = batch.db.execute(f"{_SELECT} AND {condition}", values).fetchall()
         return cls(batch, *found[0]) if found else None
 
     @classmethod

@@ -10,8 +10,8 @@ from stepwell_store.db.terms import terms_of
 from stepwell_store.protocol import clock, codec, limits
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
-from stepwell_store.protocol.messages import PRIORITIES, ScriptPage, Submission
-from stepwell_store.protocol.resources import Run, RunStatus, json_keys
+from stepwell_store.protocol.messages import PRIORITIES, ScriptPage
+from stepwell_store.protocol.resources import RunStatus
 from stepwell_store.read import setbacks, threads
 
 STATUSES = tuple(RunStatus)
@@ -124,18 +124,6 @@ def _to_json(db: Connection, row: Any) -> JsonObject:
         "error": ending.get("error"),
         "priority": PRIORITIES[row.priority],
         "metadata": row.metadata and codec.loads(row.metadata),
-    }
-
-
-def as_queued(submission: Submission, created_at: str) -> JsonObject:
-    """A new `Run` as it was committed, however far it has got since. Other fields are null."""
-    return dict.fromkeys(json_keys(Run).values()) | {
-        "runId": submission.run_id,
-        "threadId": submission.request.get("threadId"),
-        "status": RunStatus.QUEUED,
-        "createdAt": created_at,
-        "priority": submission.request.get("priority") or "normal",
-        "metadata": submission.request.get("metadata"),
     }
 
 

@@ -1,3 +1,0 @@
-"""What the clients give back: the API's resources."""
-
-from stepwell_store.protocol.resources import *  # noqa: F403
