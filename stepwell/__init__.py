@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from stepwell import testing
-    from stepwell.client import (
+    from stepwell.client.clients import AsyncClient, Client
+    from stepwell.embedded import local
+    from stepwell_store.files.values import Deletion, File, FileInfo
+    from stepwell_store.protocol.errors import StepwellError
+    from stepwell_store.protocol.resources import (
         Access,
-        AsyncClient,
         Change,
-        Client,
         Edit,
         Event,
         FileEntry,
@@ -22,9 +24,6 @@ if TYPE_CHECKING:
         Thread,
         Version,
     )
-    from stepwell.embedded import local
-    from stepwell_store.files.values import Deletion, File, FileInfo
-    from stepwell_store.protocol.errors import StepwellError
     from stepwell_worker.tools.context import Context
     from stepwell_worker.tools.declaration import Retry, ToolError, tool
     from stepwell_worker.workspace.artifacts import Artifacts
@@ -57,9 +56,11 @@ __all__ = [
     "tool",
 ]
 
-# Imported on first use, so that the command line starts quickly. The rest are the client's.
+# Imported on first use, so that the command line starts quickly. The rest are resources.
 _HOMES = {
     "Artifacts": "stepwell_worker.workspace.artifacts",
+    "AsyncClient": "stepwell.client.clients",
+    "Client": "stepwell.client.clients",
     "Context": "stepwell_worker.tools.context",
     "Deletion": "stepwell_store.files.values",
     "File": "stepwell_store.files.values",
@@ -85,7 +86,7 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module 'stepwell' has no attribute {name!r}")
         if name == "local" and sys.platform == "win32":
             raise ImportError(_NEEDS_UNIX)
-        return getattr(import_module(_HOMES.get(name, "stepwell.client")), name)
+        return getattr(import_module(_HOMES.get(name, "stepwell_store.protocol.resources")), name)
 
     def __dir__() -> list[str]:
         return __all__

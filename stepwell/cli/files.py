@@ -30,11 +30,8 @@ def ls(
     """List the files of a thread or a run."""
     with location.workspace(thread, run) as (files, out):
         found = files.list(glob)
-        if as_json:
-            out.json(found)
-        else:
-            rows = [(file.path, file.version, file.size_bytes, file.mime_type) for file in found]
-            out.table(("path", "version", "bytes", "type"), rows, "No files.")
+        rows = [(file.path, file.version, file.size_bytes, file.mime_type) for file in found]
+        out.json_or_table(as_json, found, ("path", "version", "bytes", "type"), rows, "No files.")
 
 
 @commands.command()
@@ -74,20 +71,12 @@ def log(
     """List the versions of one file, or of all, oldest first."""
     with location.workspace(thread, run) as (files, out):
         found = files.versions(path)
-        if as_json:
-            out.json(found)
-        else:
-            rows = [
-                (
-                    v.path,
-                    v.version,
-                    "deleted" if v.deleted else v.size_bytes,
-                    v.created_at,
-                    v.run_id,
-                )
-                for v in found
-            ]
-            out.table(("path", "version", "bytes", "written", "run"), rows, "No versions.")
+        rows = []
+        for each in found:
+            size = "deleted" if each.deleted else each.size_bytes
+            rows.append((each.path, each.version, size, each.created_at, each.run_id))
+        heads = ("path", "version", "bytes", "written", "run")
+        out.json_or_table(as_json, found, heads, rows, "No versions.")
 
 
 @commands.command()

@@ -27,19 +27,14 @@ def push(
 
     Leaves out .git, .stepwell, links and what git ignores. Deletes nothing.
     """
-    from stepwell.cli.following import INTERRUPTED
     from stepwell.cli.transfer.push import Push
 
     if not folder.is_dir():
         raise StepwellError(Code.PUSH_NO_FOLDER, f"{folder} is not a folder. Name the one to push.")
     with location.connect("work") as (connection, out):
-        try:
-            with out.progress("Pushing") as progress:
-                database = location.options.database
-                done = Push(connection.client, thread, database, progress).run(folder)
-        except KeyboardInterrupt:
-            out.note("Stopped. What was already sent is kept; push again for the rest.")
-            raise typer.Exit(INTERRUPTED) from None
+        stopped = "Stopped. What was already sent is kept; push again for the rest."
+        with out.on_interrupt(stopped), out.progress("Pushing") as progress:
+            done = Push(connection.client, thread, location.options.database, progress).run(folder)
         _report(out, Code.PUSH_INCOMPLETE, done, as_json)
 
 

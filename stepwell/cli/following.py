@@ -1,32 +1,34 @@
 """Showing events as they happen."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-import typer
 
 from stepwell.cli.output import Output, as_json
-from stepwell.client import Event, Run
 from stepwell.runtime.discovery import Connection
 from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.resources import Event, Run
 
-INTERRUPTED = 130
-UNTIL_OPENED = "until `stepwell serve`, `run`, `push` or `mcp` next opens the project"
+_UNTIL_OPENED = "until `stepwell serve`, `run`, `push` or `mcp` next opens the project"
 
 _LONGEST_DETAIL = 200
 _COLOURS = {"tool": "cyan", "model": "magenta", "artifact": "green", "step": "yellow"}
 
 
-def follow(connection: Connection, out: Output, run: Run, after: int, quietly: bool) -> None:
+def follow(connection: Connection, out: Output, run: Run, after: int, json_only: bool) -> None:
     """Exits 1 unless the run completes."""
     runs = connection.client.runs
-    with _explaining_interruptions(connection, out, run.id):
-        if not quietly:
-            for event in runs.events(run.id, after=after, content=False):
-                print_event(out, event)
-        run = runs.wait(run.id)
-    if quietly:
+    fate = "The run goes on, on the server."
+    if connection.is_embedded:
+        fate = f"No server is running, so the run is paused {_UNTIL_OPENED}."
+    try:
+        with out.on_interrupt(f"{fate} To end it: stepwell cancel {run.id}"):
+            if not json_only:
+                for event in runs.events(run.id, after=after, content=False):
+                    print_event(out, event)
+            run = runs.wait(run.id)
+    except StepwellError:
+        out.note(f"Lost sight of the run {run.id}. It is stored, and has not been cancelled.")
+        raise
+    if json_only:
         out.json(run)
     if run.status != "completed":
         run.result()
@@ -38,7 +40,7 @@ def detach(connection: Connection, out: Output, run: Run, as_json: bool) -> None
     else:
         out.line(out.styled(run.id))
     if connection.is_embedded:
-        out.note(f"No server is running, so the run waits {UNTIL_OPENED}.")
+        out.note(f"No server is running, so the run waits {_UNTIL_OPENED}.")
 
 
 def print_event(out: Output, event: Event, with_run: bool = False) -> None:
@@ -52,22 +54,6 @@ def print_event(out: Output, event: Event, with_run: bool = False) -> None:
         out.line("  ".join([f"{number:>4}", time, *place, kind, detail]).rstrip())
     else:
         out.line("\t".join([str(number), *place, out.styled(event.type), detail]))
-
-
-@contextmanager
-def _explaining_interruptions(connection: Connection, out: Output, run_id: str) -> Iterator[None]:
-    cancel = f"To end it: stepwell cancel {run_id}"
-    try:
-        yield
-    except KeyboardInterrupt:
-        if connection.is_embedded:
-            out.note(f"No server is running, so the run is paused {UNTIL_OPENED}. {cancel}")
-        else:
-            out.note(f"The run goes on, on the server. {cancel}")
-        raise typer.Exit(INTERRUPTED) from None
-    except StepwellError:
-        out.note(f"Lost sight of the run {run_id}. It is stored, and has not been cancelled.")
-        raise
 
 
 def _detail(event: Event) -> str:

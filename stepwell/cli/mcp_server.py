@@ -4,32 +4,31 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing
 from importlib.metadata import version
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeAlias
 
 import anyio
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from stepwell.client import Client
+from stepwell.client.clients import Client
 from stepwell.client.submissions import tool_call
 from stepwell.client.threads import ensure_thread
 from stepwell.runtime.discovery import Connection
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
-from stepwell_worker.tools.builtin.extra_tools import EXTRA_READING_TOOLS
-from stepwell_worker.tools.builtin.file_tools import READING_TOOLS
+from stepwell_worker.tools.builtin.file_tools import BUILT_IN, EXTRA
 
-_READ_ONLY = {tool.name for tool in READING_TOOLS + EXTRA_READING_TOOLS}
+_Connect: TypeAlias = Callable[[], AbstractContextManager[Connection]]
+
+_READ_ONLY = {tool.name for tool in BUILT_IN["read-only"] + EXTRA["read-only"]}
 
 
 class _Tools:
     """Calls the thread's file tools, through whichever server the project has now."""
 
-    def __init__(
-        self, connect: Callable[[], AbstractContextManager[Connection]], thread: str
-    ) -> None:
+    def __init__(self, connect: _Connect, thread: str) -> None:
         self._connect, self._thread = connect, thread
         self._lock, self._stack = threading.Lock(), ExitStack()
         self._connection: Connection | None = None
@@ -66,9 +65,7 @@ class _Tools:
         return runs.wait(run.id).result()
 
 
-def serve(
-    connect: Callable[[], AbstractContextManager[Connection]], thread_id: str, wire: TextIO
-) -> None:
+def serve(connect: _Connect, thread_id: str, wire: TextIO) -> None:
     """Answer on `wire` until stdin closes."""
     with closing(_Tools(connect, thread_id)) as tools:
         tools.client()

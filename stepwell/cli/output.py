@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeAlias
 
 import typer
 from rich.cells import cell_len
@@ -15,6 +15,8 @@ from rich.cells import cell_len
 from stepwell.runtime.logs import printable
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.resources import camel
+
+Rows: TypeAlias = Sequence[Sequence[object]]
 
 _STATUSES = {"completed": "green", "failed": "red", "running": "cyan", "cancelled": "yellow"}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -65,7 +67,15 @@ class Output:
             colour = _DIFF_COLOURS.get(line[:1]) if is_diff else None
             self.line("\t".join(self.styled(part, colour) for part in line.split("\t")))
 
-    def table(self, heads: Sequence[str], rows: Sequence[Sequence[object]], if_none: str) -> None:
+    def json_or_table(
+        self, is_json: bool, value: object, heads: Sequence[str], rows: Rows, if_none: str
+    ) -> None:
+        if is_json:
+            self.json(value)
+        else:
+            self.table(heads, rows, if_none)
+
+    def table(self, heads: Sequence[str], rows: Rows, if_none: str) -> None:
         """Cells are never cut or wrapped, so that an ID or a path can be copied."""
         cells = [[self._cell(value) for value in row] for row in rows]
         if not rows:
@@ -79,6 +89,15 @@ class Output:
             for row in cells:
                 padded = zip(heads, _padded(row, widths, numeric), strict=True)
                 self.line("  ".join(self._coloured(*each) for each in padded).rstrip())
+
+    @contextmanager
+    def on_interrupt(self, note: str) -> Iterator[None]:
+        """After Ctrl-C, say what became of the work, and exit as a shell expects."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.note(note)
+            raise typer.Exit(130) from None
 
     @contextmanager
     def progress(self, label: str) -> Iterator[Callable[[int, int], None]]:

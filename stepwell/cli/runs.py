@@ -2,7 +2,7 @@
 
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -53,12 +53,12 @@ def run(
 
     Exits 1 if the run fails or is cancelled.
     """
-    from stepwell.cli import following
+    from stepwell.cli import following, scripts
     from stepwell.client.threads import ensure_thread
 
     if sum(work is not None for work in (script, tool, message)) != 1:
         raise typer.BadParameter("give one of SCRIPT, --tool NAME and --message TEXT.")
-    steps = _steps(script, tool, args)
+    steps = scripts.steps_of(script, tool, args)
     with location.connect("submit" if detach else "work") as (connection, out):
         if thread is not None:
             ensure_thread(connection.client.threads, thread)
@@ -67,20 +67,6 @@ def run(
             following.detach(connection, out, submitted, as_json)
         else:
             following.follow(connection, out, submitted, 0, as_json)
-
-
-def _steps(script: Path | None, tool: str | None, args: str | None) -> Any:
-    from stepwell.cli import scripts
-    from stepwell.client.submissions import tool_call
-
-    if tool is not None:
-        arguments = {} if args is None else scripts.parse(args, "--args")
-        if not isinstance(arguments, dict):
-            raise typer.BadParameter('give an object, as in {"path": "a.md"}.', param_hint="--args")
-        return [tool_call(tool.strip(), arguments)]
-    if args is not None:
-        raise typer.BadParameter("--args goes with --tool.")
-    return None if script is None else scripts.read_script(script)
 
 
 @commands.command()
@@ -101,13 +87,11 @@ def runs(
     with location.connect("read") as (connection, out):
         listing = connection.client.runs.list(status=status, thread_id=thread, metadata=wanted)
         found = list(islice(listing, limit or None))
-        if as_json:
-            out.json(found)
-        else:
-            rows = [
-                (r.id, r.status, r.thread_id, r.created_at, r.error and r.error.code) for r in found
-            ]
-            out.table(("run", "status", "thread", "created", "error"), rows, "No runs.")
+        rows = [
+            (r.id, r.status, r.thread_id, r.created_at, r.error and r.error.code) for r in found
+        ]
+        heads = ("run", "status", "thread", "created", "error")
+        out.json_or_table(as_json, found, heads, rows, "No runs.")
         if next(listing, None):
             out.note("There are more; --limit 0 lists all.")
 
@@ -122,10 +106,8 @@ def threads(
     with location.connect("read") as (connection, out):
         listing = connection.client.threads.list(metadata=wanted)
         found = list(islice(listing, limit or None))
-        if as_json:
-            out.json(found)
-        else:
-            out.table(("thread", "created"), [(t.id, t.created_at) for t in found], "No threads.")
+        rows = [(t.id, t.created_at) for t in found]
+        out.json_or_table(as_json, found, ("thread", "created"), rows, "No threads.")
         if next(listing, None):
             out.note("There are more; --limit 0 lists all.")
 
@@ -158,15 +140,12 @@ def events(
             found = client.runs.events(run, after=after, content=as_json, follow=follow)
         if follow and connection.is_embedded:
             out.note("No server is running. This only watches, and executes no run.")
-        try:
+        with out.on_interrupt("Stopped watching. No run was cancelled."):
             for event in found:
                 if as_json:
                     out.json(event, one_line=True)
                 else:
                     following.print_event(out, event, with_run=run is None)
-        except KeyboardInterrupt:
-            out.note("Stopped watching. No run was cancelled.")
-            raise typer.Exit(following.INTERRUPTED) from None
 
 
 @commands.command()
@@ -175,10 +154,7 @@ def cancel(location: Location, run: RunId, as_json: flags.AsJson = False) -> Non
     """Stop a run. Its committed steps stay."""
     with location.connect("change") as (connection, out):
         ended = connection.client.runs.cancel(run)
-        if as_json:
-            out.json(ended)
-        else:
-            out.table(("run", "status"), [(ended.id, ended.status)], "")
+        out.json_or_table(as_json, ended, ("run", "status"), [(ended.id, ended.status)], "")
 
 
 @commands.command()

@@ -1,12 +1,27 @@
-"""JSON as people type it into a file or a flag."""
+"""A script as people type it into a file or into flags."""
 
 import json
 import math
 import sys
 from pathlib import Path
 
+import typer
+
+from stepwell.client.submissions import tool_call
 from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.errors import Code, StepwellError
+
+
+def steps_of(script: Path | None, tool: str | None, args: str | None) -> Json:
+    """The script that `run` was given, or None if it was given a message."""
+    if tool is not None:
+        arguments = {} if args is None else parse(args, "--args")
+        if not isinstance(arguments, dict):
+            raise typer.BadParameter('give an object, as in {"path": "a.md"}.', param_hint="--args")
+        return [tool_call(tool.strip(), arguments)]
+    if args is not None:
+        raise typer.BadParameter("--args goes with --tool.")
+    return None if script is None else read_script(script)
 
 
 def read_script(path: Path) -> Json:

@@ -35,6 +35,7 @@ _SCRIPT = """\
 ]
 """
 
+_GITIGNORE = ".stepwell/\n__pycache__/\n"
 _FILES = {"stepwell.toml": _SETTINGS, "tools.py": _TOOLS, "script.json": _SCRIPT}
 
 
@@ -46,11 +47,7 @@ def create(folder: Path) -> list[Path]:
         if taken := sorted(present & {*_FILES, "tools"}):
             message = f"{folder} already has {', '.join(taken)}. Name a new folder."
             raise StepwellError(Code.PROJECT_EXISTS, message)
-        files = (
-            _FILES
-            if ".gitignore" in present
-            else _FILES | {".gitignore": ".stepwell/\n__pycache__/\n"}
-        )
+        files = _FILES if ".gitignore" in present else _FILES | {".gitignore": _GITIGNORE}
         for name, text in files.items():
             with (folder / name).open("x", encoding="utf-8") as file:
                 file.write(text)

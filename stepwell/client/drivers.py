@@ -209,9 +209,9 @@ def _emitting(operation: Operation[T]) -> Items[T]:
 def _advance(operation: Items[T], outcome: object) -> Effect | Emit[T] | None:
     """Tell the operation how its last effect went, and take its next."""
     try:
-        return (
-            operation.throw(outcome) if isinstance(outcome, Exception) else operation.send(outcome)
-        )
+        if isinstance(outcome, Exception):
+            return operation.throw(outcome)
+        return operation.send(outcome)
     except StopIteration:
         return None
 

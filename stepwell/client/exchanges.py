@@ -11,16 +11,7 @@ from typing import IO, Any, Literal, TypeAlias, TypeVar
 
 import httpx
 
-from stepwell.client.operations import (
-    Effect,
-    Emit,
-    Items,
-    NextChunk,
-    NextFrame,
-    Operation,
-    Pause,
-    Send,
-)
+from stepwell.client.operations import Effect, Emit, Items, Operation, Pause, Receive, Send
 from stepwell.client.server import Server, carries, is_stream
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
@@ -83,7 +74,7 @@ def download(
         if not carries(response, media_type):
             raise _bad_response(server, response)
         try:
-            while (chunk := (yield NextChunk())) is not None:
+            while (chunk := (yield Receive())) is not None:
                 file.write(chunk)
             return
         except httpx.RequestError as error:
@@ -168,7 +159,7 @@ def follow(server: Server, path: str, query: Query, after: Cursor) -> Items[Even
 
 def _frames(after: Cursor) -> Generator[Effect | Emit[Event], Any, tuple[Cursor, str]]:
     try:
-        while frame := (yield NextFrame()):
+        while frame := (yield Receive()):
             if frame.data:
                 yield Emit(Event.from_json(codec.loads(frame.data)))
             if frame.id:

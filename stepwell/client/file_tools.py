@@ -12,7 +12,7 @@ from stepwell.client.drivers import Asyncio, Blocking
 from stepwell.client.operations import Operation
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_worker.tools.builtin.file_tools import READING_TOOLS, WRITING_TOOLS
+from stepwell_worker.tools.builtin.file_tools import BUILT_IN
 from stepwell_worker.tools.declaration import Tool
 
 _CAUSED_BY_ARGUMENTS = (Code.REQUEST_INVALID, Code.REQUEST_TOO_LARGE)
@@ -21,7 +21,7 @@ _CAUSED_BY_ARGUMENTS = (Code.REQUEST_INVALID, Code.REQUEST_TOO_LARGE)
 def file_tools(
     driver: Blocking | Asyncio, thread_id: str, read_only: bool
 ) -> list[Callable[..., Any]]:
-    tools = READING_TOOLS if read_only else READING_TOOLS + WRITING_TOOLS
+    tools = BUILT_IN["read-only" if read_only else "read-write"]
     return [_function(driver, thread_id, tool) for tool in tools]
 
 

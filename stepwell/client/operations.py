@@ -14,9 +14,9 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Send:
-    """Gives the response. With `stream`, a 200 is left open for `NextFrame`.
+    """Gives the response.
 
-    With `download`, a media type, a 200 of that type is left open for `NextChunk`.
+    A 200 is left open for `Receive` if it is the wanted `stream`, or has the media type `download`.
     """
 
     method: str
@@ -28,12 +28,8 @@ class Send:
     download: str | None = None
 
 
-class NextFrame:
-    """Gives the open stream's next frame, or None at its end."""
-
-
-class NextChunk:
-    """Gives the open download's next bytes, or None at its end."""
+class Receive:
+    """Gives the open response's next frame or bytes, or None at its end."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +44,6 @@ class Emit(Generic[T]):
     item: T
 
 
-Effect: TypeAlias = Send | NextFrame | NextChunk | Pause
+Effect: TypeAlias = Send | Receive | Pause
 Operation: TypeAlias = Generator[Effect, Any, T]
 Items: TypeAlias = Generator[Effect | Emit[T], Any, None]

@@ -5,7 +5,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from stepwell.client import Client
+from stepwell.client.clients import Client
+from stepwell.client.submissions import tool_call
 from stepwell.demo.display import Display
 from stepwell.embedded import local
 from stepwell_store.protocol.errors import Code, StepwellError
@@ -13,12 +14,8 @@ from stepwell_store.protocol.errors import Code, StepwellError
 _THREAD = "sales"
 _SOURCE = "in/sales.csv"
 _REPORT = "reports/summary.md"
-_SUMMARISE = {"type": "tool.call", "toolName": "summarise", "arguments": {"source": _SOURCE}}
-_CORRECT = {
-    "type": "tool.call",
-    "toolName": "edit_file",
-    "arguments": {"path": _SOURCE, "old": "West,2040", "new": "West,204"},
-}
+_SUMMARISE = tool_call("summarise", {"source": _SOURCE})
+_CORRECT = tool_call("edit_file", {"path": _SOURCE, "old": "West,2040", "new": "West,204"})
 
 
 def run(keep: Path | None = None) -> None:

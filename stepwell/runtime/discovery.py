@@ -1,9 +1,8 @@
 """A client of a project: through its server if one is running, else by opening it here."""
 
-import socket
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -96,23 +95,18 @@ def _embedded(options: Options, need: Need) -> Iterator[Connection]:
             "use another, give --project, --db or --url.",
         )
     from stepwell.runtime import http_server
+    from stepwell.runtime.assembly import Assembly
 
     with ExitStack() as stack:
         listener = stack.enter_context(http_server.listen_privately())
         url, path = http_server.url_of(listener), http_server.socket_path_of(listener)
-        stack.enter_context(_parts(options, need, listener))
-        if need in ("work", "host"):
+        assembly = Assembly(options, lambda _: None)  # Requests meet such a fault, and report it.
+        if need == "read":
+            stack.enter_context(assembly.reading(listener))
+        elif need in ("change", "submit"):
+            stack.enter_context(assembly.without_workers(listener))
+        else:
+            stack.enter_context(assembly.everything(listener))
             stack.enter_context(server_files.announce(options.database, url, path, need == "work"))
         client = Client._of(Server(url, None, TIMEOUT, RETRIES, path))
         yield Connection(stack.enter_context(client), is_embedded=True)
-
-
-def _parts(options: Options, need: Need, listener: socket.socket) -> AbstractContextManager[None]:
-    from stepwell.runtime.assembly import Assembly
-
-    assembly = Assembly(options, lambda _: None)  # Requests meet such a fault, and report it.
-    if need == "read":
-        return assembly.reading(listener)
-    if need in ("change", "submit"):
-        return assembly.without_workers(listener)
-    return assembly.everything(listener)

@@ -3,7 +3,7 @@ from datetime import datetime
 
 import pytest
 
-from stepwell.client import Access, Client
+from stepwell import Access, Client
 from stepwell_api.app import ENDPOINTS
 from tests.support.api import body, refusal
 from tests.support.deployment import Deployment

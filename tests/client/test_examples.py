@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
-from stepwell_worker.tools.builtin.file_tools import READING_TOOLS, WRITING_TOOLS
+from stepwell_worker.tools.builtin.file_tools import BUILT_IN
 from tests.support.process import clean_environment
 
 ROOT = Path(__file__).parents[2]
@@ -37,7 +37,7 @@ def test_an_own_agent_corrects_its_mistake(tmp_path, monkeypatch, capsys):
     printed = capsys.readouterr().out
     assert "Version 2." in printed
     assert printed.endswith("-Friday Friday\n+Monday Monday\n")
-    for tool in READING_TOOLS + WRITING_TOOLS:
+    for tool in BUILT_IN["read-write"]:
         schema = offered[tool.name].parameters_json_schema
         assert offered[tool.name].description == tool.description
         assert schema.get("required", []) == tool.schema.get("required", [])

@@ -6,8 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from stepwell import StepwellError
-from stepwell.client import Change, Match
+from stepwell import Change, Match, StepwellError
 from tests.client.proxy import answer
 from tests.support.steps import call
 

@@ -11,7 +11,7 @@ import pytest
 
 from stepwell import StepwellError
 from stepwell.testing import context
-from stepwell_worker.workspace import folders
+from stepwell_worker.workspace.checkout import remove_folder
 
 
 @pytest.fixture(autouse=True)
@@ -198,5 +198,5 @@ def test_locked_folders_are_removed(monkeypatch):
     finally:
         os.seteuid(user)
     was_left = folder.parent.exists()
-    folders.remove(folder.parent)
+    remove_folder(folder.parent)
     assert not was_left

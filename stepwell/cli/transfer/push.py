@@ -7,14 +7,15 @@ from pathlib import Path
 
 from stepwell.cli.transfer.ignores import Rules, rules_in
 from stepwell.cli.transfer.report import PRIVATE_NAMES, Progress, Transfer
-from stepwell.client import Client, Version
+from stepwell.client.clients import Client
 from stepwell.client.threads import ensure_thread
 from stepwell_store.files import content, media_types, paths
 from stepwell_store.files.values import digest
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
-from stepwell_worker.workspace.folders import open_in_place
+from stepwell_store.protocol.resources import Version
+from stepwell_worker.workspace.checkout import open_in_place
 
 # As base64, and with the longest paths, this still fits in a request.
 _STEP_BYTES = limits.REQUEST_BYTES // 2
@@ -72,10 +73,8 @@ class Push:
                 else:
                     yield file
                 seen.add(file.path)
-            except StepwellError as error:
-                self._result.fail(name, error.message)
-            except OSError as error:
-                self._result.fail(name, f"cannot be read: {error.strerror}")
+            except (StepwellError, OSError) as error:
+                self._result.fail(name, _cause(error))
 
     def _walk(self, root: Path) -> Iterator[tuple[str, Path]]:
         waiting: list[tuple[str, Rules | None]] = [("", None)]
@@ -84,11 +83,8 @@ class Push:
             try:
                 rules = rules_in(root / folder, inherited)
                 entries = sorted(os.scandir(root / folder), key=lambda entry: entry.name)
-            except OSError as error:
-                self._result.fail(folder or ".", f"cannot be read: {error.strerror}")
-                continue
-            except StepwellError as error:
-                self._result.fail(folder or ".", error.message)
+            except (StepwellError, OSError) as error:
+                self._result.fail(folder or ".", _cause(error))
                 continue
             for entry in entries:
                 is_folder = entry.is_dir(follow_symlinks=False)
@@ -144,7 +140,7 @@ class Push:
         try:
             data = _read(file)
         except OSError as error:
-            self._result.fail(file.path, f"cannot be read: {error.strerror}")
+            self._result.fail(file.path, _cause(error))
             return None
         if len(data) != file.size:
             self._result.fail(file.path, "changed while it was being pushed")
@@ -158,6 +154,10 @@ class Push:
             return stored.mime_type
         by_name = media_types.inferred(path, False)
         return "text/plain" if by_name == _UNKNOWN_TYPE and _is_text(data) else by_name
+
+
+def _cause(error: StepwellError | OSError) -> str:
+    return f"cannot be read: {error.strerror}" if isinstance(error, OSError) else error.message
 
 
 def _too_large(size: int, max_bytes: int) -> str:

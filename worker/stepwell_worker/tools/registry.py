@@ -11,20 +11,13 @@ from types import FunctionType, MethodType, ModuleType
 from typing import cast
 
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
-from stepwell_worker.tools.builtin.extra_tools import EXTRA_READING_TOOLS, EXTRA_WRITING_TOOLS
-from stepwell_worker.tools.builtin.file_tools import READING_TOOLS, WRITING_TOOLS
+from stepwell_worker.tools.builtin.file_tools import BUILT_IN, EXTRA
 from stepwell_worker.tools.callables import source_of
 from stepwell_worker.tools.declaration import DEFAULT_QUEUE, Tool, is_tool, tool_of
 from stepwell_worker.tools.parameters import bad_definition
 from stepwell_worker.tools.project_imports import ProjectImports
 
-_BUILT_IN = {"read-write": READING_TOOLS + WRITING_TOOLS, "read-only": READING_TOOLS, "off": ()}
-_EXTRA = {
-    "read-write": EXTRA_READING_TOOLS + EXTRA_WRITING_TOOLS,
-    "read-only": EXTRA_READING_TOOLS,
-    "off": (),
-}
-RESERVED_NAMES = frozenset(tool.name for tool in _BUILT_IN["read-write"] + _EXTRA["read-write"])
+RESERVED_NAMES = frozenset(tool.name for tool in BUILT_IN["read-write"] + EXTRA["read-write"])
 _NAMES_SHOWN = 20
 
 
@@ -33,8 +26,8 @@ class Registry:
 
     def __init__(self, tools: Iterable[Tool], access: str, extra: Sequence[str] = ()) -> None:
         self._access = access
-        self._by_name = {tool.name: tool for tool in _BUILT_IN[access]}
-        self._by_name |= {tool.name: tool for tool in _EXTRA[access] if tool.name in extra}
+        self._by_name = {tool.name: tool for tool in BUILT_IN[access]}
+        self._by_name |= {tool.name: tool for tool in EXTRA[access] if tool.name in extra}
         for tool in tools:
             if tool.name in RESERVED_NAMES:
                 raise bad_definition(
@@ -58,7 +51,7 @@ class Registry:
         )
 
     def _hint(self, name: str) -> str:
-        if any(tool.name == name for tool in _EXTRA[self._access]):
+        if any(tool.name == name for tool in EXTRA[self._access]):
             return "Add it to artifacts.extra_tools in stepwell.toml."
         if name in RESERVED_NAMES:
             return f"This project sets artifacts.access to {self._access!r}."

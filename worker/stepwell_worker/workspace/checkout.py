@@ -1,10 +1,13 @@
-"""The workspace's files in a real folder, and what a program did to them there."""
+"""The workspace's files in a real folder, and what a program did to them. No link is followed."""
 
 import errno
+import logging
 import os
+import shutil
+import stat
 import tempfile
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -15,9 +18,10 @@ from stepwell_store.files.globs import Glob, compile_glob
 from stepwell_store.files.values import digest
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import Entry
-from stepwell_worker.workspace import folders
 from stepwell_worker.workspace.staging import Staging
 from stepwell_worker.workspace.view import is_file
+
+log = logging.getLogger("stepwell.step")
 
 
 @contextmanager
@@ -27,7 +31,7 @@ def checkout(staging: Staging, glob: str | None, write_back: str | None) -> Iter
         entries, _ = staging.page(glob, 0, None)
     # The program gets a folder inside ours, so ours is still there whatever it does to its own.
     outer = Path(tempfile.mkdtemp(prefix="stepwell-checkout-")).resolve()
-    remove = partial(folders.remove, outer)
+    remove = partial(remove_folder, outer)
     try:
         staging.on_close(remove)  # An abandoned tool may never leave the block.
         root = outer / "workspace"
@@ -91,7 +95,7 @@ def _names(root: Path, wanted: Glob) -> dict[str, str]:
         return folder.startswith(wanted.prefix) or wanted.prefix.startswith(folder)
 
     names: dict[str, str] = {}
-    for name in folders.regular_files(root, may_hold_matches):
+    for name in _regular_files(root, may_hold_matches):
         if wanted.matches(_comparable(name)):
             path = _path_of(name)
             if names.setdefault(path, name) != name:
@@ -125,7 +129,7 @@ def _path_of(name: str) -> str:
 
 
 def _read(place: Path, path: str, before: Entry | None, max_bytes: int) -> bytes:
-    with _translating_os_errors(path), open(place, "rb", opener=folders.open_in_place) as file:
+    with _translating_os_errors(path), open(place, "rb", opener=open_in_place) as file:
         size = os.fstat(file.fileno()).st_size
         # A file that was written under a higher limit may yet be unchanged.
         if size > max_bytes and not (before and before.size == size):
@@ -171,3 +175,37 @@ def _translating_os_errors(path: str) -> Iterator[None]:
             Code.ARTIFACT_CHECKOUT_FAILED,
             f"The checkout failed at {quoted(path)}: {error.strerror}. {advice}",
         ) from None
+
+
+def _regular_files(root: Path, enters: Callable[[str], bool]) -> Iterator[str]:
+    """Relative paths, in the folders that `enters` accepts. Those are unlocked on the way."""
+    waiting = [""]
+    while waiting:
+        folder = waiting.pop()
+        if (root / folder).lstat().st_mode & stat.S_IRWXU != stat.S_IRWXU:
+            (root / folder).chmod(stat.S_IRWXU)
+        with os.scandir(root / folder) as entries:
+            for entry in entries:
+                name = folder + entry.name
+                if entry.is_file(follow_symlinks=False):
+                    yield name
+                elif entry.is_dir(follow_symlinks=False) and enters(f"{name}/"):
+                    waiting.append(f"{name}/")
+
+
+def open_in_place(path: str, flags: int) -> int:
+    """An `opener` for a file that a straggling process may have swapped for a link or a FIFO."""
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+
+
+def remove_folder(root: Path) -> None:
+    """Never raises, and may run twice at once."""
+    with suppress(RecursionError):
+        shutil.rmtree(root, ignore_errors=True)
+        if root.exists() and not root.is_symlink():
+            with suppress(OSError):
+                for _ in _regular_files(root, lambda _: True):
+                    pass
+            shutil.rmtree(root, ignore_errors=True)
+    if os.path.lexists(root):
+        log.warning("checkout.not_removed", extra={"fields": {"folder": str(root)}})

@@ -1,22 +1,29 @@
 """The built-in tools. Their docstrings and descriptions are written for a model to read."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from stepwell_store.files import media_types
+from stepwell_store.files import media_types, search
 from stepwell_store.files.values import File
+from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_worker.tools.builtin.edits import edit
-from stepwell_worker.tools.builtin.line_pages import page_of
+from stepwell_worker.tools.builtin.line_pages import PAGE_BYTES, page_of
 from stepwell_worker.tools.context import Context
-from stepwell_worker.tools.declaration import tool, tool_of
+from stepwell_worker.tools.declaration import Tool, tool, tool_of
 
 _Path = Annotated[str, Field(description="Relative to the workspace, such as reports/summary.md.")]
 _GLOB = (
     "Matches the whole path: * and ? within one folder, ** across folders, {a,b} for either. "
     "For example **/*.md. Leave it out to list every file."
+)
+_PATTERN = "A regular expression (RE2), tried on each line. Start it with (?i) to ignore case."
+_SEARCH_GLOB = (
+    "Search only the paths that match, such as src/**/*.py. Leave it out to search every file."
 )
 
 
@@ -111,6 +118,58 @@ def edit_file(
     return {"path": written.path, "version": written.version, "replacementCount": count}
 
 
+@tool
+def delete_file(
+    ctx: Context,
+    path: Annotated[str, Field(description="Relative to the workspace. One file, not a folder.")],
+) -> JsonObject:
+    """Delete a file from the workspace. Its earlier versions are kept."""
+    deletion = ctx.artifacts.delete(path)
+    return {"path": deletion.path, "version": deletion.version, "deleted": True}
+
+
+@tool
+def move_file(
+    ctx: Context,
+    source: Annotated[str, Field(description="The path of the file to move.")],
+    target: Annotated[str, Field(description="Its whole new path, where no file may be yet.")],
+) -> JsonObject:
+    """Move or rename a file in the workspace. Folders need not exist."""
+    moved = ctx.artifacts.move(source, target)
+    return {"path": moved.path, "version": moved.version}
+
+
+@tool
+def search_files(
+    ctx: Context,
+    pattern: Annotated[str, Field(description=_PATTERN)],
+    glob: Annotated[str | None, Field(description=_SEARCH_GLOB)] = None,
+    offset: Annotated[int, Field(ge=0, lt=2**53, description="How many matches to skip.")] = 0,
+    limit: Annotated[int, Field(ge=1, le=1000, description="The most matches to give.")] = 100,
+) -> JsonObject:
+    """Find the lines that match a pattern in the workspace's text files, by path and line number.
+
+    Long lines are cut. If the result has nextOffset there are more: call again with that as offset.
+    """
+    matches: list[JsonObject] = []
+    size = 0
+    for match in islice(_matches(ctx, pattern, glob), offset, None):
+        size += len(codec.dumps(match)) + 1
+        if len(matches) == limit or (matches and size > PAGE_BYTES):
+            return {"matches": matches, "offset": offset, "nextOffset": offset + len(matches)}
+        matches.append(match)
+    return {"matches": matches, "offset": offset}
+
+
+def _matches(ctx: Context, pattern: str, glob: str | None) -> Iterator[JsonObject]:
+    compiled = search.compile_pattern(pattern)
+    with ctx.artifacts._staging as staging:
+        texts = [entry for entry in staging.page(glob, 0, None)[0] if entry.is_text]
+    for entry, data in staging.with_data(texts):
+        for line, text in search.matching_lines(compiled, data.decode()):
+            yield {"path": entry.path, "line": line, "text": text}
+
+
 def _why_not_text(file: File) -> str | None:
     """Nothing for a type, such as an image's, that says so itself."""
     if not (media_types.is_textual(file.mime_type) or file.mime_type == "application/octet-stream"):
@@ -135,5 +194,11 @@ def _existing(ctx: Context, path: str) -> File:
     return file
 
 
-READING_TOOLS = (tool_of(list_files), tool_of(read_file))
-WRITING_TOOLS = (tool_of(write_file), tool_of(edit_file))
+def _by_access(reading: list[Any], writing: list[Any]) -> dict[str, list[Tool]]:
+    allowed = {"read-write": reading + writing, "read-only": reading, "off": []}
+    return {access: list(map(tool_of, functions)) for access, functions in allowed.items()}
+
+
+BUILT_IN = _by_access([list_files, read_file], [write_file, edit_file])
+# These are offered only where `artifacts.extra_tools` names them.
+EXTRA = _by_access([search_files], [delete_file, move_file])
