@@ -20,6 +20,7 @@ from stepwell_store.protocol import codec, limits
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Cancel, DeleteRun, Resume, Submission, Submit
+from stepwell_store.protocol.resources import Run, RunStatus, json_keys
 from stepwell_store.read import runs
 
 _STATUS = Parameter("status", "Only runs with this status.", enum(*runs.STATUSES), is_filter=True)
@@ -173,18 +174,12 @@ async def _submitted(
 ) -> JsonObject:
     if created_at is None:  # An earlier request made it.
         return await backend.read.run_in_thread(runs.get, run_id)
-    return _queued(submission, created_at)
-
-
-def _queued(submission: Submission, created_at: str) -> JsonObject:
-    """A new run as it was committed, however far it has got since."""
-    sent = submission.request
-    return {
-        "runId": submission.run_id,
-        "threadId": sent.get("threadId"),
-        "status": "queued",
+    # A new run is shown as it was committed, however far it has got since.
+    return dict.fromkeys(json_keys(Run).values()) | {
+        "runId": run_id,
+        "threadId": submission.thread_id,
+        "status": RunStatus.QUEUED,
         "createdAt": created_at,
-        **dict.fromkeys(("startedAt", "endedAt", "output", "error")),
-        "priority": sent.get("priority") or "normal",
-        "metadata": sent.get("metadata"),
+        "priority": submission.priority,
+        "metadata": submission.metadata,
     }

@@ -55,9 +55,9 @@ def submit(batch: Batch, submission: Submission) -> tuple[str, str | None]:
     if earlier := _earlier_run(batch, submission):
         return earlier, None
     batch.tick()
-    db, body = batch.db, dict(submission.request)
-    script, metadata = body.pop("script", None), body.pop("metadata", None)
-    _check_claimable(script, body.get("message"))
+    db, script, metadata = batch.db, submission.script, submission.metadata
+    body = {k: v for k, v in submission.request.items() if k not in ("script", "metadata")}
+    _check_claimable(script, submission.message)
     run = _queue_run(batch, submission, None if script is None else len(script))
     _check_restores(batch, submission.run_id, script or [])
     refs, text = documents.pack(db, Owner.REQUEST, run, body)
@@ -118,7 +118,7 @@ def _earlier_run(batch: Batch, submission: Submission) -> str | None:
 
 def _queue_run(batch: Batch, submission: Submission, length: int | None) -> int:
     db, state = batch.db, "ready"
-    if (thread_id := submission.request.get("threadId")) is None:
+    if (thread_id := submission.thread_id) is None:
         workspace = _create_workspace(batch, submission.run_id, False, None)
     else:
         workspace = threads.workspace_of(db, thread_id)
@@ -130,7 +130,7 @@ def _queue_run(batch: Batch, submission: Submission, length: int | None) -> int:
         name=submission.run_id,
         workspace=workspace,
         length=length,
-        priority=PRIORITIES.index(submission.request.get("priority") or "normal"),
+        priority=PRIORITIES.index(submission.priority),
         status=RunStatus.QUEUED,
         state=state,
         queue=DEFAULT_QUEUE,

@@ -8,6 +8,7 @@ from pydantic import Field, PlainValidator
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.resources import Priority
 
 DEFAULT_QUEUE = "default"
 PRIORITIES = ("high", "normal", "low")
@@ -52,9 +53,29 @@ class Failure:
 class Submission:
     run_id: str
     request: JsonObject
-    """As the caller sent it, checked by the API."""
+    """Checked by the API, stored as the caller sent it, and read through the properties."""
     idempotency_key: str | None = None
     fingerprint: str | None = None
+
+    @property
+    def thread_id(self) -> str | None:
+        return self.request.get("threadId")
+
+    @property
+    def priority(self) -> Priority:
+        return self.request.get("priority") or "normal"
+
+    @property
+    def metadata(self) -> JsonObject | None:
+        return self.request.get("metadata")
+
+    @property
+    def script(self) -> list[JsonObject] | None:
+        return self.request.get("script")
+
+    @property
+    def message(self) -> str | None:
+        return self.request.get("message")
 
 
 @dataclass(frozen=True)
