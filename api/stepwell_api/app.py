@@ -50,7 +50,6 @@ def create_app(backend: Backend) -> Starlette:
         lifespan=backend.changes.listening,
     )
     app.router.redirect_slashes = False
-    app.state.backend = backend
     app.state.endpoints = ENDPOINTS
     return app
 

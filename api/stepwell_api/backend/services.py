@@ -51,5 +51,5 @@ class Backend:
 
 
 def backend_of(request: Request) -> Backend:
-    backend: Backend = request.app.state.backend
+    backend: Backend = request.scope["backend"]
     return backend

@@ -13,6 +13,7 @@ from stepwell_api.auth.guards import Access
 from stepwell_api.http import responses
 from stepwell_api.http.requests import Body
 from stepwell_api.openapi import events, schemas
+from stepwell_api.openapi.schemas import record
 from stepwell_api.routing.answers import RETRY_AFTER, TEXT, answer, enum, header, ref
 from stepwell_api.routing.endpoints import Endpoint
 from stepwell_api.routing.parameters import Parameter
@@ -115,12 +116,8 @@ def _errors(codes: Iterable[Code]) -> dict[int, JsonObject]:
 
 def _error(status: int, codes: list[str]) -> JsonObject:
     causes = "\n".join(f"- `{code}`: {MEANINGS[code].text}" for code in codes)
-    response = answer(causes, _object(error=_object(code=enum(*codes), message=TEXT)))
+    response = answer(causes, record(error=record(code=enum(*codes), message=TEXT)))
     return response | ({"headers": _ERROR_HEADERS[status]} if status in _ERROR_HEADERS else {})
-
-
-def _object(**fields: JsonObject) -> JsonObject:
-    return {"type": "object", "properties": fields, "required": list(fields)}
 
 
 def _parameter(parameter: Parameter) -> JsonObject:

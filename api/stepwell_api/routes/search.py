@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from stepwell_api.routes import views
 from stepwell_api.routing.answers import TEXT, answer
 from stepwell_api.routing.endpoints import Endpoint
-from stepwell_api.routing.parameters import Limit, Offset, Parameter
+from stepwell_api.routing.parameters import OFFSET, Limit, Parameter
 from stepwell_store.files.search import Pattern, compile_pattern, matching_lines
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code
@@ -35,7 +35,7 @@ async def search_files(
     workspace: views.Located,
     pattern: Annotated[Pattern, _PATTERN],
     glob: views.GlobFilter,
-    offset: Offset,
+    offset: Annotated[int, OFFSET],
     limit: Limit,
 ) -> Json:
     """Search the text files."""

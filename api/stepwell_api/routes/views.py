@@ -22,7 +22,7 @@ Files = list[tuple[Version, bytes]]
 ATTACHMENT = {"Content-Disposition": header(description="`attachment`, with the file's name.")}
 
 _CHUNK_PATHS = 256
-_GLOB = Parameter(
+GLOB = Parameter(
     "glob",
     "Only paths that match, such as `**/*.{md,txt}`.",
     parse=compile_glob,
@@ -42,7 +42,7 @@ def _located(request: Request) -> Workspace:
 
 
 Located = Annotated[Workspace, _located]
-GlobFilter = Annotated[Glob, _GLOB]
+GlobFilter = Annotated[Glob, GLOB]
 
 
 async def contents(

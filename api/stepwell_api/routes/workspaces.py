@@ -10,11 +10,11 @@ from starlette.responses import Response
 
 from stepwell_api.backend.services import backend_of
 from stepwell_api.http import downloads, responses
-from stepwell_api.routes.views import ATTACHMENT, GlobFilter, Located, locate
+from stepwell_api.routes.views import ATTACHMENT, GLOB, Located, locate
 from stepwell_api.routing import parameters
 from stepwell_api.routing.answers import TEXT, answer, enum, header
 from stepwell_api.routing.endpoints import Endpoint
-from stepwell_api.routing.parameters import NUMBER, After, Limit, Offset, Parameter, WithContent
+from stepwell_api.routing.parameters import LIMIT, NUMBER, OFFSET, Parameter, WithContent
 from stepwell_store.db.database import Connection
 from stepwell_store.files import diffs
 from stepwell_store.files.globs import compile_glob
@@ -36,6 +36,8 @@ _BYTES = {"content": {"*/*": {}}, "headers": _DOWNLOAD}
 
 _REQUIRED = {"required": True}
 _PATH = Parameter("path", "The file's path.", TEXT | {"minLength": 1}, openapi=_REQUIRED)
+_ONE_FILE = Parameter("path", "Only this file's versions.", is_filter=True)
+_CURSOR = parameters.cursor(0)
 # `_number` reads these once the file has been found, since a missing file is reported first.
 _VERSION = Parameter("version", "The latest by default.", NUMBER | {"minimum": 1})
 _FROM = Parameter("fromVersion", "0 stands for an empty file.", NUMBER, openapi=_REQUIRED)
@@ -118,14 +120,18 @@ async def get_workspace(request: Request, workspace: Located, content: WithConte
 _Part = Callable[[Connection, Version | None], tuple[list[JsonObject], Version | None]]
 
 
-@Endpoint("GET /workspace/files", {200: answer("In code point order of their paths.", "FilePage")})
-async def list_files(
-    request: Request, _: Located, glob: GlobFilter, offset: Offset, limit: Limit
-) -> Response:
+@Endpoint(
+    "GET /workspace/files",
+    {200: answer("In code point order of their paths.", "FilePage")},
+    also_reads=[GLOB, OFFSET, LIMIT],
+)
+async def list_files(request: Request) -> Response:
     """List files."""
 
     def listing(db: Connection) -> Response:
-        found, total = locate(db, request).snapshot.page(db, glob, offset, limit)
+        snapshot = locate(db, request).snapshot
+        glob, offset, limit = GLOB.read(request), OFFSET.read(request), LIMIT.read(request)
+        found, total = snapshot.page(db, glob, offset, limit)
         files = [
             {"path": v.path, "sizeBytes": v.size, "mimeType": v.mime_type, "version": v.version}
             for v in found
@@ -147,27 +153,20 @@ async def get_file(request: Request, path: str) -> Json:
     return backend_of(request).read.run(lambda db: _with_content(db, _chosen(db, request, path)))
 
 
-def _stored_path(request: Request) -> str | None:
-    def find(db: Connection) -> str | None:
-        snapshot, path = locate(db, request).snapshot, request.query_params.get("path")
-        return workspaces.latest_of(db, snapshot, path).path if path else None
-
-    return backend_of(request).read.run(find)
-
-
-_ONE_FILE = Parameter(
-    "path", "Only this file's versions.", from_request=_stored_path, is_filter=True
+@Endpoint(
+    "GET /workspace/versions",
+    {200: answer("Oldest first.", "VersionPage")},
+    errors=_OF_PATH,
+    also_reads=[_ONE_FILE, _CURSOR, LIMIT],
 )
-
-
-@Endpoint("GET /workspace/versions", {200: answer("Oldest first.", "VersionPage")}, errors=_OF_PATH)
-async def list_versions(
-    request: Request, path: Annotated[str | None, _ONE_FILE], after: After, limit: Limit
-) -> Response:
+async def list_versions(request: Request) -> Response:
     """List versions."""
 
     def listing(db: Connection) -> Response:
-        found = locate(db, request).snapshot.history(db, path, after, limit + 1)
+        snapshot, path = locate(db, request).snapshot, _ONE_FILE.read(request)
+        path = workspaces.latest_of(db, snapshot, path).path if path else None
+        after, limit = _CURSOR.read(request), LIMIT.read(request)
+        found = snapshot.history(db, path, after, limit + 1)
         last = found[limit - 1].position if len(found) > limit else None
         versions = [version.receipt_json() for version in found[:limit]]
         return responses.json({"versions": versions, "nextCursor": parameters.next_cursor(last)})

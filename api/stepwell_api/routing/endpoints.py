@@ -46,7 +46,7 @@ class Endpoint:
     errors: Sequence[Code] = ()
     """Apart from those that follow from the path, the parameters, the body and `access`."""
     also_reads: Sequence[Parameter] = ()
-    """Parameters that are not arguments of the handler."""
+    """Parameters that are not arguments: the handler reads them later, as in a transaction."""
     is_list: bool = False
     """It refuses the filters of other lists. A route that takes a filter is a list anyway."""
     tag: str = field(init=False)
@@ -118,6 +118,7 @@ def routes(endpoints: Sequence[Endpoint], backend: Backend) -> list[Route]:
     def route(path: str, by_method: dict[str, Endpoint]) -> Route:
         async def serve(request: Request) -> Response:
             endpoint = by_method["GET" if request.method == "HEAD" else request.method]
+            request.scope["backend"] = backend
             admit(request, endpoint.access, backend.authority, backend.read.run)
             if endpoint.is_list and request.scope["query_string"]:
                 _refuse_other_filters(request, filters, endpoint.filters)

@@ -46,7 +46,10 @@ class Parameter:
     def read(self, request: Request) -> Any:
         if self.from_request:
             return self.from_request(request)
-        given = (request.query_params if self.place == "query" else request.headers).get(self.name)
+        if self.place == "header":
+            given = request.headers.get(self.name)
+        else:
+            given = request.query_params.get(self.name) if request.scope["query_string"] else None
         if self.parse:
             return self.parse(given)
         return self.schema.get("default") if given is None else self._by_schema(given)
@@ -138,11 +141,11 @@ THREAD = Parameter(
     errors=[Code.THREAD_NOT_FOUND],
 )
 CONTENT = Parameter("content", "Whether to include files' content.", FLAG | {"default": True})
+LIMIT = limit(100)
+OFFSET = Parameter("offset", "How many entries to skip.", FROM_ZERO, is_filter=True)
 IF_NONE_MATCH = Parameter("If-None-Match", "The `ETag` of a copy that you have.", place="header")
 
 MetadataFilter = Annotated[dict[str, str], METADATA]
-Limit = Annotated[int, limit(100)]
-Offset = Annotated[int, Parameter("offset", "How many entries to skip.", FROM_ZERO, is_filter=True)]
+Limit = Annotated[int, LIMIT]
 Before = Annotated[int, cursor(LARGEST)]
-After = Annotated[int, cursor(0)]
 WithContent = Annotated[bool, CONTENT]
