@@ -61,9 +61,9 @@ def insert(db: Connection, table: str, /, **columns: Any) -> int:
     """Gives the new row's ID."""
     names, sql = _INSERTIONS.get(table, (None, ""))
     if names != [*columns]:
-        sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES (:{', :'.join(columns)})"
+        sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
         _INSERTIONS[table] = [*columns], sql
-    db.execute(sql, columns)
+    db.execute(sql, [*columns.values()])
     return db.last_insert_rowid()
 
 

@@ -33,8 +33,8 @@ class Owner(IntEnum):
 
 def readable_json(value: Json) -> bytes:
     """Refuses what is so deep that the encoder would fail once a response is wrapped around it."""
-    for _ in range(_WRAPPERS):
-        value = [value]
+    for _ in range(0, _WRAPPERS, 4):
+        value = [[[[value]]]]
     try:
         return codec.dumps(value)[_WRAPPERS:-_WRAPPERS]
     except TypeError as error:
