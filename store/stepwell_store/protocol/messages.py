@@ -1,9 +1,10 @@
 """What travels on the bus: requests to the writer, and its answers."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, ClassVar, Literal, Self, TypeAlias, dataclass_transform
 
 from pydantic import Field, PlainValidator
+from pydantic.alias_generators import to_snake
 
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
@@ -18,17 +19,27 @@ Number: TypeAlias = Annotated[int, Field(ge=0, lt=2**62)]
 Seconds: TypeAlias = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+class Message:
+    """A subclass is a frozen dataclass with a last field, `kind`: its name in snake case."""
+
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        cls.kind = to_snake(cls.__name__)
+        cls.__annotations__["kind"] = Literal[cls.kind]
+        dataclass(frozen=True)(cls)
+
+
 def step_id(run_id: str, number: int) -> str:
     return f"{run_id}:{number}"
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(Message):
     """An error as a value. As an answer, it says that the request changed nothing."""
 
     code: str
     message: str
-    kind: Literal["failure"] = "failure"
 
     @classmethod
     def of(cls, error: StepwellError) -> Self:
@@ -78,49 +89,35 @@ class Submission:
         return self.request.get("message")
 
 
-@dataclass(frozen=True)
-class Submit:
+class Submit(Message):
     runs: list[Submission]
-    kind: Literal["submit"] = "submit"
 
 
-@dataclass(frozen=True)
-class CreateThread:
+class CreateThread(Message):
     thread_id: str
     metadata: JsonObject | None = None
     fork_from: str | None = None
-    kind: Literal["create_thread"] = "create_thread"
 
 
-@dataclass(frozen=True)
-class Cancel:
+class Cancel(Message):
     run_id: str
-    kind: Literal["cancel"] = "cancel"
 
 
-@dataclass(frozen=True)
-class Resume:
+class Resume(Message):
     run_id: str
-    kind: Literal["resume"] = "resume"
 
 
-@dataclass(frozen=True)
-class DeleteThread:
+class DeleteThread(Message):
     thread_id: str
-    kind: Literal["delete_thread"] = "delete_thread"
 
 
-@dataclass(frozen=True)
-class DeleteRun:
+class DeleteRun(Message):
     run_id: str
-    kind: Literal["delete_run"] = "delete_run"
 
 
-@dataclass(frozen=True)
-class Prune:
+class Prune(Message):
     workspaces: list[Number]
     idle_since: Number
-    kind: Literal["prune"] = "prune"
 
 
 Command: TypeAlias = Submit | CreateThread | Cancel | Resume | DeleteThread | DeleteRun | Prune
@@ -129,39 +126,29 @@ Command: TypeAlias = Submit | CreateThread | Cancel | Resume | DeleteThread | De
 # What a run does after a write event. All but `Begin` end the claim.
 
 
-@dataclass(frozen=True)
-class Begin:
+class Begin(Message):
     """The worker executes the run's current step. A tool's name makes a `tool.call` event."""
 
     tool_name: str | None = None
     arguments: Json = None
-    kind: Literal["begin"] = "begin"
 
 
-@dataclass(frozen=True)
-class HandBack:
+class HandBack(Message):
     queue: str
-    kind: Literal["hand_back"] = "hand_back"
 
 
-@dataclass(frozen=True)
-class TryAgain:
+class TryAgain(Message):
     error: Failure
     delay: Seconds
     uses_retry: bool
-    kind: Literal["try_again"] = "try_again"
 
 
-@dataclass(frozen=True)
-class Complete:
+class Complete(Message):
     output: Json
-    kind: Literal["complete"] = "complete"
 
 
-@dataclass(frozen=True)
-class Fail:
+class Fail(Message):
     error: Failure
-    kind: Literal["fail"] = "fail"
 
 
 NextAction: TypeAlias = Begin | HandBack | TryAgain | Complete | Fail
@@ -170,8 +157,7 @@ NextAction: TypeAlias = Begin | HandBack | TryAgain | Complete | Fail
 # Requests from workers.
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(Message):
     """Asks for the run at the front of a queue."""
 
     token: str
@@ -180,31 +166,24 @@ class Claim:
     """Those that run on this queue. If a script is at a call to one, the grant begins that step."""
     is_dispatched: bool = True
     """False for a task's later claims, which use up no task on the broker."""
-    kind: Literal["claim"] = "claim"
 
 
-@dataclass(frozen=True)
-class Write:
+class Write(Message):
     path: str
     content: Content
     mime_type: str
-    kind: Literal["write"] = "write"
 
 
-@dataclass(frozen=True)
-class Copy:
+class Copy(Message):
     """A write whose content is that of a version in the workspace's history."""
 
     path: str
     source: str
     version: Number
-    kind: Literal["copy"] = "copy"
 
 
-@dataclass(frozen=True)
-class Delete:
+class Delete(Message):
     path: str
-    kind: Literal["delete"] = "delete"
 
 
 FileChange: TypeAlias = Annotated[Write | Copy | Delete, Field(discriminator="kind")]
@@ -224,8 +203,7 @@ class Outcome:
     """Joins the conversation if the step settles. Its key `native` is not shown to users."""
 
 
-@dataclass(frozen=True)
-class WriteEvent:
+class WriteEvent(Message):
     """One move of a claimed run: the current step's outcome, if it has one, and what follows."""
 
     step_id: str
@@ -233,82 +211,63 @@ class WriteEvent:
     token: str
     outcome: Outcome | None
     then: Annotated[NextAction, Field(discriminator="kind")]
-    kind: Literal["write_event"] = "write_event"
 
 
-@dataclass(frozen=True)
-class Renew:
+class Renew(Message):
     """Answered with the tokens that are no longer live."""
 
     tokens: list[str]
-    kind: Literal["renew"] = "renew"
 
 
-@dataclass(frozen=True)
-class ReadScript:
+class ReadScript(Message):
     run_id: str
     step: Number
-    kind: Literal["read_script"] = "read_script"
 
 
-@dataclass(frozen=True)
-class LookUp:
+class LookUp(Message):
     """Answered with `Files`: what a write to these paths, or a read of them, has to know."""
 
     run_id: str
     paths: list[str]
     with_content: bool = False
-    kind: Literal["look_up"] = "look_up"
 
 
-@dataclass(frozen=True)
-class ListFiles:
+class ListFiles(Message):
     run_id: str
     glob: str | None
     offset: Number = 0
     limit: Number | None = None
-    kind: Literal["list_files"] = "list_files"
 
 
-@dataclass(frozen=True)
-class ReadContent:
+class ReadContent(Message):
     content_hash: str
     is_text: bool
-    kind: Literal["read_content"] = "read_content"
 
 
-@dataclass(frozen=True)
-class ReadContents:
+class ReadContents(Message):
     """Answered with `Files`, whose contents are all bytes."""
 
     content_hashes: list[str]
-    kind: Literal["read_contents"] = "read_contents"
 
 
-@dataclass(frozen=True)
-class ReadConversation:
+class ReadConversation(Message):
     run_id: str
     after: Number = 0
-    kind: Literal["read_conversation"] = "read_conversation"
 
 
-@dataclass(frozen=True)
-class FindVersion:
+class FindVersion(Message):
     run_id: str
     path: str
     version: Number
-    kind: Literal["find_version"] = "find_version"
 
 
-@dataclass(frozen=True)
-class PlanRestore:
+class PlanRestore(Message):
     """Answered with the entries, as of the run `target`, of the paths that differ now."""
 
     run_id: str
     target: str
     before: bool
     paths: list[str] | None
-    kind: Literal["plan_restore"] = "plan_restore"
 
 
 FileQuery: TypeAlias = LookUp | ListFiles | ReadContent | ReadContents | FindVersion | PlanRestore
@@ -331,36 +290,29 @@ class Entry:
     is_text: bool
 
 
-@dataclass(frozen=True)
-class Files:
+class Files(Message):
     entries: list[Entry]
     total: int = 0
     folders: dict[str, int] = field(default_factory=dict)
     """How many files lie under each path that is a folder; counting stops past a step's writes."""
     contents: dict[str, Content] = field(default_factory=dict)
-    kind: Literal["files"] = "files"
 
 
-@dataclass(frozen=True)
-class ScriptPage:
+class ScriptPage(Message):
     first: int
     steps: list[JsonObject]
-    kind: Literal["script_page"] = "script_page"
 
 
-@dataclass(frozen=True)
-class Conversation:
+class Conversation(Message):
     """Part of the conversation as of a run. Each message has its `runId` and `stepId`."""
 
     messages: list[JsonObject]
     next_after: int | None
     request: JsonObject | None
     """What was submitted for the run, with the first part."""
-    kind: Literal["conversation"] = "conversation"
 
 
-@dataclass(frozen=True)
-class Grant:
+class Grant(Message):
     """A claimed run: its cursor, and as much of the rest as is small."""
 
     run_id: str
@@ -377,22 +329,16 @@ class Grant:
     """Every path that the workspace has ever had, or None if there are many."""
     script: ScriptPage | None
     has_begun: bool = False
-    kind: Literal["grant"] = "grant"
 
 
-@dataclass(frozen=True)
-class Receipt:
+class Receipt(Message):
     """The request is on disk, or has been served."""
 
     value: Json = None
-    kind: Literal["receipt"] = "receipt"
 
 
-@dataclass(frozen=True)
-class Fenced:
+class Fenced(Message):
     """The sender holds no live claim."""
-
-    kind: Literal["fenced"] = "fenced"
 
 
 Answer: TypeAlias = Receipt | Failure | Fenced | Grant | ScriptPage | Files | Conversation
