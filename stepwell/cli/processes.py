@@ -47,7 +47,7 @@ def _names(text: str | None) -> tuple[str, ...] | None:
 @commands.command()
 @flags.group("options", _configure)
 def serve(options: Options) -> None:
-    """Run the API, the writer and a worker in one process.
+    """Run the API, the writer and a worker together.
 
     Nothing else is needed. With --broker, workers on other machines can join it.
     """

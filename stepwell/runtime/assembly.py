@@ -4,22 +4,28 @@ import glob
 import logging
 import os
 import socket
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property, partial
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from stepwell.config.options import Options
 from stepwell.config.settings import load_settings
-from stepwell_store.protocol.bus import Bus, Worker
+from stepwell_store.protocol import codec
+from stepwell_store.protocol.bus import Bus, BusError, CallersBus, Worker
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.messages import Request, Vouch
 from stepwell_worker.process import forks, open_files
 from stepwell_worker.process.shutdown import Shutdown
 
 if TYPE_CHECKING:
     from stepwell_api.auth.tokens import Tokens
     from stepwell_api.backend.services import Backend
+    from stepwell_worker.bus.broker import Broker
     from stepwell_worker.celery.app import App
     from stepwell_worker.plans.project import ProjectToolkit
     from stepwell_worker.process.child import Parent, Work
@@ -52,6 +58,12 @@ class Assembly:
 
         return RedisBus(connect(self.options.broker), self.options.namespace)
 
+    @cached_property
+    def _broker(self) -> "str | Broker":
+        from stepwell_worker.bus.broker import MemoryBroker
+
+        return self.options.broker or MemoryBroker()
+
     def toolkit(self) -> "ProjectToolkit":
         from stepwell_worker.plans.model.config import ModelConfig
         from stepwell_worker.plans.project import ProjectToolkit
@@ -78,6 +90,35 @@ class Assembly:
             yield
 
     @contextmanager
+    def with_children(
+        self, work: "Work", listener: socket.socket, tokens: "Tokens"
+    ) -> Iterator[None]:
+        """As `everything`, with the tools in child processes. Those start first, so that a mistake
+        in the project stops all of it, and import while this process does."""
+        bus, is_ready = self.connect(), threading.Event()
+        with ExitStack() as children:
+            children.enter_context(self.children(work, bus, is_ready.set))
+            for module in "stepwell_worker.writer.service", "stepwell_api.app":
+                import_module(module)
+            self.wait_for(is_ready.is_set)
+            if self.shutdown.has_begun():
+                children.close()  # Raises the cause, unless that was a signal.
+            with (
+                self.writer(bus, self.celery()),
+                self.api(bus, listener, tokens) as backend,
+                children.pop_all(),
+                closing(backend.changes),
+            ):
+                yield
+
+    def wait_for(self, condition: Callable[[], bool]) -> None:
+        """Or until the shutdown begins."""
+        shutdown = self.shutdown
+        # A signal may land on any thread, and its handler runs only once the main one wakes.
+        while not shutdown.wait_for(lambda: condition() or shutdown.has_begun(), 0.2):
+            pass
+
+    @contextmanager
     def without_workers(self, listener: socket.socket) -> Iterator[None]:
         """Runs are accepted, but none is executed and no tool is imported."""
         bus = self.connect()
@@ -98,10 +139,10 @@ class Assembly:
             stack.callback(Loop("poll", lambda: bus.reply({}, True), pause=0.2).start().stop)
             yield
 
-    def celery(self) -> "App":
+    def celery(self, broker: "Broker | None" = None) -> "App":
         from stepwell_worker.celery.app import App
 
-        return App(self.options.broker, self.options.namespace)
+        return App(broker or self._broker, self.options.namespace)
 
     @contextmanager
     def writer(self, bus: Bus, app: "App") -> Iterator[None]:
@@ -166,14 +207,14 @@ class Assembly:
         ]
 
     def threads(
-        self, bus: Bus, app: "App", toolkit: "ProjectToolkit", parent: "Parent | None" = None
+        self, bus: CallersBus, app: "App", toolkit: "ProjectToolkit", parent: "Parent | None" = None
     ) -> AbstractContextManager[None]:
         """A worker on this process's threads, or this process's share of its `parent`'s."""
         from stepwell_worker.celery.workers import Share, run_threads
 
         queues = tuple(self.options.queues or toolkit.registry.queues)
         pid = os.getppid() if parent else os.getpid()
-        worker = Worker(socket.gethostname(), pid, queues, self._slots)
+        worker = Worker(socket.gethostname(), pid, queues, self._slots, process=os.getpid())
         fields: JsonObject = {"queues": ",".join(queues), "concurrency": self._slots}
 
         def on_ready() -> None:
@@ -182,14 +223,39 @@ class Assembly:
             else:
                 _log_ready(fields)
 
-        share = Share(worker, self._slots // self._processes if parent else self._slots, on_ready)
+        slots = self._slots // self._processes if parent else self._slots
+        share = Share(worker, slots, on_ready, parent)
         return run_threads(app, bus, toolkit, share, self.shutdown, self._fatal)
 
-    def children(self, work: "Work") -> AbstractContextManager[None]:
+    def children(
+        self, work: "Work", bus: Bus, on_ready: Callable[[], None] = lambda: None
+    ) -> AbstractContextManager[None]:
         """A worker in child processes: one for all its slots, or with `prefork` one for each."""
-        from stepwell_worker.process.supervisor import supervise
+        from stepwell_worker.bus import sockets
+        from stepwell_worker.process.supervisor import Care, supervise
 
-        return supervise(work, self._processes, self.shutdown, _log_ready)
+        def vouch(holder: str, is_alive: bool) -> None:
+            with suppress(BusError):  # No lease lapses in an outage.
+                bus.send("leases", codec.dumps(Request("", "", Vouch(holder, is_alive))))
+
+        def ready(fields: JsonObject) -> None:
+            _log_ready(fields)
+            on_ready()
+            self.shutdown.notify()
+
+        broker = self._broker
+        relay = None if isinstance(broker, str) else partial(sockets.relay, bus, broker)
+        return supervise(work, self._processes, self.shutdown, Care(vouch, relay), ready)
+
+    def as_child(self, parent: "Parent", toolkit: "ProjectToolkit") -> AbstractContextManager[None]:
+        from stepwell_worker.bus.sockets import ParentsBroker, ParentsBus
+
+        if not parent.sockets:
+            return self.threads(self.connect(), self.celery(), toolkit, parent)
+        messages, tasks = parent.sockets
+        return self.threads(
+            ParentsBus(messages), self.celery(ParentsBroker(tasks)), toolkit, parent
+        )
 
     @property
     def _slots(self) -> int:

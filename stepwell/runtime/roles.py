@@ -15,7 +15,7 @@ from stepwell_worker.process import forks
 from stepwell_worker.process.loops import relax_collector
 
 if TYPE_CHECKING:
-    from stepwell_worker.process.child import Parent
+    from stepwell_worker.process.child import Parent, Work
 
 log = logging.getLogger("stepwell")
 
@@ -37,10 +37,7 @@ class _Process:
     def wait(self) -> None:
         """Until the shutdown begins. Raises the fault that began it, if one did."""
         relax_collector()
-        shutdown = self.parts.shutdown
-        # A signal may land on any thread, and its handler runs only once this one wakes.
-        while not shutdown.wait_for(shutdown.has_begun, 0.2):
-            pass
+        self.parts.wait_for(lambda: False)
         if self._fault:
             raise self._fault
 
@@ -58,16 +55,14 @@ def serve(options: Options) -> None:
     from stepwell.config import credentials
     from stepwell.runtime import http_server
 
-    if options.pool not in (None, "threads"):
-        raise StepwellError(
-            Code.CONFIG_INVALID,
-            "`stepwell serve` is one process, so its pool is threads. For another --pool, run "
-            "`stepwell api`, `writer` and `worker` with a --broker.",
-        )
     process = _Process(options)
     tokens = credentials.from_environment()
     with http_server.listen(options.host, options.port, tokens.full is not None) as listener:
-        process.run(process.parts.everything(listener, tokens), http_server.url_of(listener))
+        if options.pool == "threads":
+            role = process.parts.everything(listener, tokens)
+        else:
+            role = process.parts.with_children(_work(options), listener, tokens)
+        process.run(role, http_server.url_of(listener))
 
 
 def api(options: Options) -> None:
@@ -92,8 +87,11 @@ def worker(options: Options) -> None:
     if options.pool == "threads":
         process.run(parts.threads(parts.connect(), parts.celery(), parts.toolkit()))
     else:
-        log_format = "json" if logs.is_json() else "text"
-        process.run(parts.children(partial(_child, options, logging.root.level, log_format)))
+        process.run(parts.children(_work(options), parts.connect()))
+
+
+def _work(options: Options) -> "Work":
+    return partial(_child, options, logging.root.level, "json" if logs.is_json() else "text")
 
 
 def _child(options: Options, log_level: int, log_format: str, parent: "Parent") -> None:
@@ -104,7 +102,7 @@ def _child(options: Options, log_level: int, log_format: str, parent: "Parent") 
     parent.relay_to(parts.shutdown)
     toolkit = parts.toolkit()
     forks.handle_stop_signals(parts.shutdown.begin)  # An import may have replaced the handlers.
-    with parts.threads(parts.connect(), parts.celery(), toolkit, parent):
+    with parts.as_child(parent, toolkit):
         process.wait()
 
 

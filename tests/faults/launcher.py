@@ -12,7 +12,6 @@ import threading
 import time
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
 from stepwell.cli import main
 from stepwell_store.apply import steps
@@ -70,25 +69,17 @@ def _send_late(send):
 def disturb_events(bus_class):
     channel, original = Channel("event"), bus_class.send
 
-    def send(bus, lane, data):
-        if lane == "writes" and data and isinstance(wire.decode_request(data).body, WriteEvent):
-            channel.carry(partial(original, bus, lane, data))
-        else:
-            original(bus, lane, data)
+    def send(bus, inbox, frame):
+        """Takes the frame apart, so that a fault strikes one event and not its neighbours."""
+        if inbox != "writes" or not frame:
+            return original(bus, inbox, frame)
+        for data in wire.split(frame):
+            if isinstance(wire.decode_request(data).body, WriteEvent):
+                channel.carry(partial(original, bus, inbox, data))
+            else:
+                original(bus, inbox, data)
 
-    def mailbox(bus, address):
-        """One that sends through `send`, even where the real one saves that round trip."""
-        real = open_mailbox(bus, address)
-
-        def exchange(lane, data, timeout):
-            if data is not None:
-                bus.send(lane, data)
-            return real.exchange(lane, None, timeout)
-
-        return SimpleNamespace(exchange=exchange, close=real.close)
-
-    open_mailbox = bus_class.mailbox
-    bus_class.send, bus_class.mailbox = send, mailbox
+    bus_class.send = send
 
 
 def disturb_receipts():

@@ -7,11 +7,13 @@ import fakeredis
 import pytest
 
 from stepwell_store.protocol.bus import BusError, Presence, Worker
-from stepwell_store.protocol.messages import Receipt, Renew
+from stepwell_store.protocol.messages import Receipt, Renew, Request
+from stepwell_worker.bus import wire
 from stepwell_worker.bus.caller import Caller
 from stepwell_worker.bus.local import LocalBus
 from stepwell_worker.bus.redis import RedisBus
 from stepwell_worker.bus.redis_connections import connect
+from stepwell_worker.writer import inbox as inboxes
 from stepwell_worker.writer.inbox import Inbox
 
 WRITER = Presence("store-1", "here")
@@ -51,9 +53,14 @@ def test_a_receiver_is_woken_by_a_request(bus):
 def test_a_reply_reaches_only_its_address(bus):
     mailbox = bus.mailbox("me")
     bus.reply({"other": b"not mine", "me": b"mine"})
-    assert mailbox.exchange("writes", b"asked", 5) == b"mine"
-    assert mailbox.exchange("writes", None, 0.01) is None
-    assert bus.receive("writes", 10, 100, 0) == [b"asked"]
+    assert mailbox.receive(5) == b"mine"
+    assert mailbox.receive(0.01) is None
+
+
+def test_closing_a_mailbox_ends_its_wait(bus):
+    mailbox = bus.mailbox("me")
+    threading.Timer(0.05, mailbox.close).start()
+    assert mailbox.receive(5) == b""
 
 
 def test_a_commit_wakes_a_watcher(bus):
@@ -78,15 +85,25 @@ def test_a_namespace_has_one_database_and_one_writer(bus):
 def test_a_lost_request_is_sent_again(bus):
     bus.roster.register(WRITER)
     caller, inbox, answers = Caller(bus), Inbox(bus, "leases"), queue.Queue()
-    call = threading.Thread(
-        target=lambda: answers.put(caller.call("leases", Renew(["t"]), lambda: False)), daemon=True
-    )
-    call.start()
+    caller.start("leases", Renew(["t"]), answers.put)
     (lost,) = inbox.take(5)
     (copy,) = inbox.take(5)
     assert copy == lost
     inbox.answer([(copy, Receipt("heard"))])
     assert answers.get(timeout=5) == Receipt("heard")
+    caller.close()
+
+
+def test_copies_of_what_is_waiting_or_was_just_answered_are_dropped_undecoded(bus, monkeypatch):
+    monkeypatch.setattr(inboxes, "_CROSSING_SECONDS", 60)
+    first, second = (wire.encode(Request(name, "me", Renew([]))) for name in "ab")
+    inbox = Inbox(bus, "leases")
+    bus.send("leases", wire.join([first, first[:20], second]))
+    taken = inbox.take(5)
+    assert [request.id for request in taken] == ["a", "b"]
+    inbox.answer([(taken[0], Receipt())])
+    bus.send("leases", wire.join([first, second]))
+    assert [request.id for request in inbox.take(5)] == ["b"]
 
 
 def test_an_undecodable_request_is_dropped_and_its_sender_told(bus, caplog):
@@ -94,7 +111,7 @@ def test_an_undecodable_request_is_dropped_and_its_sender_told(bus, caplog):
     bus.send("writes", b"\x80not json")
     bus.send("writes", b'{"id": "1", "reply_to": "me", "body": {"kind": "from_the_future"}}')
     assert Inbox(bus, "writes").take(1) == []
-    assert b"request.invalid" in mailbox.exchange("writes", None, 5)
+    assert b"request.invalid" in mailbox.receive(5)
     assert caplog.messages.count("request.undecodable") == 2
 
 

@@ -4,12 +4,14 @@ import asyncio
 import sys
 import threading
 import time
+from contextlib import suppress
 
 import anyio
 import pytest
 
 import stepwell
 from stepwell_store.protocol.messages import Complete, WriteEvent
+from stepwell_worker.process import fibers
 from stepwell_worker.steps import execution
 from stepwell_worker.steps.claim import HeldClaim
 from stepwell_worker.steps.session import Session
@@ -144,16 +146,16 @@ def test_anyio_can_cancel_tasks_on_the_loop(tmp_path):
 
 @pytest.fixture
 def let_go(monkeypatch):
-    """Set once a worker has stopped waiting for a session."""
-    event, interrupt = threading.Event(), Session.interrupt
+    """Set once a session is over."""
+    event, run = threading.Event(), Session.run
 
     def watched(session):
         try:
-            interrupt(session)
+            run(session)
         finally:
             event.set()
 
-    monkeypatch.setattr(Session, "interrupt", watched)
+    monkeypatch.setattr(Session, "run", watched)
     return event
 
 
@@ -165,7 +167,8 @@ def test_a_receipt_that_a_renewal_overtakes_is_no_interruption(
     def slow_to_hear(claim, lane, body):
         answer = send(claim, lane, body)
         if isinstance(body, WriteEvent) and isinstance(body.then, Complete):
-            let_go.wait(PATIENCE)
+            with suppress(fibers.Interrupted):
+                fibers.wait(fibers.new_queue(), claim.void)
         return answer
 
     monkeypatch.setattr(HeldClaim, "send", slow_to_hear)

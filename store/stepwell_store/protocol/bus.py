@@ -1,9 +1,11 @@
 """The bus, as its users see it. It may lose, repeat, delay or reorder anything that it carries."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol, TypeAlias
 
+from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.messages import Answer, Command
 
 InboxName: TypeAlias = Literal["writes", "queries", "leases"]
@@ -36,6 +38,19 @@ class Worker:
     slots: int
     free_slots: int = field(default=0, compare=False)
     is_stopping: bool = field(default=False, compare=False)
+    process: int = field(default=0, compare=False)
+    """Each of a worker's processes speaks for its own share of the slots."""
+
+    @classmethod
+    def from_json(cls, fields: JsonObject) -> "Worker":
+        return replace(cls(**fields), queues=tuple(fields["queues"]))
+
+
+def whole_workers(shares: Iterable[Worker]) -> list[Worker]:
+    free: Counter[Worker] = Counter()
+    for share in shares:
+        free[share] += share.free_slots
+    return [replace(worker, free_slots=count) for worker, count in free.items()]
 
 
 @dataclass(frozen=True)
@@ -48,13 +63,34 @@ class Survey:
 
 
 class Mailbox(Protocol):
-    def exchange(self, inbox: InboxName, request: bytes | None, timeout: float) -> bytes | None:
-        """Send the request, if there is one, and wait for replies: one round trip."""
+    def receive(self, timeout: float) -> bytes | None:
+        """Wait for the next frame of replies."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Also ends a `receive` that is waiting."""
 
 
-class Roster(Protocol):
+class CallersRoster(Protocol):
+    def writer(self) -> Presence | None:
+        """The writer, if one has registered lately."""
+
+    def heartbeat(self, worker: Worker, is_present: bool) -> None:
+        """Say, about once a second, that a worker is there; or once, that it has left."""
+
+
+class CallersBus(Protocol):
+    """All that a worker needs of the bus."""
+
+    @property
+    def roster(self) -> CallersRoster: ...
+
+    def send(self, inbox: InboxName, frame: bytes, /) -> None:
+        """A frame holds one or more requests."""
+
+    def mailbox(self, address: str) -> Mailbox: ...
+
+
+class Roster(CallersRoster, Protocol):
     """Who is present in the namespace. Entries expire unless they are renewed."""
 
     def register(self, presence: Presence) -> Presence:
@@ -62,14 +98,8 @@ class Roster(Protocol):
 
     def withdraw(self, presence: Presence) -> None: ...
 
-    def writer(self) -> Presence | None:
-        """The writer, if one has registered lately."""
-
     def store_id(self) -> str | None:
         """The database that this namespace belongs to, whether or not its writer is up."""
-
-    def heartbeat(self, worker: Worker, is_present: bool) -> None:
-        """Say, about once a second, that a worker is there; or once, that it has left."""
 
     def workers(self) -> list[Worker]:
         """For health checks and operators. Nothing in the protocol depends on it."""
@@ -80,21 +110,17 @@ class Roster(Protocol):
     def reported(self) -> bytes | None: ...
 
 
-class Bus(Protocol):
+class Bus(CallersBus, Protocol):
     """Carries requests to the writer, and its replies and its news of commits back."""
 
     @property
     def roster(self) -> Roster: ...
 
-    def send(self, inbox: InboxName, request: bytes) -> None: ...
-
     def receive(self, inbox: InboxName, count: int, size: int, timeout: float) -> list[bytes]:
-        """Wait for one request, then take those behind it until `count` or `size` is reached."""
+        """Wait for one frame, then take those behind it until `count` or `size` is reached."""
 
     def reply(self, replies: dict[str, bytes], committed: bool = False) -> None:
         """Send each address its replies, and wake the watchers if events were `committed`."""
-
-    def mailbox(self, address: str) -> Mailbox: ...
 
     def watch(self, wake: Callable[[], None]) -> Stop:
         """Call `wake` after commits, and whenever news of one may have been missed."""

@@ -219,6 +219,14 @@ class Renew(Message):
     tokens: list[str]
 
 
+class Vouch(Message):
+    """A supervisor's word on a child that cannot speak for itself. It gets no answer."""
+
+    holder: str
+    """What the tokens of that child's claims start with."""
+    is_alive: bool
+
+
 class ReadScript(Message):
     run_id: str
     step: Number
@@ -272,7 +280,7 @@ class PlanRestore(Message):
 
 FileQuery: TypeAlias = LookUp | ListFiles | ReadContent | ReadContents | FindVersion | PlanRestore
 Query: TypeAlias = FileQuery | ReadScript | ReadConversation
-Body: TypeAlias = Command | Claim | WriteEvent | Renew | Query
+Body: TypeAlias = Command | Claim | WriteEvent | Renew | Vouch | Query
 
 
 # Answers.

@@ -3,7 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from functools import partial
 
 from stepwell_store.protocol import clock
 from stepwell_store.protocol.bus import Bus, BusError, Stop, Survey
@@ -27,8 +29,8 @@ class Link:
         self._bus = bus
         self._store_id = store_id
         self._fatal = fatal
-        self._caller = Caller(bus)
-        self._senders = ThreadPoolExecutor(64, "stepwell-command")
+        self._waiting: set[Future[Answer | str]] = set()
+        self._caller = Caller(bus, lambda error: self._give_up(str(error)))
         self._closed = False
         self._problem: str | None = None
         self._stall: str | None = None
@@ -36,9 +38,17 @@ class Link:
         self._monitor = Loop("monitor", self._check, pause=0.25).start()
 
     async def command(self, command: Command) -> Answer:
-        end = clock.elapsed() + _COMMAND_SECONDS * clock.SECOND
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._senders, self._command, command, end)
+        if self._problem:  # It may have passed since the last check.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.to_thread(self._check), _SURVEY_SECONDS)
+        answer = self._problem or await self._ask(command)
+        if isinstance(answer, str):
+            raise StepwellError(
+                Code.STORE_UNAVAILABLE,
+                f"{answer}. The outcome is unknown: repeat the request, with the same idempotency "
+                "key if it submits runs.",
+            )
+        return answer
 
     def problem(self) -> str | None:
         return self._problem
@@ -58,25 +68,26 @@ class Link:
     def close(self) -> None:
         self._closed = True
         self._monitor.stop()
-        self._senders.shutdown(wait=False)
+        self._give_up("Stepwell is shutting down")
+        self._caller.close()
 
-    def _command(self, command: Command, end: int) -> Answer:
-        def give_up() -> bool:
-            trouble = self._closed or self._problem or self._caller.fault
-            return bool(trouble) or clock.elapsed() > end
+    async def _ask(self, command: Command) -> Answer | str:
+        """The answer, or why there is none."""
+        future: Future[Answer | str] = Future()
+        deadline = clock.now() + _COMMAND_SECONDS * clock.SECOND
+        request_id = self._caller.start("writes", command, partial(_settle, future), deadline)
+        self._waiting.add(future)
+        try:
+            return await asyncio.wait_for(asyncio.wrap_future(future), _COMMAND_SECONDS)
+        except TimeoutError:
+            return "The writer did not answer in time"
+        finally:
+            self._waiting.discard(future)
+            self._caller.cancel(request_id)
 
-        if self._problem and clock.elapsed() < end:
-            self._check()
-        deadline = clock.now() + end - clock.elapsed()
-        answer = None if self._problem else self._caller.call("writes", command, give_up, deadline)
-        if answer is None:
-            cause = self._problem or self._caller.fault or "The writer did not answer in time"
-            raise StepwellError(
-                Code.STORE_UNAVAILABLE,
-                f"{cause}. The outcome is unknown: repeat the request, with the same idempotency "
-                "key if it submits runs.",
-            )
-        return answer
+    def _give_up(self, cause: str) -> None:
+        for future in self._waiting.copy():
+            _settle(future, cause)
 
     def _survey(self) -> Survey:
         return Survey(self._bus.roster.workers(), self._bus.roster.reported())
@@ -84,6 +95,8 @@ class Link:
     def _check(self) -> None:
         before = self._problem
         self._diagnose()
+        if self._problem:
+            self._give_up(self._problem)
         if self._problem != before and not self._closed:
             if self._problem:
                 log.warning("api.waiting", extra={"fields": {"reason": self._problem}})
@@ -108,6 +121,11 @@ class Link:
             else:
                 self._problem = writer.problem if writer else "The writer is down"
                 self._stall = writer.stall if writer else None
+
+
+def _settle(future: Future[Answer | str], answer: Answer | str) -> None:
+    with suppress(InvalidStateError):
+        future.set_result(answer)
 
 
 def namespace_taken() -> StepwellError:

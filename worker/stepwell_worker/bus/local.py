@@ -6,7 +6,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import get_args
 
-from stepwell_store.protocol.bus import InboxName, Presence, Stop, Worker
+from stepwell_store.protocol.bus import InboxName, Presence, Stop, Worker, whole_workers
 
 _PRESENCE_SECONDS = 20
 
@@ -17,21 +17,20 @@ class _Mailbox:
         self._address = address
         self._replies = bus.mailboxes[address] = SimpleQueue()
 
-    def exchange(self, inbox: InboxName, request: bytes | None, timeout: float) -> bytes | None:
-        if request is not None:
-            self._bus.send(inbox, request)
+    def receive(self, timeout: float) -> bytes | None:
         try:
             return self._replies.get(timeout=timeout)
         except Empty:
             return None
 
     def close(self) -> None:
-        del self._bus.mailboxes[self._address]
+        self._bus.mailboxes.pop(self._address, None)
+        self._replies.put(b"")
 
 
 class LocalRoster:
     def __init__(self) -> None:
-        self._workers: set[Worker] = set()
+        self._workers: dict[tuple[Worker, int], Worker] = {}
         self._store_id: str | None = None
         self._writer: Presence | None = None
         self._registered_at = 0.0
@@ -56,10 +55,13 @@ class LocalRoster:
         return self._store_id
 
     def heartbeat(self, worker: Worker, is_present: bool) -> None:
-        self._workers = (self._workers - {worker}) | ({worker} if is_present else set())
+        if is_present:
+            self._workers[worker, worker.process] = worker
+        else:
+            self._workers.pop((worker, worker.process), None)
 
     def workers(self) -> list[Worker]:
-        return list(self._workers)
+        return whole_workers(self._workers.copy().values())
 
     def report(self, metrics: bytes) -> None:
         self._metrics = metrics
@@ -77,8 +79,8 @@ class LocalBus:
         self._watchers: list[Callable[[], None]] = []
         self.roster = LocalRoster()
 
-    def send(self, inbox: InboxName, request: bytes) -> None:
-        self._inboxes[inbox].put(request)
+    def send(self, inbox: InboxName, frame: bytes) -> None:
+        self._inboxes[inbox].put(frame)
 
     def receive(self, inbox: InboxName, count: int, size: int, timeout: float) -> list[bytes]:
         queue, taken = self._inboxes[inbox], []

@@ -1,10 +1,12 @@
 """The bus on Redis: a list for each inbox and each reply address, and a channel for commits."""
 
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 import redis
 
-from stepwell_store.protocol.bus import InboxName, Stop
+from stepwell_store.protocol.bus import BusError, InboxName, Stop
 from stepwell_worker.bus.redis_connections import Command, Connections, as_bus_error
 from stepwell_worker.bus.redis_roster import RedisRoster
 from stepwell_worker.process.loops import Loop
@@ -33,16 +35,20 @@ end
 class _Mailbox:
     def __init__(self, connections: Connections, prefix: str, address: str) -> None:
         self._redis = connections
-        self._prefix = prefix
         self._key = f"{prefix}reply:{address}"
 
-    def exchange(self, inbox: InboxName, request: bytes | None, timeout: float) -> bytes | None:
-        sending = [] if request is None else [("RPUSH", self._prefix + inbox, request)]
-        found = self._redis.run(*sending, ("BLPOP", self._key, timeout))[-1]
+    def receive(self, timeout: float) -> bytes | None:
+        found = self._redis.ask("BLPOP", self._key, timeout)
         return found[1] if found else None
 
     def close(self) -> None:
-        """A reply that comes later expires."""
+        """On a thread of its own, since Redis may not answer. A reply that comes later expires."""
+
+        def wake() -> None:
+            with suppress(BusError):
+                self._redis.ask("EVAL", _REPLY, 1, self._key, b"", 1)
+
+        threading.Thread(target=wake, name="stepwell-mailbox", daemon=True).start()
 
 
 class RedisBus:
@@ -52,8 +58,8 @@ class RedisBus:
         self._prefix = f"{namespace}:"
         self.roster = RedisRoster(self._redis, self._prefix)
 
-    def send(self, inbox: InboxName, request: bytes) -> None:
-        self._redis.ask("RPUSH", self._prefix + inbox, request)
+    def send(self, inbox: InboxName, frame: bytes) -> None:
+        self._redis.ask("RPUSH", self._prefix + inbox, frame)
 
     def mailbox(self, address: str) -> _Mailbox:
         return _Mailbox(self._redis, self._prefix, address)

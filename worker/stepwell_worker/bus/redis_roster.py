@@ -1,11 +1,7 @@
 """The roster on Redis: keys that expire unless they are renewed."""
 
-import os
-from collections import Counter
-from dataclasses import replace
-
 from stepwell_store.protocol import codec
-from stepwell_store.protocol.bus import Presence, Worker
+from stepwell_store.protocol.bus import Presence, Worker, whole_workers
 from stepwell_worker.bus.redis_connections import Connections
 
 _PRESENCE_MILLISECONDS = 3000
@@ -75,7 +71,7 @@ class RedisRoster:
         return found.decode() if found else None
 
     def heartbeat(self, worker: Worker, is_present: bool) -> None:
-        key, name = f"{self._prefix}heartbeats", f"{worker.host}:{worker.pid}:{os.getpid()}"
+        key, name = f"{self._prefix}heartbeats", f"{worker.host}:{worker.pid}:{worker.process}"
         if is_present:
             self._redis.ask(
                 "EVAL", _HEARTBEAT, 1, key, name, codec.dumps(worker), _HEARTBEAT_SECONDS
@@ -86,10 +82,7 @@ class RedisRoster:
     def workers(self) -> list[Worker]:
         key = f"{self._prefix}heartbeats"
         found = self._redis.ask("EVAL", _LIVE_WORKERS, 1, key, _HEARTBEAT_SECONDS)
-        free: Counter[Worker] = Counter()  # Each of a worker's processes speaks for itself.
-        for each in map(codec.loads, found):
-            free[Worker(**each | {"queues": tuple(each["queues"])})] += each["free_slots"]
-        return [replace(worker, free_slots=count) for worker, count in free.items()]
+        return whole_workers(Worker.from_json(codec.loads(each)) for each in found)
 
     def report(self, metrics: bytes) -> None:
         self._redis.ask("SET", f"{self._prefix}metrics", metrics, "PX", _PRESENCE_MILLISECONDS)

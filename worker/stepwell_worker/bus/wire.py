@@ -1,13 +1,11 @@
-"""The codec as a kombu serializer. Celery's messages and the bus's both go through it."""
+"""The bus's messages as bytes, and the same codec as a serializer for Celery's."""
 
-from typing import cast
+import re
 
 from kombu import serialization
-from kombu.exceptions import DecodeError
 from pydantic import TypeAdapter, ValidationError
 
 from stepwell_store.protocol import codec
-from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.messages import Reply, Request
 
 SERIALIZER = "stepwell-json"
@@ -15,6 +13,7 @@ CONTENT_TYPE = "application/x-stepwell+json"
 
 serialization.register(SERIALIZER, codec.dumps, codec.loads, CONTENT_TYPE, "binary")  # type: ignore[arg-type]
 
+_ID = re.compile(rb'\{"id":"([\w-]{1,64})"')
 _REQUEST = TypeAdapter(Request)
 _REPLIES = TypeAdapter(list[Reply])
 
@@ -28,18 +27,33 @@ class Undecodable(Exception):
 
 
 def encode(message: Request | list[Reply]) -> bytes:
-    return cast("bytes", serialization.dumps(message, SERIALIZER)[2])
+    return codec.dumps(message)
+
+
+def join(requests: list[bytes]) -> bytes:
+    """A frame has a request on each line. The codec writes no line breaks."""
+    return b"\n".join(requests)
+
+
+def split(frame: bytes) -> list[bytes]:
+    return [request for request in frame.split(b"\n") if request]
+
+
+def request_id(data: bytes) -> str | None:
+    """Found without decoding, so that the copy of a large request costs nothing."""
+    found = _ID.match(data)
+    return found[1].decode() if found else None
 
 
 def decode_request(data: bytes) -> Request:
     try:
-        value = _decode(data)
+        value = codec.loads(data)
         return _REQUEST.validate_python(value)
-    except DecodeError as error:
-        raise Undecodable(str(error), None) from None
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         reason = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except ValueError as error:
+        raise Undecodable(str(error), None) from None
     match value:
         case {"id": str(request_id), "reply_to": str(address)}:
             raise Undecodable(reason, (request_id, address))
@@ -47,8 +61,4 @@ def decode_request(data: bytes) -> Request:
 
 
 def decode_replies(data: bytes) -> list[Reply]:
-    return _REPLIES.validate_python(_decode(data))
-
-
-def _decode(data: bytes) -> Json:
-    return serialization.loads(data, CONTENT_TYPE, "binary", accept=(CONTENT_TYPE,))
+    return _REPLIES.validate_python(codec.loads(data))

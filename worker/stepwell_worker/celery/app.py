@@ -11,9 +11,10 @@ from kombu.exceptions import KombuError
 from redis import RedisError
 
 from stepwell_worker.bus import wire
+from stepwell_worker.bus.broker import Broker
 from stepwell_worker.bus.redis_connections import bus_error
 from stepwell_worker.celery.internals import PrivateApp
-from stepwell_worker.celery.memory import MemoryBroker, MemoryTransport
+from stepwell_worker.celery.memory import MemoryTransport
 
 RUN_STEPS = "stepwell.run_steps"
 _BROKER_ERRORS = (KombuError, RedisError, OSError)
@@ -45,9 +46,9 @@ class _Loader(BaseLoader):
 
 
 class App(PrivateApp):
-    """On the Redis at `broker`, or on a broker in memory if that is None."""
+    """`broker` is the URL of a Redis, or else a broker in memory."""
 
-    def __init__(self, broker: str | None, namespace: str) -> None:
+    def __init__(self, broker: str | Broker, namespace: str) -> None:
         super().__init__(
             "stepwell",
             set_as_current=False,
@@ -55,9 +56,9 @@ class App(PrivateApp):
             loader=_Loader,
             config_source=dict(_SETTINGS),
         )
-        self._broker_url = broker
+        self._broker_url = broker if isinstance(broker, str) else None
         self._namespace = namespace
-        self.memory = None if broker else MemoryBroker()
+        self.memory = None if isinstance(broker, str) else broker
 
     def finalize(self, auto: bool = False) -> None:
         """Celery's own adopts every shared task in the process."""

@@ -1,19 +1,19 @@
-"""Celery's thread pool, as Stepwell needs it."""
+"""A Celery pool whose tasks are fibers."""
 
 import threading
 from collections.abc import Callable
-from queue import SimpleQueue
 from typing import Any
 
 from celery.concurrency.base import BasePool, apply_target
 
 from stepwell_worker.celery import internals
+from stepwell_worker.process.fibers import Hub
 
 
-class ThreadPool(BasePool):
+class FiberPool(BasePool):
     """Holds its consumer up while every slot is busy, so that no task waits behind a slow one.
 
-    Prefetch limits cannot do that here: a thread's acknowledgement does not wake the consumer.
+    Prefetch limits cannot do that here: a fiber's acknowledgement does not wake the consumer.
     """
 
     body_can_be_buffer = True
@@ -23,12 +23,15 @@ class ThreadPool(BasePool):
         super().__init__(*args, **options)
         self.task_join_will_block = internals.task_join_will_block()
         self._changed = threading.Condition()
-        self._idle: list[SimpleQueue[tuple[Any, ...] | None]] = []
         self._busy = 0
 
     @property
     def free_slots(self) -> int:
         return int(self.limit - self._busy)
+
+    def on_start(self) -> None:
+        self._hub = Hub()
+        self._hub.spawn(self.app.set_current)  # For that thread alone: Celery finds the task by it.
 
     def on_apply(
         self,
@@ -39,30 +42,20 @@ class ThreadPool(BasePool):
         accept_callback: Any = None,
         **_: Any,
     ) -> None:
+        def work() -> None:
+            try:
+                apply_target(target, args, kwargs, callback, accept_callback)
+            finally:
+                with self._changed:
+                    self._busy -= 1
+                    self._changed.notify_all()
+
         with self._changed:
             self._busy += 1
-            jobs = self._idle.pop() if self._idle else self._new_slot()
-            jobs.put((target, args, kwargs, callback, accept_callback))
+            self._hub.spawn(work)
             self._changed.wait_for(lambda: self._busy < self.limit)
 
     def on_stop(self) -> None:
         with self._changed:
             self._changed.wait_for(lambda: not self._busy)
-            while self._idle:
-                self._idle.pop().put(None)
-
-    def _new_slot(self) -> SimpleQueue[tuple[Any, ...] | None]:
-        jobs: SimpleQueue[tuple[Any, ...] | None] = SimpleQueue()
-        threading.Thread(target=self._work, args=(jobs,), name="stepwell-slot", daemon=True).start()
-        return jobs
-
-    def _work(self, jobs: SimpleQueue[tuple[Any, ...] | None]) -> None:
-        self.app.set_current()  # For this thread alone: Celery finds the task through it.
-        while job := jobs.get():
-            try:
-                apply_target(*job)
-            finally:
-                with self._changed:
-                    self._busy -= 1
-                    self._idle.append(jobs)
-                    self._changed.notify_all()
+        self._hub.close()

@@ -1,4 +1,4 @@
-"""Running a Celery worker for `stepwell.run_steps`, on this process's threads."""
+"""Running a Celery worker for `stepwell.run_steps`, in this process."""
 
 import os
 import socket
@@ -8,13 +8,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import cast
 
-from stepwell_store.protocol.bus import Bus, BusError, Worker
+from stepwell_store.protocol.bus import BusError, CallersBus, Worker
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_worker.celery.app import RUN_STEPS, App, celery_queue
 from stepwell_worker.celery.internals import Controller, GuestController
-from stepwell_worker.celery.pool import ThreadPool
+from stepwell_worker.celery.pool import FiberPool
 from stepwell_worker.process.loops import Loop
 from stepwell_worker.process.shutdown import Shutdown
+from stepwell_worker.steps.claim import Supervisor
 from stepwell_worker.steps.plan import Toolkit
 from stepwell_worker.steps.runner import Runner
 
@@ -27,19 +28,20 @@ class Share:
     slots: int
     on_ready: Callable[[], None]
     """Called before the first task is taken."""
+    supervisor: Supervisor | None = None
 
 
 @contextmanager
 def run_threads(
     app: App,
-    bus: Bus,
+    bus: CallersBus,
     toolkit: Toolkit,
     share: Share,
     shutdown: Shutdown,
     fatal: Callable[[StepwellError], None],
 ) -> Iterator[None]:
     """Work in the background. Leaving the block waits for steps in flight, up to the grace time."""
-    runner = Runner(bus, toolkit, shutdown)
+    runner = Runner(bus, toolkit, shutdown, share.supervisor)
     _declare(app, runner.run)
     controller = _controller(app, share.worker.queues, share.slots, share.on_ready)
 
@@ -51,7 +53,7 @@ def run_threads(
 
     def heartbeat() -> None:
         is_stopping = shutdown.has_begun()
-        free = 0 if is_stopping else cast("ThreadPool", controller.pool).free_slots
+        free = 0 if is_stopping else cast("FiberPool", controller.pool).free_slots
         worker = replace(share.worker, free_slots=free, is_stopping=is_stopping)
         _heartbeat(bus, worker, thread.is_alive())
 
@@ -73,7 +75,7 @@ def run_threads(
             thread.join(5)
 
 
-def _heartbeat(bus: Bus, worker: Worker, is_present: bool) -> None:
+def _heartbeat(bus: CallersBus, worker: Worker, is_present: bool) -> None:
     with suppress(BusError):  # Celery reports the outage.
         bus.roster.heartbeat(worker, is_present)
 
@@ -92,7 +94,7 @@ def _controller(
         hostname=f"stepwell-{os.getpid()}@{socket.gethostname()}",
         queues=[celery_queue(queue) for queue in queues],
         concurrency=slots,
-        pool_cls=ThreadPool,
+        pool_cls=FiberPool,
         prefetch_multiplier=0,
         use_eventloop=False,
         without_heartbeat=True,

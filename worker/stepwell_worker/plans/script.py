@@ -8,7 +8,6 @@ from stepwell_store.protocol.messages import (
     Complete,
     Fail,
     Failure,
-    FileChange,
     Outcome,
     ReadScript,
     ScriptPage,
@@ -33,10 +32,10 @@ class ScriptPlan:
             self._step(self._cursor.step) if self._cursor.step <= self._length else Complete(None)
         )
 
-    def succeeded(self, value: Any, writes: list[FileChange]) -> Outcome:
+    def succeeded(self, value: Any) -> Outcome:
         name = self._entry(self._cursor.step).get("toolName")
         # The receipts of an `artifact.*` step are JSON already, and bounded by its own limits.
-        return tool_outcome(name, value, writes) if name else Outcome(None, value, writes=writes)
+        return tool_outcome(name, value) if name else Outcome(None, value)
 
     def failed(self, error: Failure) -> Outcome:
         entry = self._entry(self._cursor.step)

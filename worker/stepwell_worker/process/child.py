@@ -27,6 +27,11 @@ Report: TypeAlias = JsonObject | StepwellError | str
 class Parent:
     """The supervisor, as its child sees it."""
 
+    holder: str
+    """What the tokens of this process's claims start with."""
+    sockets: list[int]
+    """Further descriptors that the parent has passed."""
+
     def __init__(self, line: Connection) -> None:
         self._line = line
         self._has_reported = False
@@ -43,6 +48,10 @@ class Parent:
     def ready(self, details: JsonObject) -> None:
         """Call it before any tool runs. A death after it is no failure to start."""
         self._report(details)
+
+    def expect_word(self, seconds: float | None) -> None:
+        with suppress(OSError):
+            self._line.send(seconds)
 
     def _report(self, report: Report) -> bool:
         """The parent reads only the first. Gives whether this was it."""
@@ -72,8 +81,10 @@ def main() -> None:
     parent = Parent(line)
     status = 1
     try:
-        with forks.withholding_descriptor(line.fileno()):
-            sys.path[:] = line.recv()
+        sys.path[:], parent.holder, parent.sockets = line.recv()
+        for descriptor in parent.sockets:
+            os.set_inheritable(descriptor, False)
+        with forks.withholding_descriptors(line.fileno(), *parent.sockets):
             work: Work = line.recv()
             work(parent)
         status = 0

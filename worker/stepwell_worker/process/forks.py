@@ -60,8 +60,8 @@ def withholding_files(folder: Path, pattern: str) -> AbstractContextManager[None
     return _withholding(matches)
 
 
-def withholding_descriptor(own: int) -> AbstractContextManager[None]:
-    return _withholding(lambda descriptor, _: descriptor == own)
+def withholding_descriptors(*own: int) -> AbstractContextManager[None]:
+    return _withholding(lambda descriptor, _: descriptor in own)
 
 
 def _is_file(path: Path, status: os.stat_result) -> bool:

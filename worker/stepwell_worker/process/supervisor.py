@@ -5,12 +5,15 @@ has a thread here that starts it, waits for it and replaces it.
 """
 
 import logging
+import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 
 from stepwell_store.protocol.codec import JsonObject
@@ -29,11 +32,28 @@ CHILD_COMMAND = [
 
 _PAUSE_AFTER_DEATH = 0.1
 _PAUSES_AFTER_FAILED_STARTS = (0.5, 1, 2, 4)
+SILENCE_SECONDS = 600
+"""How long a child with claims may say nothing, as when a tool keeps the interpreter's lock."""
+_IDLE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Care:
+    """What a supervisor does for its children, besides keeping them running."""
+
+    vouch: Callable[[str, bool], None]
+    """Tells the writer whether the holder of some claims is alive."""
+    relay: Callable[[Sequence[socket.socket]], AbstractContextManager[None]] | None = None
+    """Serves two sockets for as long as the child that has their other ends lives."""
 
 
 @contextmanager
 def supervise(
-    work: child.Work, count: int, shutdown: Shutdown, on_ready: Callable[[JsonObject], None]
+    work: child.Work,
+    count: int,
+    shutdown: Shutdown,
+    care: Care,
+    on_ready: Callable[[JsonObject], None],
 ) -> Iterator[None]:
     """Have `count` children each call `work`, which must be picklable. Any thread may enter this.
 
@@ -47,7 +67,7 @@ def supervise(
             if not waiting:
                 on_ready(details)
 
-    keepers = [_Keeper(work, shutdown, started) for _ in range(count)]
+    keepers = [_Keeper(work, shutdown, care, started) for _ in range(count)]
     lock, waiting = threading.Lock(), keepers.copy()
     relay = threading.Thread(
         target=_relay_shutdown, args=(keepers, shutdown), name="stepwell-supervisor", daemon=True
@@ -85,10 +105,15 @@ class _Keeper(threading.Thread):
     """Keeps one child running until the shutdown begins."""
 
     def __init__(
-        self, work: child.Work, shutdown: Shutdown, started: Callable[[JsonObject], None]
+        self,
+        work: child.Work,
+        shutdown: Shutdown,
+        care: Care,
+        started: Callable[[JsonObject], None],
     ) -> None:
         super().__init__(name="stepwell-keeper", daemon=True)
         self._work = work
+        self._care = care
         self._shutdown = shutdown
         self._on_first_start = started
         self._has_started = False
@@ -141,17 +166,21 @@ class _Keeper(threading.Thread):
 
     def _run_child(self) -> StepwellError | str | None:
         """See one child through its life. Gives the reason if it did not start."""
-        try:
-            process, line = self._spawn()
-        except OSError as error:
-            return str(error)
-        report: child.Report | None = None
-        with suppress(EOFError, OSError):
-            report = line.recv()
-        if isinstance(report, dict) and not self._has_started:
-            self._has_started = True
-            self._on_first_start(report)
-        status = process.wait()
+        holder = os.urandom(4).hex()
+        with ExitStack() as stack:
+            try:
+                process, line = self._spawn(holder, stack)
+            except OSError as error:
+                return str(error)
+            report: child.Report | None = None
+            with suppress(EOFError, OSError):
+                report = line.recv()
+                if isinstance(report, dict):
+                    if not self._has_started:
+                        self._has_started = True
+                        self._on_first_start(report)
+                    self._stand_by(process, line, holder)
+            status = process.wait()
         with self._lock:
             self._child = None
             line.close()
@@ -159,19 +188,38 @@ class _Keeper(threading.Thread):
             return report or _ending(status)
         if not self._shutdown.has_begun():
             log.error("worker.died", extra={"fields": {"pid": process.pid, "status": status}})
+            self._care.vouch(holder, False)
         return None
 
-    def _spawn(self) -> tuple[subprocess.Popen[bytes], Connection]:
+    def _stand_by(self, process: subprocess.Popen[bytes], line: Connection, holder: str) -> None:
+        """Renew the child's claims whenever it is late in doing so, until it ends."""
+        interval: float | None = None
+        silence = 0.0  # Added up, so that a freeze of both processes counts for nothing.
+        while process.poll() is None:
+            if line.poll(1.5 * interval if interval else _IDLE_SECONDS):
+                interval, silence = line.recv(), 0
+            elif interval and (silence := silence + 1.5 * interval) < SILENCE_SECONDS:
+                self._care.vouch(holder, True)
+            elif interval:
+                log.error("worker.frozen", extra={"fields": {"pid": process.pid}})
+                process.kill()
+
+    def _spawn(self, holder: str, stack: ExitStack) -> tuple[subprocess.Popen[bytes], Connection]:
         line, theirs = Pipe()
-        with self._lock, theirs:
+        with self._lock, theirs, ExitStack() as passed:
+            sockets = []
+            if self._care.relay:
+                pairs = [socket.socketpair() for _ in range(2)]
+                sockets = [passed.enter_context(other).fileno() for _, other in pairs]
+                stack.enter_context(self._care.relay([own for own, _ in pairs]))
             process = subprocess.Popen(
                 [*CHILD_COMMAND, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), *sockets],
             )
             self._child = process, line
             with suppress(OSError):  # It has died already, which its status will tell.
-                line.send(sys.path)
+                line.send((sys.path, holder, sockets))
                 line.send(self._work)
                 if self._shutdown.has_begun():  # The relay may have passed this keeper by.
                     line.send(child.BEGIN)

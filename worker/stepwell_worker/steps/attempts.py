@@ -10,7 +10,8 @@ from subprocess import CalledProcessError
 
 from stepwell_store.protocol.errors import MEANINGS, Code, StepwellError
 from stepwell_store.protocol.messages import Failure, TryAgain
-from stepwell_worker.steps.execution import Abandoned, LoopBlocked
+from stepwell_worker.process.fibers import Interrupted
+from stepwell_worker.steps.execution import LoopBlocked
 from stepwell_worker.steps.plan import Step
 from stepwell_worker.tools.context import Context
 from stepwell_worker.tools.declaration import Retry, ToolError
@@ -53,9 +54,9 @@ def classify_error(
         )
         blocked = Failure.of(StepwellError(Code.STEP_LOOP_BLOCKED, message))
         return TryAgain(blocked, _BLOCKED_DELAY_SECONDS, uses_retry=False)
-    if isinstance(error, Abandoned) and not error.timed_out:
+    if isinstance(error, Interrupted) and not error.timed_out:
         return interrupted(ctx.step_id)
-    if isinstance(error, Abandoned):
+    if isinstance(error, Interrupted):
         log.warning("step.timed_out", extra={"fields": fields})
         failure = Failure(Code.TOOL_TIMEOUT, f"The tool did not finish within {step.timeout:g} s.")
     else:

@@ -1,10 +1,11 @@
 """A worker's hold on one run, and the renewals that keep it."""
 
 import threading
+from collections import deque
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
-from stepwell_store.protocol.bus import Bus, InboxName
+from stepwell_store.protocol.bus import CallersBus, InboxName
 from stepwell_store.protocol.messages import (
     Answer,
     Body,
@@ -16,10 +17,12 @@ from stepwell_store.protocol.messages import (
     Renew,
 )
 from stepwell_worker.bus.caller import Caller
+from stepwell_worker.process.fibers import Flag
 from stepwell_worker.process.loops import Loop
-from stepwell_worker.process.shutdown import Shutdown
 
 Wanted = TypeVar("Wanted")
+
+_RENEWALS_AWAITED = 8
 
 
 class ClaimLost(BaseException):
@@ -42,19 +45,18 @@ class Cursor:
 class HeldClaim:
     """The right to execute one run, and the way to the writer for all that concerns it."""
 
-    def __init__(self, token: str, queue: str, grant: Grant, caller: Caller, shutdown: Shutdown):
+    def __init__(self, token: str, queue: str, grant: Grant, caller: Caller) -> None:
         self.token = token
         self.queue = queue
         self.grant = grant
         self.cursor = Cursor(grant.step, grant.attempt, grant.failures)
-        self.shutdown = shutdown
-        self.is_void = False
+        self.void = Flag()
         self._caller = caller
 
     def send(self, inbox: InboxName, body: Body) -> Answer:
-        answer = None if self.is_void else self._caller.call(inbox, body, self._is_hopeless)
+        answer = None if self.void.is_set else self._caller.call(inbox, body, self.void)
         if answer is None or isinstance(answer, Fenced):
-            self.is_void = True
+            self.void.set()
             raise ClaimLost
         return answer
 
@@ -65,47 +67,77 @@ class HeldClaim:
         assert isinstance(answer, wanted)
         return answer
 
-    def _is_hopeless(self) -> bool:
-        return self.is_void or self.shutdown.is_over()
+
+class Supervisor(Protocol):
+    """One that keeps this process's claims alive while a tool holds the interpreter's lock."""
+
+    @property
+    def holder(self) -> str:
+        """What the claims' tokens must start with."""
+
+    def expect_word(self, seconds: float | None) -> None:
+        """This will be called again in so many seconds. None says that no claim is held."""
 
 
 class Renewer:
-    """Renews all the claims of a process together, and marks those that the writer has voided."""
+    """Renews all the claims of a process together, and voids those that the writer has."""
 
-    def __init__(self, bus: Bus, caller: Caller) -> None:
+    def __init__(self, bus: CallersBus, caller: Caller, supervisor: Supervisor | None) -> None:
         self._bus = bus
         self._caller = caller
+        self._supervisor = supervisor
         self._claims: dict[str, HeldClaim] = {}
-        self._has_claims = threading.Event()
+        self._lock = threading.Lock()
+        self._is_busy = threading.Event()
         self._closed = threading.Event()
         self._interval = 1.0
+        self._recent: deque[str] = deque()
         self._was_answered = True
         self._loop = Loop("renewals", self._turn).start()
 
     def add(self, claim: HeldClaim) -> None:
-        self._interval = min(claim.grant.lease_seconds / 4, 0.5)
-        self._claims[claim.token] = claim
-        self._has_claims.set()
+        with self._lock:
+            self._claims[claim.token] = claim
+            self._interval = min(claim.grant.lease_seconds / 4, 0.5)
+            if not self._is_busy.is_set():
+                self._is_busy.set()
+                self._tell_supervisor()
 
     def remove(self, claim: HeldClaim) -> None:
         del self._claims[claim.token]
 
     def close(self) -> None:
+        """Gives up the claims that are left."""
         self._loop.stop()
-        self._closed.set()
-        self._has_claims.set()
+        with self._lock:
+            self._closed.set()
+            self._is_busy.set()
+        for claim in self._claims.copy().values():
+            claim.void.set()
 
     def _turn(self) -> None:
-        self._has_claims.clear()
-        if not (self._claims or self._closed.is_set()):
-            self._has_claims.wait(5)
+        self._is_busy.wait()
         if self._closed.wait(self._interval):
             return
+        with self._lock:
+            if not (tokens := list(self._claims)) and not self._closed.is_set():
+                self._is_busy.clear()
+            self._tell_supervisor()
         # While the writer is away, renewals would only pile up.
-        if not self._claims or not (self._was_answered or self._bus.roster.writer()):
-            return
-        answer = self._caller.call("leases", Renew(list(self._claims)), give_up=lambda: True)
-        self._was_answered = answer is not None
+        if tokens and (self._was_answered or self._bus.roster.writer()):
+            self._was_answered = False
+            self._recent.append(
+                self._caller.start("leases", Renew(tokens), self._hear, resend=False)
+            )
+            if len(self._recent) > _RENEWALS_AWAITED:
+                self._caller.cancel(self._recent.popleft())
+
+    def _tell_supervisor(self) -> None:
+        if self._supervisor:
+            self._supervisor.expect_word(self._interval if self._claims else None)
+
+    def _hear(self, answer: Answer) -> None:
+        self._was_answered = True
         for token in answer.value if isinstance(answer, Receipt) else ():
             if claim := self._claims.get(token):
-                claim.is_void = True
+                claim.void.set()

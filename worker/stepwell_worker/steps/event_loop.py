@@ -1,4 +1,4 @@
-"""The one event loop on which a process runs its async tools."""
+"""The event loops on which a process runs its steps' coroutines."""
 
 import asyncio
 import atexit
@@ -9,10 +9,14 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Literal, TypeAlias
 from weakref import WeakKeyDictionary
 
+from stepwell_worker.process.fibers import Flag
 from stepwell_worker.steps.fork_guard import ForkGuard
+
+LoopName: TypeAlias = Literal["tools", "models"]
+"""Models' turns have a loop apart, so that they neither delay async tools nor wait on one."""
 
 _PLUMBING = ("asyncio", "selectors", "stepwell_worker", "threading")
 
@@ -29,12 +33,13 @@ class SharedLoop:
     `stepwell.local()` leaves none behind.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, key: tuple[int, LoopName]) -> None:
+        self._key = key
         self.loop = asyncio.new_event_loop()
         self.loop.set_task_factory(_guarded_task)
         self._lock = threading.Lock()
         self._users = 0
-        self.is_retired = False
+        self.retired = Flag()
         self._thread: threading.Thread | None = None
 
     def acquire(self) -> None:
@@ -63,9 +68,9 @@ class SharedLoop:
         """For a loop that is blocked: give it up if its blocker's step is over."""
         task = asyncio.current_task(self.loop)
         is_over = task and _owners.get(task)
-        if is_over and is_over.is_set() and _by_process.get(os.getpid()) is self:
-            self.is_retired = True
-            _by_process.pop(os.getpid(), None)
+        if is_over and is_over.is_set() and _by_process.get(self._key) is self:
+            _by_process.pop(self._key, None)
+            self.retired.set()
 
     def _run(self) -> None:
         threads = ThreadPoolExecutor(thread_name_prefix="stepwell-to-thread")
@@ -81,19 +86,20 @@ class SharedLoop:
         threads.shutdown(wait=False)
 
 
-_by_process: dict[int, SharedLoop] = {}
+_by_process: dict[tuple[int, LoopName], SharedLoop] = {}
 
 
-def shared_loop() -> SharedLoop:
+def shared_loop(name: LoopName) -> SharedLoop:
     """This process's own. A forked child leaves its parent's alone, as they share a selector."""
-    return _by_process.get(os.getpid()) or _by_process.setdefault(os.getpid(), SharedLoop())
+    key = os.getpid(), name
+    return _by_process.get(key) or _by_process.setdefault(key, SharedLoop(key))
 
 
 @atexit.register
 def _close() -> None:
-    shared = _by_process.get(os.getpid())
-    if shared and shared._thread is None:
-        shared.loop.close()
+    for (pid, _), shared in _by_process.copy().items():
+        if pid == os.getpid() and shared._thread is None:
+            shared.loop.close()
 
 
 def _guarded_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> Any:

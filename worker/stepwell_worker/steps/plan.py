@@ -12,10 +12,10 @@ from stepwell_store.protocol.messages import (
     Complete,
     Fail,
     Failure,
-    FileChange,
     Outcome,
 )
 from stepwell_worker.steps.claim import HeldClaim
+from stepwell_worker.steps.event_loop import LoopName
 from stepwell_worker.tools import results
 from stepwell_worker.tools.context import Context
 from stepwell_worker.tools.registry import Registry
@@ -30,6 +30,7 @@ class Step:
     queue: str = DEFAULT_QUEUE
     retries: int = 0
     timeout: float | None = None
+    loop: LoopName = "tools"
 
     def begin(self) -> Begin:
         return Begin(self.tool_name, self.arguments)
@@ -39,8 +40,8 @@ class Plan(Protocol):
     def current(self) -> Step | Complete | Fail:
         """The first step that is not settled."""
 
-    def succeeded(self, value: Any, writes: list[FileChange]) -> Outcome:
-        """The outcome of the current step, given what it returned."""
+    def succeeded(self, value: Any) -> Outcome:
+        """The step's outcome, less its files, given what it returned. Called on a thread."""
 
     def failed(self, error: Failure) -> Outcome | None: ...
 
@@ -81,5 +82,5 @@ def refused_step(name: str, arguments: Json, error: StepwellError) -> Step:
     return Step(refuse, name, arguments)
 
 
-def tool_outcome(name: str | None, value: Any, writes: list[FileChange]) -> Outcome:
-    return Outcome(name, results.to_json(value), writes=writes)
+def tool_outcome(name: str | None, value: Any) -> Outcome:
+    return Outcome(name, results.to_json(value))

@@ -4,8 +4,10 @@ import copy
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
+from typing import Any
 
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import (
@@ -20,10 +22,13 @@ from stepwell_store.protocol.messages import (
     WriteEvent,
     step_id,
 )
+from stepwell_worker.process.fibers import Flag, Interrupted
 from stepwell_worker.process.log_context import step_fields
+from stepwell_worker.process.shutdown import Shutdown
 from stepwell_worker.steps import attempts
+from stepwell_worker.steps.budget import Budget
 from stepwell_worker.steps.claim import ClaimLost, HeldClaim
-from stepwell_worker.steps.execution import Abandoned, Executor
+from stepwell_worker.steps.execution import Executor, LoopBlocked
 from stepwell_worker.steps.plan import Plan, Step
 from stepwell_worker.tools.context import Context
 from stepwell_worker.workspace.artifacts import Artifacts
@@ -31,6 +36,16 @@ from stepwell_worker.workspace.staging import Staging
 from stepwell_worker.workspace.view import View
 
 log = logging.getLogger("stepwell.worker")
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What the sessions of one process have in common."""
+
+    executor: Executor
+    budget: Budget
+    shutdown: Shutdown
+    grace_over: Flag
 
 
 class Stop(Enum):
@@ -44,6 +59,7 @@ class Session:
     """Takes a claimed run's steps in turn, until the run ends or has to be handed back.
 
     Its state is the `Step` that has begun, or a `Stop`. Each write event leads to the next state.
+    It runs on a fiber, and has the executor call all that may run users' code.
     """
 
     def __init__(
@@ -51,13 +67,12 @@ class Session:
         claim: HeldClaim,
         make_plan: Callable[[HeldClaim], Plan],
         view: View,
-        executor: Executor,
+        shared: Shared,
     ) -> None:
         self._claim = claim
         self._make_plan = make_plan
         self._view = view
-        self._executor = executor
-        self._staging: Staging | None = None
+        self._shared = shared
         self._grant, self._cursor = claim.grant, claim.cursor
 
     def run(self) -> None:
@@ -78,22 +93,6 @@ class Session:
             )
             self._fail(Failure(Code.STEP_WORKER_LOST, message))
 
-    def interrupt(self) -> None:
-        """Hand the run back from another thread, as this session's own is stuck in a tool.
-
-        A void claim has nothing to hand back. That includes one whose last event has committed,
-        which a renewal can find out before the receipt has reached this session.
-        """
-        try:
-            if self._claim.is_void:
-                raise ClaimLost
-            with suppress(_Refused):
-                self._emit(None, attempts.interrupted(self._step_id()))
-        finally:
-            self._claim.is_void = True
-            if self._staging:  # Only now, or the tool's `step.ended` could be taken for a failure.
-                self._staging.discard()
-
     def _step_id(self) -> str:
         return step_id(self._grant.run_id, self._cursor.step)
 
@@ -108,7 +107,7 @@ class Session:
         return _state(upcoming, then)
 
     def _attempt(self, step: Step) -> Step | Stop:
-        staging = self._staging = Staging(self._view, self._grant.max_write_bytes)
+        staging = Staging(self._view, self._grant.max_write_bytes)
         ending = self._execute(step, staging)
         if isinstance(ending, TryAgain):
             with suppress(_Refused):
@@ -117,17 +116,26 @@ class Session:
         if isinstance(ending, Failure):
             return self._settle_error(ending)
         try:
-            state = self._settle(ending)
+            with self._shared.budget.reserve(staging.size, self._claim.void):
+                state = self._settle(replace(ending, writes=staging.changes()))
+        except Interrupted:
+            raise ClaimLost from None
         except _Refused as refused:  # That is now the step's error.
             return self._settle_error(refused.failure)
         staging.committed()
         return state
 
     def _execute(self, step: Step, staging: Staging) -> Outcome | Failure | TryAgain:
-        claim, grant, is_over = self._claim, self._grant, False
+        claim, grant, shared, is_over = self._claim, self._grant, self._shared, False
 
         def is_cancelled() -> bool:
-            return is_over or claim.is_void or claim.shutdown.grace_is_over()
+            return is_over or claim.void.is_set or shared.shutdown.grace_is_over()
+
+        def finish(value: Any) -> Outcome:
+            if is_cancelled():  # What it returns on being told to stop is no result.
+                raise Interrupted(timed_out=False)
+            staging.seal()
+            return self._plan.succeeded(value)
 
         ctx = Context(
             artifacts=Artifacts(staging),
@@ -140,22 +148,33 @@ class Session:
         )
         outside = step_fields.set({"run": ctx.run_id, "step": ctx.step_id, "attempt": ctx.attempt})
         try:
-            value = self._executor.run(partial(step.call, ctx), step.timeout, is_cancelled)
-            if is_cancelled():  # What it returns on being told to stop is no result.
-                raise Abandoned(timed_out=False)
-            return self._plan.succeeded(value, staging.seal())
+            call, give_up = partial(step.call, ctx), (claim.void, shared.grace_over)
+            return shared.executor.run(call, finish, step.timeout, step.loop, *give_up)
         except BaseException as error:
-            if claim.is_void:
+            is_over = True
+            if claim.void.is_set:
                 raise ClaimLost from None
-            shutdown = claim.shutdown
-            # The signal may have reached the tool's child a moment before this process acts on it.
-            if attempts.is_from_a_signal(error) and shutdown.wait_for(shutdown.has_begun, 1):
-                return attempts.interrupted(ctx.step_id)
-            return attempts.classify_error(error, step, ctx, self._cursor.failures)
+            return self._classify(error, step, ctx)
         finally:
             is_over = True
             step_fields.reset(outside)
             staging.discard()
+
+    def _classify(self, error: BaseException, step: Step, ctx: Context) -> Failure | TryAgain:
+        shutdown = self._shared.shutdown
+
+        def classify() -> Failure | TryAgain:
+            # The signal may have reached the tool's child a moment before this process acts on it.
+            if attempts.is_from_a_signal(error) and shutdown.wait_for(shutdown.has_begun, 1):
+                return attempts.interrupted(ctx.step_id)
+            return attempts.classify_error(error, step, ctx, self._cursor.failures)
+
+        if isinstance(error, Interrupted | LoopBlocked):
+            return classify()
+        try:  # An exception's text is users' code too.
+            return self._shared.executor.run_in_thread(classify, self._claim.void)
+        except Interrupted:
+            raise ClaimLost from None
 
     def _settle(self, outcome: Outcome) -> Step | Stop:
         """Commit the current step's outcome. This is the one place where the cursor moves."""
@@ -180,7 +199,7 @@ class Session:
     def _next_action(self, upcoming: Step | Complete | Fail) -> NextAction:
         if not isinstance(upcoming, Step):
             return upcoming
-        if upcoming.queue != self._claim.queue or self._claim.shutdown.has_begun():
+        if upcoming.queue != self._claim.queue or self._shared.shutdown.has_begun():
             return HandBack(upcoming.queue)
         return upcoming.begin()
 

@@ -144,10 +144,17 @@ class Staging:
             with suppress(IndexError):  # Two threads may end it at once.
                 self._on_close.pop()()
 
-    def seal(self) -> list[FileChange]:
+    def seal(self) -> None:
         with self._lock:
             self.discard()
-            return self._changes
+
+    @property
+    def size(self) -> int:
+        return self._size
+
+    def changes(self) -> list[FileChange]:
+        """Once it is sealed: all that was staged, with its content."""
+        return self._changes
 
     def committed(self) -> None:
         self.view.record_commit(self._entries.values(), self._contents, self._file_count)

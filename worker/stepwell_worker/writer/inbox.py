@@ -1,7 +1,8 @@
 """Taking requests out of an inbox, and answering them."""
 
 import logging
-from collections import defaultdict
+import time
+from collections import defaultdict, deque
 from collections.abc import Iterable
 
 from stepwell_store.protocol import limits
@@ -14,22 +15,35 @@ log = logging.getLogger("stepwell.writer")
 
 _BATCH_COUNT = 256
 _BATCH_BYTES = 8 * limits.MIB
+_CROSSING_SECONDS = 0.1
+"""A copy that is taken this soon after an answer was sent before that answer arrived."""
 
 
 class Inbox:
     def __init__(self, bus: Bus, name: InboxName) -> None:
         self._bus = bus
         self._name = name
+        self._waiting: deque[bytes] = deque()
+        self._answered: deque[tuple[float, set[str]]] = deque()
 
     def take(self, timeout: float) -> list[Request]:
-        """What is waiting, without what cannot be decoded."""
-        requests = []
-        for data in self._bus.receive(self._name, _BATCH_COUNT, _BATCH_BYTES, timeout):
+        """What is waiting, without copies and what cannot be decoded."""
+        if not self._waiting:
+            for frame in self._bus.receive(self._name, _BATCH_COUNT, _BATCH_BYTES, timeout):
+                self._waiting += wire.split(frame)
+        requests: list[Request] = []
+        size, known = 0, self._just_answered()
+        while self._waiting and len(requests) < _BATCH_COUNT and size < _BATCH_BYTES:
+            data = self._waiting.popleft()
+            if (request_id := wire.request_id(data)) in known:
+                continue
             try:
-                if data:
-                    requests.append(wire.decode_request(data))
+                requests.append(wire.decode_request(data))
             except wire.Undecodable as error:
                 self._drop(error)
+            size += len(data)
+            if request_id:
+                known.add(request_id)
         return requests
 
     def nudge(self) -> None:
@@ -43,8 +57,16 @@ class Inbox:
         for request, answer in answers:
             if answer is not None:
                 replies[request.reply_to].append(Reply(request.id, answer))
+        ids = {reply.id for some in replies.values() for reply in some}
+        self._answered.append((time.monotonic(), ids))
         if replies or committed:
             self._bus.reply({to: wire.encode(some) for to, some in replies.items()}, committed)
+
+    def _just_answered(self) -> set[str]:
+        since = time.monotonic() - _CROSSING_SECONDS
+        while self._answered and self._answered[0][0] < since:
+            self._answered.popleft()
+        return set().union(*[ids for _, ids in self._answered.copy()])
 
     def _drop(self, error: wire.Undecodable) -> None:
         log.error("request.undecodable", extra={"fields": {"inbox": self._name, "reason": error}})

@@ -4,6 +4,8 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 
+_LAST_WORDS_SECONDS = 0.5
+
 
 class Leases:
     def __init__(self, seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
@@ -28,6 +30,15 @@ class Leases:
             live = [token for token in tokens if token in self._renewed]
             self._renewed.update(dict.fromkeys(live, self._clock()))
             return [token for token in tokens if token not in self._renewed]
+
+    def vouch(self, holder: str, is_alive: bool) -> None:
+        """Renew a process's claims. If it has died, leave time only for what it last sent."""
+        with self._lock:
+            now = self._clock()
+            for token, renewed in self._renewed.items():
+                if token.startswith(holder):
+                    ending = min(renewed, now - self._seconds + _LAST_WORDS_SECONDS)
+                    self._renewed[token] = now if is_alive else ending
 
     def bus_answered(self) -> None:
         """The bus answered, and the renewals on it have been read."""

@@ -4,16 +4,17 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from stepwell_store.apply.applier import Applier
 from stepwell_store.apply.batch import Policy
-from stepwell_store.db import database, documents, gaps
-from stepwell_store.db.database import Connection, DatabaseError
+from stepwell_store.db import database, gaps
+from stepwell_store.db.database import Connection
 from stepwell_store.protocol.bus import Bus, BusError
 from stepwell_store.protocol.errors import StepwellError
-from stepwell_store.protocol.messages import Answer, Failure, Query, Receipt, Renew, Request
-from stepwell_store.read import backlog, queries
+from stepwell_store.protocol.messages import Receipt, Renew, Vouch
+from stepwell_store.read import backlog
 from stepwell_worker.celery.app import App, CeleryQueues
 from stepwell_worker.process.loops import Loop
 from stepwell_worker.process.shutdown import Shutdown
@@ -24,6 +25,7 @@ from stepwell_worker.writer.inbox import Inbox
 from stepwell_worker.writer.leases import Leases
 from stepwell_worker.writer.meter import Meter
 from stepwell_worker.writer.publisher import Publisher, ResultStream
+from stepwell_worker.writer.queries import SLOW_THREADS, Queries
 from stepwell_worker.writer.registration import Registration
 from stepwell_worker.writer.stalls import QueueWatch, Watchdog
 
@@ -51,11 +53,14 @@ def run_writer(
         if app.is_embedded:  # The workers that held these claims died with the last process.
             applier.apply([], backlog.live_claims(db))
         leases.update(dict.fromkeys(backlog.live_claims(db), True))
-        readers = [stack.enter_context(closing(database.open_reader(path))) for _ in range(4)]
-        dispatcher = Dispatcher(readers[0], stack.enter_context(closing(CeleryQueues(app))))
+
+        def reader() -> Connection:
+            return stack.enter_context(closing(database.open_reader(path)))
+
+        dispatcher = Dispatcher(reader(), stack.enter_context(closing(CeleryQueues(app))))
         store_id = database.store_id(db)
         registration = Registration(bus.roster, store_id, path)
-        queues = QueueWatch(readers[3], bus.roster)
+        queues = QueueWatch(reader(), bus.roster)
         watchdog = Watchdog(queues)
         gate = _Gate(
             registration,
@@ -65,7 +70,8 @@ def run_writer(
         )
         writes = DrainingInbox(bus, db, shutdown)
         asked, renewals = Inbox(bus, "queries"), Inbox(bus, "leases")
-        publisher = Publisher(readers[2], stream) if stream else None
+        queries = Queries(asked)
+        publisher = Publisher(reader(), stream) if stream else None
         published = publisher.wake if publisher else lambda: None
         meter = Meter(db)
         commits = Commits(app, applier, writes, leases, dispatcher, registration, published, meter)
@@ -76,7 +82,11 @@ def run_writer(
             Loop("registration", gate.renew, pause=0.25),
             Loop("commits", gate.guard(commits.turn)),
             dispatch,
-            Loop("queries", gate.guard(lambda: _serve_queries(asked, readers[1]))),
+            Loop("queries", gate.guard(partial(queries.take_turn, reader()))),
+            *(
+                Loop("slow-queries", partial(queries.take_slow_turn, reader()))
+                for _ in range(SLOW_THREADS)
+            ),
             Loop("leases", gate.guard(lambda: _serve_renewals(renewals, leases))),
             Loop("metrics", gate.guard(lambda: bus.roster.report(meter.exposition())), pause=0.5),
             Loop("queue-watch", gate.guard(queues.look), pause=1),
@@ -99,6 +109,7 @@ def run_writer(
             for loop in loops:
                 loop.stop()
             dispatcher.wake()
+            queries.nudge()
             published()
             with suppress(BusError):
                 for inbox in (writes, asked, renewals) if gate.is_open() else ():
@@ -164,37 +175,14 @@ def _notice_restore(db: Connection, published: int = 0) -> None:
         log.warning("store.restored", extra={"fields": {"last_position": last}})
 
 
-def _serve_queries(inbox: Inbox, db: Connection) -> None:
-    fault = None
-    for request in inbox.take(0.5):
-        try:
-            inbox.answer([(request, _answer(db, request))])
-        except DatabaseError as error:  # Its sender asks again. The others need not wait for that.
-            fault = error
-    if fault:
-        raise fault
-
-
-def _answer(db: Connection, request: Request) -> Answer | None:
-    if not isinstance(request.body, Query):
-        return None
-    try:
-        with database.transaction(db):
-            return queries.answer(db, request.body)
-    except StepwellError as error:
-        return Failure.of(error)
-    except (database.CorruptError, *documents.UNREADABLE) as error:
-        log.error("query.unanswerable", exc_info=error)
-        return Failure.of(documents.damaged(error))
-
-
 def _serve_renewals(inbox: Inbox, leases: Leases) -> None:
     try:
-        inbox.answer(
-            (request, Receipt(leases.renew(request.body.tokens)))
-            for request in inbox.take(0.2)
-            if isinstance(request.body, Renew)
-        )
+        for request in inbox.take(0.2):
+            match request.body:
+                case Renew(tokens):
+                    inbox.answer([(request, Receipt(leases.renew(tokens)))])
+                case Vouch(holder, is_alive):
+                    leases.vouch(holder, is_alive)
     except BusError:
         leases.bus_failed()
         raise

@@ -1,6 +1,7 @@
 """Runs whose next step follows from the conversation: an unanswered call, or the model's turn."""
 
 import threading
+from collections.abc import Awaitable
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -12,7 +13,6 @@ from stepwell_store.protocol.messages import (
     Conversation,
     Fail,
     Failure,
-    FileChange,
     Outcome,
     ReadConversation,
 )
@@ -66,15 +66,13 @@ class ModelPlan:
     def current(self) -> Step | Complete:
         return self._next(self._own)
 
-    def succeeded(self, value: Any, writes: list[FileChange]) -> Outcome:
+    def succeeded(self, value: Any) -> Outcome:
         call = _unanswered(self._own)
         if call is None:
             assert isinstance(value, Outcome)
             return value
         result = results.to_json(value)
-        return Outcome(
-            call["toolName"], result, writes=writes, message=_answer(call, result=result)
-        )
+        return Outcome(call["toolName"], result, message=_answer(call, result=result))
 
     def failed(self, error: Failure) -> Outcome | None:
         call = _unanswered(self._own)
@@ -97,7 +95,7 @@ class ModelPlan:
             return self._call_step(call)
         if own and own[-1]["role"] == "assistant":
             return Complete(own[-1]["content"])
-        return Step(partial(self._take_turn, own), retries=RETRIES)
+        return Step(partial(self._take_turn, own), retries=RETRIES, loop="models")
 
     def _call_step(self, call: JsonObject) -> Step:
         name, arguments = call["toolName"], call["arguments"]
@@ -112,7 +110,7 @@ class ModelPlan:
             return tool_step(self._registry, name, decoded)
         return refused_step(name, arguments, error)
 
-    def _take_turn(self, own: list[JsonObject], ctx: Context) -> Outcome:
+    def _take_turn(self, own: list[JsonObject], _: Context) -> Awaitable[Outcome]:
         config = self._config
         if config is None:
             raise StepwellError(
@@ -142,7 +140,7 @@ class ModelPlan:
         given = filter(None, (config.instructions, self._request.get("instructions")))
         instructions, tools = "\n\n".join(given), self._offered.values()
         conversation = [*self._earlier, *own]
-        return provider.request(config, instructions, conversation, tools, lambda: ctx.cancelled)
+        return provider.request(config, instructions, conversation, tools)
 
 
 def _unanswered(own: list[JsonObject]) -> JsonObject | None:

@@ -1,13 +1,12 @@
 """One request to a provider."""
 
-import asyncio
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import httpx2
 from pydantic_ai import direct
-from pydantic_ai.messages import InstructionPart, ModelMessage, ModelResponse
+from pydantic_ai.messages import InstructionPart
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
@@ -17,11 +16,9 @@ from stepwell_store.protocol.hosts import is_on_this_host
 from stepwell_store.protocol.messages import Outcome
 from stepwell_worker.plans.model import history, provider_errors, replies
 from stepwell_worker.plans.model.config import ModelConfig
-from stepwell_worker.steps.execution import Abandoned
 from stepwell_worker.tools.declaration import Tool
 
 TIMEOUT_SECONDS = 600
-_CHECK_SECONDS = 0.1
 # Marks the OpenAI models that take tools over Chat Completions only with reasoning off.
 _TOOLS_OR_REASONING = "openai_chat_function_tools_require_reasoning_off"
 
@@ -31,53 +28,43 @@ def request(
     instructions: str,
     conversation: Sequence[JsonObject],
     tools: Iterable[Tool],
-    is_cancelled: Callable[[], bool],
-) -> Outcome:
-    """Blocks, on an event loop of its own, so it neither delays async tools nor waits on one."""
+) -> Awaitable[Outcome]:
+    """Prepares the request on this thread, which is free again while the answer is awaited."""
     key = config.key()
-    try:
+    with _classified(config):
         messages = history.to_provider(conversation, config)
         parameters = _parameters(instructions, tools)
-        response = asyncio.run(_send(config, key, messages, parameters, is_cancelled))
-    except Exception as error:
-        # The original may quote the key, so it is neither logged nor chained.
-        raise provider_errors.classify(error, config) from None
-    if response is None:
-        raise Abandoned(timed_out=False)
-    return replies.to_outcome(response, conversation, config)
-
-
-async def _send(
-    config: ModelConfig,
-    key: str,
-    messages: list[ModelMessage],
-    parameters: ModelRequestParameters,
-    is_cancelled: Callable[[], bool],
-) -> ModelResponse | None:
-    is_direct = is_on_this_host(config.base_url or "")
-    timeout = httpx2.Timeout(TIMEOUT_SECONDS, connect=5)
-    http = httpx2.AsyncClient(timeout=timeout, trust_env=False) if is_direct else None
-    model = _model(config, key, http)
+        timeout = httpx2.Timeout(TIMEOUT_SECONDS, connect=5)
+        is_direct = is_on_this_host(config.base_url or "")
+        http = httpx2.AsyncClient(timeout=timeout, trust_env=False) if is_direct else None
+        model = _model(config, key, http)
     # Only the step retries: it frees the worker meanwhile, and records each attempt.
     settings = ModelSettings(max_retries=0, request_timeout=TIMEOUT_SECONDS)
     if parameters.function_tools and model.profile.get(_TOOLS_OR_REASONING):
         settings["thinking"] = False
-    async with http or nullcontext(), model:
-        task = asyncio.create_task(
-            direct.model_request(
-                model,
-                messages,
-                model_settings=settings,
-                model_request_parameters=parameters,
-                instrument=False,
-            )
-        )
-        while not is_cancelled():
-            if (await asyncio.wait([task], timeout=_CHECK_SECONDS))[0]:
-                return task.result()
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
-        return None
+
+    async def send() -> Outcome:
+        with _classified(config):
+            async with http or nullcontext(), model:
+                response = await direct.model_request(
+                    model,
+                    messages,
+                    model_settings=settings,
+                    model_request_parameters=parameters,
+                    instrument=False,
+                )
+        return replies.to_outcome(response, conversation, config)
+
+    return send()
+
+
+@contextmanager
+def _classified(config: ModelConfig) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # The original may quote the key, so it is neither logged nor chained.
+        raise provider_errors.classify(error, config) from None
 
 
 def _parameters(instructions: str, tools: Iterable[Tool]) -> ModelRequestParameters:

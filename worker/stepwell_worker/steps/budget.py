@@ -1,0 +1,43 @@
+"""A bound on the bytes of files that a process has on their way to the writer."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from stepwell_store.protocol import limits
+from stepwell_worker.process import fibers
+
+_BYTES = 32 * limits.MIB
+_SMALL = 16 * limits.KIB
+
+
+class Budget:
+    """For fibers. Only the writer's receipts free it, so no tool can keep another waiting."""
+
+    def __init__(self) -> None:
+        self._used = 0
+        self._line: deque[fibers.Queue] = deque()
+
+    @contextmanager
+    def reserve(self, size: int, *give_up: fibers.Flag) -> Iterator[None]:
+        """Wait for room, in turn. Raises `Interrupted`."""
+        if size <= _SMALL:
+            yield
+            return
+        self._line.append(turn := fibers.new_queue())
+        try:
+            while self._line[0] is not turn or (self._used and self._used + size > _BYTES):
+                fibers.wait(turn, *give_up)
+        finally:
+            self._line.remove(turn)
+            self._call_next()
+        self._used += size
+        try:
+            yield
+        finally:
+            self._used -= size
+            self._call_next()
+
+    def _call_next(self) -> None:
+        if self._line:
+            self._line[0].put(None)
