@@ -72,7 +72,8 @@ def disturb_events(bus_class):
     def send(bus, inbox, frame):
         """Takes the frame apart, so that a fault strikes one event and not its neighbours."""
         if inbox != "writes" or not frame:
-            return original(bus, inbox, frame)
+            original(bus, inbox, frame)
+            return
         for data in wire.split(frame):
             if isinstance(wire.decode_request(data).body, WriteEvent):
                 channel.carry(partial(original, bus, inbox, data))

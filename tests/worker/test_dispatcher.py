@@ -1,5 +1,6 @@
 import pytest
 
+from stepwell_worker.bus.broker import MemoryBroker
 from stepwell_worker.celery.app import App, CeleryQueues, celery_queue
 from stepwell_worker.writer import dispatcher as dispatching
 from tests.support.store import Store
@@ -8,10 +9,10 @@ from tests.support.store import Store
 @pytest.fixture
 def parts(tmp_path, monkeypatch):
     monkeypatch.setattr(dispatching, "_RECOUNT_SECONDS", 0)
-    app = App(None, "test")
+    app = App(MemoryBroker(), "test")
     with Store(tmp_path / "store.db") as store:
         dispatcher = dispatching.Dispatcher(store.db, CeleryQueues(app))
-        yield store, dispatcher, app.memory.queues[celery_queue("default")]
+        yield store, dispatcher, app.memory._queues[celery_queue("default")]
 
 
 def test_a_long_backlog_puts_only_a_window_on_the_broker(parts):
