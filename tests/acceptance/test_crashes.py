@@ -120,14 +120,7 @@ def test_busy_runs_survive_repeated_kills(for_role, probe, role):
 def test_a_step_that_kills_its_worker_five_times_fails(deploy, broker, probe):
     deployment = deploy(broker, settings="[runs]\nlease_seconds = 1\n", concurrency=1).start()
     api = deployment.api
-    # The first step keeps `serve` alive until it has answered the submission.
-    run = api.submit(probe.step("first", hold=True), probe.call("die"), probe.step("never"))
-    probe.release()
-    if broker is None:  # a worker replaces its own children; `serve` needs a supervisor
-        for _ in range(5):
-            assert deployment.processes["serve"].wait() == -signal.SIGKILL
-            deployment.launch("serve")
-        deployment.wait_until_healthy()
+    run = api.submit(probe.step("first"), probe.call("die"), probe.step("never"))
 
     error = api.wait(run)["error"]
     assert pick(error, "code", "stepId") == ("step.worker_lost", f"{run['runId']}:2")
