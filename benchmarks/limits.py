@@ -34,9 +34,10 @@ CASES: dict[str, Callable[[int], object]] = {
     "paths 500 deep": lambda n: {
         "script": [_writes([f"{s}-{i}/{'a/' * 500}f" for i in range(1000)]) for s in range(n)]
     },
-    "short strings": lambda n: _passing(["ab"] * 800_000 * n),
-    "empty lists": lambda n: _passing([[]] * 1_390_000 * n),
-    "unknown fields": lambda n: dict.fromkeys(range(350_000 * n), 0),
+    "short strings": lambda n: _passing(["ab" * 15] * 124_000 * n),
+    "empty lists": lambda n: _passing([[]] * 124_000 * n),
+    "too many values": lambda n: _passing([[]] * 1_390_000 * n),
+    "unknown fields": lambda n: dict.fromkeys(range(124_000 * n), 0),
     "far too long": lambda n: _passing("x" * 64 * MIB * n),
 }
 

@@ -24,8 +24,8 @@ _NOTES: dict[str, str] = {
     Code.REQUEST_FOREIGN_ORIGIN: _NO_TOKEN,
     Code.REQUEST_INVALID: "That includes an unknown key, and an integer past 64 bits.",
     Code.REQUEST_TOO_LARGE: (
-        "The limits are 16 MiB of body, 100 levels of nesting, 10,000 steps, 1,000 runs in a "
-        "batch, and 64 KiB or 256 keys of metadata."
+        "The limits are 16 MiB and 500,000 JSON values in a body, 100 levels of nesting, 10,000 "
+        "steps, 1,000 runs in a batch, and 64 KiB or 256 keys of metadata."
     ),
     Code.REQUEST_UNSUPPORTED_MEDIA_TYPE: _NO_TOKEN,
     Code.STORE_UNAVAILABLE: (

@@ -1,5 +1,6 @@
 """Downloading a file's bytes."""
 
+import random
 import re
 from urllib.parse import unquote
 
@@ -101,3 +102,28 @@ def test_a_download_is_not_continued_from_another_version(fetch):
 def test_a_senseless_range_is_ignored_or_refused(fetch, header):
     response = fetch(headers={"Range": header})
     assert response.status_code == 416 or (response.status_code, response.content) == (200, DATA)
+
+
+def test_a_large_file_is_the_same_whole_and_in_ranges(api):
+    rng = random.Random(1)
+    data = rng.randbytes(700_001)
+    url = api.workspace(api.run(write("a.bin", data))).route + "/exports?path=a.bin"
+    assert api.http.get(url).content == data
+    assert api.http.head(url).headers["content-length"] == "700001"
+    for _ in range(5):
+        first, last = sorted(rng.sample(range(len(data)), 2))
+        response = api.http.get(url, headers={"Range": f"bytes={first}-{last}"})
+        assert (response.status_code, response.content) == (206, data[first : last + 1])
+
+
+def test_an_export_follows_runs_forks_and_deletions(api, thread):
+    first, second = (api.run(write("a", text), threadId=thread) for text in ("1", "2"))
+    fork = api.thread(forkFrom=first["runId"])
+    owners = first, second, thread, fork
+    assert [api.workspace(owner).export("a") for owner in owners] == [b"1", b"2", b"2", b"1"]
+    for each in thread, fork:
+        api.run({"type": "artifact.delete", "paths": ["a"]}, threadId=each)
+        assert api.workspace(each).get("/exports", path="a").status_code == 404
+    assert api.workspace(second).export("a") == b"2"
+    assert api.http.delete(f"/v1/threads/{thread}").is_success
+    assert api.workspace(second).get("/exports", path="a").status_code == 404

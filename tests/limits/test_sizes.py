@@ -24,12 +24,12 @@ FAR_ABOVE = {
     "media type": (lambda: script(write("a", "", "a" * MIB)), (400, "artifact.invalid_mime_type")),
     "text": (lambda: script(write("a", "x" * 15 * MIB)), (413, "artifact.too_large")),
     "bytes": (lambda: script(write("a", bytes(11 * MIB))), (413, "artifact.too_large")),
-    "writes": (lambda: script(write_all([file("a", "")] * 200_000)), (413, "step.too_large")),
+    "writes": (lambda: script(write_all([file("a", "")] * 150_000)), (413, "step.too_large")),
     "steps": (lambda: script(*[call("echo")] * 100_000), TOO_LARGE),
     "metadata": (lambda: ECHO | {"metadata": {"a": "x" * 15 * MIB}}, TOO_LARGE),
     "step type": (lambda: script({"type": "x" * 15 * MIB}), (400, "request.invalid")),
     "one field": (lambda: ECHO | {"x" * 15 * MIB: 1}, (400, "request.invalid")),
-    "many fields": (lambda: dict.fromkeys(range(600_000), 0) | ECHO, (400, "request.invalid")),
+    "many fields": (lambda: dict.fromkeys(range(450_000), 0) | ECHO, (400, "request.invalid")),
 }
 
 

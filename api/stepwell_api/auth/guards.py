@@ -67,7 +67,12 @@ def admit(request: Request, access: Access, authority: Authority, read: Callable
     parameter = None
     if b"access_token" in request.scope["query_string"]:
         parameter = request.query_params.get("access_token")
-    rights = authority.rights(request.headers.get("authorization"), parameter)
+    header = None
+    for name, value in request.scope["headers"]:  # Quicker than `headers.get`, which raises.
+        if name == b"authorization":
+            header = value.decode("latin-1")
+            break
+    rights = authority.rights(header, parameter)
     request.scope["rights"] = rights
     if access is Access.ANY_TOKEN:
         return

@@ -48,6 +48,8 @@ class Authority:
 
     def rights(self, header: str | None, parameter: str | None) -> Rights:
         """A URL ends up in histories and logs, so only a thread's token is taken from one."""
+        if self.is_open and not (header or parameter):
+            return EVERYTHING
         scheme, _, bearer = (header or "").strip().partition(" ")
         bearer = bearer.strip() if scheme.lower() == "bearer" else ""
         for known, rights in (self._tokens.full, EVERYTHING), (self._tokens.read, _READING):

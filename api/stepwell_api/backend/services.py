@@ -9,6 +9,7 @@ from starlette.requests import Request
 from stepwell_api.auth.tokens import Authority, Tokens
 from stepwell_api.backend.reader import Reader
 from stepwell_api.backend.wakeups import Changes
+from stepwell_api.http.budgets import BodyBudgets
 from stepwell_store.protocol.bus import WriterLink
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
@@ -33,6 +34,7 @@ class Backend:
         self.policy = policy
         self.authority = Authority(policy.tokens, functools.cache(read.store_id))
         self.changes = Changes(read, link)
+        self.budgets = BodyBudgets()
 
     def problem(self) -> str | None:
         return "Stepwell is shutting down" if self.changes.closed else self.link.problem()

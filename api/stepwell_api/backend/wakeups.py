@@ -1,10 +1,11 @@
-"""Waking the requests that wait for a commit. One subscription serves them all."""
+"""Waking the requests that a commit concerns. One subscription serves them all."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Literal, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 from stepwell_api.backend.reader import Reader
 from stepwell_store.db import database
@@ -12,14 +13,36 @@ from stepwell_store.protocol.bus import WriterLink
 from stepwell_store.protocol.errors import StepwellError
 from stepwell_store.read import events
 
-Topic: TypeAlias = tuple[Literal["events", "end"], int] | Literal["store"]
-"""Any event of one run, the end of one run, or any event at all."""
+
+@dataclass(frozen=True, slots=True)
+class RunTopic:
+    """Any event of one run, or only its end."""
+
+    run: int
+    only_end: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class FeedTopic:
+    """Events of one workspace and one type. None stands for any."""
+
+    workspace: int | None
+    type: str | None
+
+
+Topic: TypeAlias = RunTopic | FeedTopic
 
 
 class Signal:
     def __init__(self) -> None:
         self._event = asyncio.Event()
-        self.set = self._event.set
+        self.quiet_through = 0
+        """After a wait that was woken: no commit since the wait before concerns it up to here."""
+
+    def set(self, quiet_through: int) -> None:
+        if not self._event.is_set():
+            self.quiet_through = quiet_through
+            self._event.set()
 
     async def wait(self, seconds: float) -> bool:
         """Whether something may have changed since the last wait."""
@@ -36,6 +59,7 @@ class Changes:
         self._read = read
         self._link = link
         self._signals: defaultdict[Topic, set[Signal]] = defaultdict(set)
+        self._followers: Counter[type[Topic]] = Counter()
         self.position = 0
         self._is_due = False
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -44,32 +68,37 @@ class Changes:
     @asynccontextmanager
     async def listening(self, _: object = None) -> AsyncIterator[None]:
         self._loop = asyncio.get_running_loop()
-        stop = self._link.watch(self._committed)
+        stop = self._link.watch(self.check)
         try:
             yield
         finally:
             stop()
 
     @contextmanager
-    def following(self, topic: Topic) -> Iterator[Signal]:
-        """Read the present state inside the block: every later commit sets the signal."""
+    def following(self, *topics: Topic) -> Iterator[Signal]:
+        """Read the present state inside the block: every later commit to these sets the signal."""
         if not self._signals:
             self.position = self._read.run(database.last_position)
         signal = Signal()
-        self._signals[topic].add(signal)
+        for topic in topics:
+            self._signals[topic].add(signal)
+            self._followers[type(topic)] += 1
         try:
             yield signal
         finally:
-            self._signals[topic].remove(signal)
-            if not self._signals[topic]:
-                del self._signals[topic]
+            for topic in topics:
+                self._followers[type(topic)] -= 1
+                self._signals[topic].remove(signal)
+                if not self._signals[topic]:
+                    del self._signals[topic]
 
     def close(self) -> None:
         """End all waits and streams. Any thread may call it."""
         self.closed = True
-        self._committed()
+        self.check()
 
-    def _committed(self) -> None:
+    def check(self) -> None:
+        """Look for new commits soon. Any thread may call it."""
         if self._signals and self._loop and not self._is_due:
             self._is_due = True
             with suppress(RuntimeError):  # The loop has ended.
@@ -77,20 +106,27 @@ class Changes:
 
     def _wake(self) -> None:
         self._is_due = False
+        before = self.position
+        topics: Collection[Topic]
         try:
             topics = list(self._signals) if self.closed else self._read.run(self._changed)
         except StepwellError:
             topics = list(self._signals)  # Each will meet the fault itself, and report it.
         for topic in topics:
             for signal in self._signals.get(topic, ()):
-                signal.set()
+                signal.set(before)
 
-    def _changed(self, db: database.Connection) -> list[Topic]:
+    def _changed(self, db: database.Connection) -> set[Topic]:
         after, self.position = self.position, database.last_position(db)
+        topics: set[Topic] = set()
         if after == self.position:
-            return []
-        topics: list[Topic] = ["store"]
-        if self._signals.keys() != {"store"}:
+            return topics
+        if self._followers[RunTopic]:
             for run, has_ended in events.runs_changed(db, after, self.position):
-                topics += [("events", run), ("end", run)] if has_ended else [("events", run)]
+                topics.add(RunTopic(run))
+                if has_ended:
+                    topics.add(RunTopic(run, only_end=True))
+        if self._followers[FeedTopic]:
+            for thread, kind in events.threads_and_types(db, after, self.position):
+                topics.update(FeedTopic(w, k) for w in (thread, None) for k in (kind, None))
         return topics

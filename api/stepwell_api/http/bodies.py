@@ -4,13 +4,18 @@ import asyncio
 import codecs
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import pydantic_core
 from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
 
+from stepwell_api.http import buffers
+from stepwell_api.http.budgets import BodyBudgets
+from stepwell_api.http.buffers import Buffer
+from stepwell_api.http.counting import ValueCounter
 from stepwell_api.http.requests import STEP_TYPES
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import Json
@@ -20,6 +25,7 @@ Model = TypeVar("Model", bound=BaseModel)
 Result = TypeVar("Result")
 
 _SMALL_BYTES = 64 * limits.KIB
+_OVERFLOW_SECONDS = 10
 _PLAIN = {"missing": "is required", "extra_forbidden": "is not a known field"}
 
 
@@ -30,33 +36,61 @@ class JsonBody(Generic[Model]):
     request: Request
     model: type[Model]
     must_declare_json: bool
+    budgets: BodyBudgets
+    _turn: AsyncExitStack = field(default_factory=AsyncExitStack)
 
     async def read(self) -> Model:
         return await self.read_with(lambda valid, _: valid)
 
     async def read_with(self, interpret: Callable[[Model, Json], Result]) -> Result:
         """`interpret` gets it validated and as sent. A large one is handled off the event loop."""
-        data = await _receive(self.request)
+        data = Buffer()
+        self._turn.callback(data.clear)
+        values = await self._receive(data)
         if data and self.must_declare_json:
             _check_type(self.request.headers.get("content-type", ""))
+        budget, amount = self.budgets.for_body(len(data), values)
+        await self._turn.enter_async_context(budget.taking(amount))
 
         def work() -> Result:
-            sent = _parse(data)
+            sent = _parse(data.read(0, len(data)))
             return interpret(_validate(self.model, sent), sent)
 
-        return work() if len(data) <= _SMALL_BYTES else await asyncio.to_thread(work)
+        if len(data) <= _SMALL_BYTES:
+            return work()
+        return await asyncio.get_running_loop().run_in_executor(self.budgets.parsers, work)
 
+    async def close(self) -> None:
+        """Let the next body have its turn, once the handler has no more use for this one."""
+        await self._turn.aclose()
 
-async def _receive(request: Request) -> bytearray:
-    declared = request.headers.get("content-length", "")
-    if declared.isdecimal() and int(declared[:20]) > limits.REQUEST_BYTES:
-        raise _too_long()
-    data = bytearray()
-    async for chunk in request.stream():
-        data += chunk
-        if len(data) > limits.REQUEST_BYTES:
+    async def _receive(self, data: Buffer) -> int:
+        """Gives the number of values. A body takes room only as it arrives, however slowly."""
+        declared = self.request.headers.get("content-length", "")
+        if declared.isdecimal() and int(declared[:20]) > limits.REQUEST_BYTES:
             raise _too_long()
-    return data
+        values, chunks = ValueCounter(), self.request.stream()
+
+        def keep(chunk: bytes) -> None:
+            if len(data) + len(chunk) > limits.REQUEST_BYTES:
+                raise _too_long()
+            values.feed(chunk)
+            if values.count > limits.REQUEST_VALUES:
+                raise _too_many_values()
+            data.write(chunk)
+
+        async for chunk in chunks:
+            keep(chunk)
+            if data.is_on_disk and not buffers.DISK.has_room(0):
+                # If all of them waited for room, none would ever end and make some.
+                await self._turn.enter_async_context(self.budgets.overflow)
+                try:
+                    async with asyncio.timeout(_OVERFLOW_SECONDS):
+                        async for later in chunks:
+                            keep(later)
+                except TimeoutError:
+                    raise _too_slow() from None
+        return values.count
 
 
 def _validate(model: type[Model], value: Json) -> Model:
@@ -87,9 +121,8 @@ def _check_type(declared: str) -> None:
         )
 
 
-def _parse(data: bytearray) -> Json:
-    if data.startswith(codecs.BOM_UTF8):
-        del data[:3]
+def _parse(data: bytes) -> Json:
+    data = data.removeprefix(codecs.BOM_UTF8)
     try:
         # Unlike orjson, this parser keeps an integer past 64 bits, so that it can be refused.
         value = pydantic_core.from_json(data or b"{}", allow_inf_nan=False, cache_strings="keys")
@@ -130,6 +163,21 @@ def _too_long() -> StepwellError:
     return StepwellError(
         Code.REQUEST_TOO_LARGE,
         "A body may be 16 MiB. Spread the files over several runs of a thread.",
+    )
+
+
+def _too_many_values() -> StepwellError:
+    return StepwellError(
+        Code.REQUEST_TOO_LARGE,
+        f"A body may have {limits.REQUEST_VALUES:,} JSON values. Put bulky data in a file, or "
+        "spread it over several requests.",
+    )
+
+
+def _too_slow() -> StepwellError:
+    return StepwellError(
+        Code.STORE_UNAVAILABLE,
+        "The body arrived too slowly while others were waiting. Nothing was stored: send it again.",
     )
 
 

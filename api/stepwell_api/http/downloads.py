@@ -1,14 +1,21 @@
 """Serving stored bytes, so that nothing in them or in their name can act on a browser."""
 
+import asyncio
 import re
+from collections.abc import AsyncIterator, Callable
 from functools import lru_cache
+from typing import TypeAlias
 from urllib.parse import quote
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from stepwell_api.http import responses
+from stepwell_api.http.buffers import PIECE_BYTES
 from stepwell_store.protocol.errors import Code, StepwellError
+
+Content: TypeAlias = bytes | Callable[[int, int], bytes]
+"""A file's bytes, or a function that reads some, given their start and their number."""
 
 _RANGE = re.compile(r"bytes=([0-9]{0,30})-([0-9]{0,30})", re.IGNORECASE)
 _NOT_PLAIN = re.compile(r'[^ -~]|["\\%;]')
@@ -25,28 +32,42 @@ def attachment_headers(name: str, mime_type: str) -> dict[str, str]:
 
 
 @lru_cache(maxsize=1024)
-def _raw_headers(name: str, mime_type: str, etag: str) -> tuple[tuple[bytes, bytes], ...]:
-    headers = attachment_headers(name, mime_type)
+def _raw_headers(path: str, mime_type: str, etag: str) -> tuple[tuple[bytes, bytes], ...]:
+    headers = attachment_headers(path.rpartition("/")[2], mime_type)
     headers |= {"etag": etag, "accept-ranges": "bytes", "cache-control": "private, no-cache"}
     return tuple((key.encode(), value.encode()) for key, value in headers.items())
 
 
-def download(request: Request, name: str, mime_type: str, tag: str, data: bytes) -> Response:
-    etag, asked = f'"{tag}"', dict(request.scope["headers"])
+def download(
+    request: Request, path: str, mime_type: str, content_hash: bytes, size: int, content: Content
+) -> Response:
+    etag, asked = f'"{content_hash.hex()}"', dict(request.scope["headers"])
     known = asked.get(b"if-none-match")
     if known and (etag.encode() in known or known == b"*"):
         response = Response(status_code=304)
-    elif b"range" not in asked or (wanted := _range(request, etag, len(data))) is None:
-        response = Response(data)
+    elif b"range" not in asked or (wanted := _range(request, etag, size)) is None:
+        response = _body(request, content, range(size), 200)
     elif wanted:
-        span = f"bytes {wanted.start}-{wanted.stop - 1}/{len(data)}"
-        response = Response(data[wanted.start : wanted.stop], 206, {"content-range": span})
+        response = _body(request, content, wanted, 206)
+        response.headers["content-range"] = f"bytes {wanted.start}-{wanted.stop - 1}/{size}"
     else:
-        message = f"The file has {len(data):,} bytes. Ask for a range inside it."
+        message = f"The file has {size:,} bytes. Ask for a range inside it."
         error = StepwellError(Code.REQUEST_RANGE_NOT_SATISFIABLE, message)
-        return responses.error_response(error, {"content-range": f"bytes */{len(data)}"})
-    response.raw_headers += _raw_headers(name, mime_type, etag)
+        return responses.error_response(error, {"content-range": f"bytes */{size}"})
+    response.raw_headers += _raw_headers(path, mime_type, etag)
     return response
+
+
+def _body(request: Request, content: Content, wanted: range, status: int) -> Response:
+    if isinstance(content, bytes):
+        return Response(content[wanted.start : wanted.stop], status)
+
+    async def pieces() -> AsyncIterator[bytes]:
+        for start in wanted[::PIECE_BYTES] if request.method != "HEAD" else ():
+            yield content(start, min(PIECE_BYTES, wanted.stop - start))
+            await asyncio.sleep(0)  # Sending to a quick client never lets others in.
+
+    return responses.Streamed(pieces(), status, {"content-length": str(len(wanted))})
 
 
 def _range(request: Request, etag: str, size: int) -> range | None:

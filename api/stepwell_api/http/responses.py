@@ -1,11 +1,14 @@
-"""JSON responses, and those for errors."""
+"""Responses, none of which keeps much in memory for a slow reader, and those for errors."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Mapping
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
+from starlette.types import Send
 
+from stepwell_api.http.buffers import Buffer, held
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.errors import MEANINGS, Code, StepwellError, quoted
@@ -14,18 +17,65 @@ from stepwell_store.protocol.messages import Failure
 JSON = "application/json"
 NO_STORE = {"Cache-Control": "no-store"}
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_STALL_SECONDS = 60
 
 
 def status_of(code: str) -> int:
     return (MEANINGS[code].status if code in MEANINGS else None) or 400
 
 
+class Streamed(StreamingResponse):
+    """Its generator must keep no large value across a `yield`, other than in a `Buffer`."""
+
+    def __init__(
+        self,
+        chunks: AsyncIterator[bytes | Buffer],
+        status: int = 200,
+        headers: Mapping[str, str] | None = None,
+        media_type: str | None = None,
+    ) -> None:
+        super().__init__((), status, headers, media_type)
+        self._chunks = chunks
+
+    async def stream_response(self, send: Send) -> None:
+        status, headers = self.status_code, self.raw_headers
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send_chunks(send, self._chunks)
+        await send({"type": "http.response.body"})
+
+
+async def send_chunks(send: Send, chunks: AsyncIterator[bytes | Buffer]) -> None:
+    """Raises `TimeoutError` if a reader who takes up room on disk has stopped reading."""
+    async for chunk in chunks:
+        if isinstance(chunk, bytes):
+            chunk = held(chunk)  # Under the same name, to let go of the bytes.
+        if isinstance(chunk, bytes):
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        else:
+            for piece in chunk.pieces():
+                async with asyncio.timeout(_STALL_SECONDS if chunk.is_on_disk else None):
+                    await send({"type": "http.response.body", "body": piece, "more_body": True})
+        del chunk  # A stream may now be idle for long.
+
+
 def json(value: Json, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(codec.dumps(value), status, headers, JSON)
+    return encoded_json(held(codec.dumps(value)), status, headers)
 
 
-def streamed_json(chunks: AsyncIterator[bytes], status: int = 200) -> Response:
-    return StreamingResponse(chunks, status, media_type=JSON)
+def encoded_json(
+    body: bytes | Buffer, status: int = 200, headers: dict[str, str] | None = None
+) -> Response:
+    if isinstance(body, bytes):
+        return Response(body, status, headers, JSON)
+
+    async def chunks() -> AsyncIterator[Buffer]:
+        yield body
+
+    return Streamed(chunks(), status, {**(headers or {}), "content-length": str(len(body))}, JSON)
+
+
+def streamed_json(chunks: AsyncIterator[bytes | Buffer], status: int = 200) -> Response:
+    return Streamed(chunks, status, media_type=JSON)
 
 
 def error_response(error: StepwellError, headers: dict[str, str] | None = None) -> Response:

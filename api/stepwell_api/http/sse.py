@@ -7,6 +7,8 @@ from contextlib import aclosing, suppress
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from stepwell_api.http.buffers import Buffer
+from stepwell_api.http.responses import send_chunks
 from stepwell_store.protocol.errors import StepwellError
 
 HEARTBEAT = b":\n\n"
@@ -34,7 +36,7 @@ class EventStream(Response):
 
     media_type = "text/event-stream"
 
-    def __init__(self, chunks: AsyncGenerator[bytes], opening: bytes = HEARTBEAT) -> None:
+    def __init__(self, chunks: AsyncGenerator[bytes | Buffer], opening: bytes = HEARTBEAT) -> None:
         self._chunks = chunks
         self._opening = opening
         self.status_code = 200
@@ -52,11 +54,10 @@ class EventStream(Response):
 
     async def _send(self, send: Send) -> None:
         # It is too late for a status. The client reconnects, and is told the error then.
-        with suppress(StepwellError):
+        with suppress(StepwellError, TimeoutError):
             async with aclosing(self._chunks) as chunks:
                 await send({"type": "http.response.body", "body": self._opening, "more_body": True})
-                async for chunk in chunks:
-                    await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                await send_chunks(send, chunks)
 
 
 async def _disconnect(receive: Receive) -> None:

@@ -9,9 +9,9 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
-from stepwell_api.http import downloads
+from stepwell_api.http import downloads, responses
 from stepwell_api.routes import views
 from stepwell_api.routing.answers import answer
 from stepwell_api.routing.endpoints import Endpoint
@@ -41,7 +41,7 @@ async def archive_workspace(
 
     name = f"{workspace.run_id or workspace.thread_id}.zip"
     headers = downloads.attachment_headers(name, "application/zip")
-    return StreamingResponse(chunks(), headers=headers | {"cache-control": "private, no-cache"})
+    return responses.Streamed(chunks(), headers=headers | {"cache-control": "private, no-cache"})
 
 
 class _Outlet(io.RawIOBase):
@@ -76,6 +76,7 @@ class _Archive:
             entry.create_system, entry.external_attr = _UNIX, (stat.S_IFREG | 0o644) << 16
             # Always deflated: a reader that streams cannot find the end of a stored entry.
             self._zip.writestr(entry, data, zipfile.ZIP_DEFLATED, compresslevel=1)
+        files.clear()  # The generators still have the list, and may wait long for the client.
         return self._outlet.take()
 
     def finish(self) -> bytes:

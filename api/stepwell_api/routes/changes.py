@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from typing import Annotated
 
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
 from stepwell_api.auth import guards
 from stepwell_api.backend.services import backend_of
@@ -83,7 +83,7 @@ async def list_changes(
                 yield await asyncio.to_thread(patch_of, change)
 
     if form == "patch":
-        return StreamingResponse(patch(), headers=_PATCH_HEADERS, media_type="text/x-diff")
+        return responses.Streamed(patch(), headers=_PATCH_HEADERS, media_type="text/x-diff")
     return responses.streamed_json(listing())
 
 

@@ -1,7 +1,7 @@
 """Events: as lists and as streams, for one run and for the whole store."""
 
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Hashable, Sequence
 from functools import partial
 from typing import Annotated, NamedTuple
 
@@ -10,8 +10,9 @@ from starlette.responses import Response
 
 from stepwell_api.auth.guards import Access, rights_of
 from stepwell_api.backend.services import Backend, backend_of
-from stepwell_api.backend.wakeups import Topic
+from stepwell_api.backend.wakeups import FeedTopic, RunTopic, Topic
 from stepwell_api.http import responses, sse
+from stepwell_api.http.buffers import Buffer, held
 from stepwell_api.routing import parameters
 from stepwell_api.routing.answers import answer, enum, ref
 from stepwell_api.routing.endpoints import Endpoint
@@ -26,7 +27,7 @@ _STREAM_BYTES = 128 * limits.KIB
 
 
 class _Chunk(NamedTuple):
-    data: bytes
+    data: bytes | Buffer
     after: int
     is_last: bool
     has_ended: bool
@@ -106,13 +107,17 @@ async def list_run_events(
     """List a run's events."""
     end = min(start + (limit or head.sequence), head.sequence)
 
-    async def chunks() -> AsyncIterator[bytes]:
+    def encoded(db: Connection, after: int) -> tuple[bytes | Buffer, int]:
+        page = events.of_run(db, run, after, end, content)
+        listed = (b"," if after > start else b"") + b",".join(event.json for event in page)
+        return held(listed), after + len(page)
+
+    async def chunks() -> AsyncIterator[bytes | Buffer]:
         after = start
         yield b"["
         while after < end:
-            page = await backend.read.run_in_thread(events.of_run, run, after, end, content)
-            yield (b"," if after > start else b"") + b",".join(event.json for event in page)
-            after += len(page)
+            chunk, after = await backend.read.run_in_thread(encoded, after)
+            yield chunk
         yield b"]"
 
     return responses.streamed_json(chunks())
@@ -131,14 +136,18 @@ async def list_events(
     limit: Annotated[int, parameters.limit(1000)],
 ) -> Response:
     """Page through the events of all runs."""
-    read = backend.read
-    after = read.run(last_position) if position is None else position
-    page = await read.run_in_thread(events.feed, after, limit, wanted, _FEED_BYTES)
-    while not (page.events or page.is_last):
-        page = await read.run_in_thread(events.feed, page.next_after, limit, wanted, _FEED_BYTES)
-    listed = b",".join(event.json for event in page.events)
-    body = b'{"events":[%b],"nextAfter":%d}' % (listed, page.next_after)
-    return Response(body, media_type=responses.JSON)
+
+    def encoded(db: Connection, after: int) -> tuple[bytes | Buffer | None, int]:
+        page = events.feed(db, after, limit, wanted, _FEED_BYTES)
+        if not (page.events or page.is_last):
+            return None, page.next_after
+        listed = b",".join(event.json for event in page.events)
+        return held(b'{"events":[%b],"nextAfter":%d}' % (listed, page.next_after)), page.next_after
+
+    body, after = None, backend.read.run(last_position) if position is None else position
+    while body is None:
+        body, after = await backend.read.run_in_thread(encoded, after)
+    return responses.encoded_json(body)
 
 
 @Endpoint(
@@ -163,9 +172,9 @@ async def follow_run_events(
         page = events.of_run(db, run, after, now.sequence, content, _STREAM_BYTES)
         after += len(page)
         data = sse.frames([(event.sequence or 0, event.json) for event in page])
-        return _Chunk(data, after, after >= now.sequence, bool(now.ended))
+        return _Chunk(held(data), after, after >= now.sequence, bool(now.ended))
 
-    return sse.EventStream(_follow(request, ("events", head.id), content, read, start))
+    return sse.EventStream(_follow(request, [RunTopic(head.id)], (head.id, content), read, start))
 
 
 @Endpoint("GET /v1/events/stream", {200: _FRAMES}, access=Access.THREAD_FILTER, also_reads=_FILTERS)
@@ -183,34 +192,50 @@ async def follow_events(
     start = position if last_seen is None else last_seen
     if start is None:
         start = backend.read.run(last_position)
-    backend.read.run(events.check_cursor, start, wanted)
+    _, workspace = backend.read.run(events.check_cursor, start, wanted)
+    topics = [FeedTopic(workspace, kind) for kind in wanted.types or [None]]
 
     def read(db: Connection, after: int) -> _Chunk:
         page = events.feed(db, after, 1000, wanted, _STREAM_BYTES)
         data = sse.frames([(event.position, event.json) for event in page.events])
-        return _Chunk(data, page.next_after, page.is_last, has_ended=False)
+        return _Chunk(held(data), page.next_after, page.is_last, has_ended=False)
 
     # To a client that reconnects, `latest` would mean a later position. A number stays the same.
     opening = sse.cursor_frame(start) if position is None else sse.HEARTBEAT
-    return sse.EventStream(_follow(request, "store", wanted, read, start), opening)
+    return sse.EventStream(_follow(request, topics, wanted, read, start), opening)
 
 
 async def _follow(
-    request: Request, topic: Topic, variant: object, read: Callable[..., _Chunk], after: int
-) -> AsyncGenerator[bytes]:
+    request: Request,
+    topics: Sequence[Topic],
+    variant: Hashable,
+    read: Callable[..., _Chunk],
+    after: int,
+) -> AsyncGenerator[bytes | Buffer]:
+    """Streams of one `variant` that stand at the same place share a read."""
     backend, rights = backend_of(request), rights_of(request)
-    changes, quiet_since = backend.changes, time.monotonic()
-    with changes.following(topic) as signal:
+    changes, quiet_since, is_behind = backend.changes, time.monotonic(), True
+    with changes.following(*topics) as signal:
         while not (changes.closed or rights.have_expired()):
-            # With the position in its key, a read that began before a commit is not joined after.
-            key = (topic, variant, after, changes.position)
-            data, after, is_last, has_ended = await backend.read.shared(
-                key, partial(read, after=after)
-            )
-            if data or time.monotonic() - quiet_since >= sse.HEARTBEAT_SECONDS:
-                yield data or sse.HEARTBEAT
-                quiet_since, data = time.monotonic(), b""
-            if is_last and has_ended:
-                return
-            if is_last:
-                await signal.wait(quiet_since + sse.HEARTBEAT_SECONDS - time.monotonic())
+            if is_behind:
+                # With the position in its key, a read from before a commit is not joined after it.
+                key = (variant, after, changes.position)
+                data, after, is_last, has_ended = await backend.read.shared(
+                    key, partial(read, after=after)
+                )
+                if data:
+                    yield data
+                    quiet_since, data = time.monotonic(), b""
+                if is_last and has_ended:
+                    return
+                is_behind = not is_last
+            if time.monotonic() - quiet_since >= sse.HEARTBEAT_SECONDS:
+                changes.check()  # The bus may have lost the news of a commit.
+                yield sse.HEARTBEAT
+                quiet_since = time.monotonic()
+            if not is_behind:
+                is_behind = await signal.wait(
+                    quiet_since + sse.HEARTBEAT_SECONDS - time.monotonic()
+                )
+                if is_behind and isinstance(topics[0], FeedTopic):
+                    after = max(after, signal.quiet_through)

@@ -8,21 +8,24 @@ from starlette.responses import Response
 
 from stepwell_api.auth.guards import Access
 from stepwell_api.backend.services import Backend
+from stepwell_api.backend.wakeups import RunTopic
 from stepwell_api.http import responses
 from stepwell_api.http.bodies import JsonBody
+from stepwell_api.http.buffers import Buffer
 from stepwell_api.http.requests import BatchRequest, RunRequest
 from stepwell_api.routes import submissions
 from stepwell_api.routing import parameters
 from stepwell_api.routing.answers import TEXT, TIME, answer, enum
 from stepwell_api.routing.endpoints import Endpoint
 from stepwell_api.routing.parameters import Before, Limit, MetadataFilter, Parameter
-from stepwell_store.protocol import codec, limits
+from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Cancel, DeleteRun, Resume, Submission, Submit
 from stepwell_store.protocol.resources import Run, RunStatus, json_keys
 from stepwell_store.read import runs
 
+_BLANK_RUN = dict.fromkeys(json_keys(Run).values())
 _STATUS = Parameter("status", "Only runs with this status.", enum(*runs.STATUSES), is_filter=True)
 _CREATED_AFTER = Parameter(
     "createdAfter", "Only runs created after this time.", TIME, is_filter=True
@@ -54,8 +57,10 @@ async def create_run(
     wanted = await body.read_with(
         lambda run, sent: submissions.prepare(run, sent, key, backend.policy)
     )
-    (outcome,) = await backend.command(Submit([wanted]))
-    return await _submitted(backend, wanted, *outcome)
+    ((run_id, created_at),) = await backend.command(Submit([wanted]))
+    if created_at is None:  # An earlier request made it.
+        return await backend.read.run_in_thread(runs.get, run_id)
+    return _new_run(wanted, created_at)
 
 
 @Endpoint(
@@ -83,17 +88,28 @@ async def create_runs(
 
     wanted = await body.read_with(prepare)
     outcomes = await backend.command(Submit(wanted))
+    if all(created_at for _, created_at in outcomes):
+        made = [_new_run(run, at) for run, (_, at) in zip(wanted, outcomes, strict=True)]
+        return responses.json({"runs": made}, 202)
+
+    # Streamed, since each run that is a repeat may have ended with a large output.
+    new, sizes = Buffer(), []
+    for submission, (_, created_at) in zip(wanted, outcomes, strict=True):
+        encoded = codec.dumps(_new_run(submission, created_at)) if created_at else b""
+        new.write(encoded)
+        sizes.append(len(encoded))
 
     async def chunks() -> AsyncIterator[bytes]:
-        """Streamed, since each run that is a repeat may have ended with a large output."""
-        chunk = bytearray(b'{"runs":[')
-        for index, (submission, outcome) in enumerate(zip(wanted, outcomes, strict=True)):
-            chunk += b"," if index else b""
-            chunk += codec.dumps(await _submitted(backend, submission, *outcome))
-            if len(chunk) >= limits.MIB:
-                yield bytes(chunk)
-                chunk.clear()
-        yield bytes(chunk + b"]}")
+        start = 0
+        yield b'{"runs":['
+        for index, ((run_id, _), size) in enumerate(zip(outcomes, sizes, strict=True)):
+            comma = b"," if index else b""
+            if size:
+                yield comma + new.read(start, size)
+            else:
+                yield comma + codec.dumps(await backend.read.run_in_thread(runs.get, run_id))
+            start += size
+        yield b"]}"
 
     return responses.streamed_json(chunks(), 202)
 
@@ -163,20 +179,16 @@ async def _wait(backend: Backend, run_id: str, end: float) -> None:
     head = backend.read.run(runs.head, run_id)
     if head.ended:
         return
-    with backend.changes.following(("end", head.id)) as signal:
+    with backend.changes.following(RunTopic(head.id, only_end=True)) as signal:
         while not (backend.changes.closed or backend.read.run(runs.head, run_id).ended):
             if not await signal.wait(end - time.monotonic()):
                 return
 
 
-async def _submitted(
-    backend: Backend, submission: Submission, run_id: str, created_at: str | None
-) -> JsonObject:
-    if created_at is None:  # An earlier request made it.
-        return await backend.read.run_in_thread(runs.get, run_id)
-    # A new run is shown as it was committed, however far it has got since.
-    return dict.fromkeys(json_keys(Run).values()) | {
-        "runId": run_id,
+def _new_run(submission: Submission, created_at: str) -> JsonObject:
+    """As it was committed, however far it has got since."""
+    return _BLANK_RUN | {
+        "runId": submission.run_id,
         "threadId": submission.thread_id,
         "status": RunStatus.QUEUED,
         "createdAt": created_at,

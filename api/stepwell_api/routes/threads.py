@@ -7,6 +7,7 @@ from starlette.responses import Response
 from stepwell_api.backend.services import Backend
 from stepwell_api.http import responses
 from stepwell_api.http.bodies import JsonBody
+from stepwell_api.http.buffers import Buffer, held
 from stepwell_api.http.requests import ThreadRequest, TokenRequest
 from stepwell_api.routing.answers import answer
 from stepwell_api.routing.endpoints import Endpoint
@@ -84,19 +85,19 @@ async def list_messages(backend: Backend, thread: str) -> Response:
     read = backend.read
     snapshot = read.run(workspaces.of_thread, thread).snapshot
 
-    def encoded(db: Connection, after: int) -> tuple[bytes, int | None]:
+    def encoded(db: Connection, after: int) -> tuple[bytes | Buffer, int | None]:
         threads.workspace_of(db, thread)  # If it has been deleted since, break off.
         found, rest = conversation.page(db, snapshot, after)
         for message in found:
             message.pop("native", None)
-        return codec.dumps(found)[1:-1], rest
+        return held((b"," if after else b"") + codec.dumps(found)[1:-1]), rest
 
-    async def chunks() -> AsyncIterator[bytes]:
-        chunk, after = await read.run_in_thread(encoded, 0)
-        yield b'{"messages":[' + chunk
+    async def chunks() -> AsyncIterator[bytes | Buffer]:
+        after: int | None = 0
+        yield b'{"messages":['
         while after is not None:
             chunk, after = await read.run_in_thread(encoded, after)
-            yield b"," + chunk
+            yield chunk
         yield b"]}"
 
     return responses.streamed_json(chunks())

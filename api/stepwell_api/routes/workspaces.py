@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from stepwell_api.backend.services import backend_of
 from stepwell_api.http import downloads, responses
+from stepwell_api.http.buffers import Buffer, held
 from stepwell_api.routes.views import ATTACHMENT, GLOB, Located, locate
 from stepwell_api.routing import parameters
 from stepwell_api.routing.answers import TEXT, answer, enum, header
@@ -21,7 +22,7 @@ from stepwell_store.files.globs import compile_glob
 from stepwell_store.protocol import codec, limits
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_store.read import workspaces
+from stepwell_store.read import exports, workspaces
 from stepwell_store.read.snapshots import Version
 
 _CHUNK_ROWS = 1000
@@ -61,16 +62,25 @@ _TO = Parameter("toVersion", "It may be the earlier of the two.", NUMBER, openap
 )
 async def export_file(request: Request, path: Annotated[str | None, _PATH]) -> Response:
     """Download a file."""
+    read, owner = backend_of(request).read, request.path_params
+    if path and _VERSION.name not in request.query_params:
+        found = read.run_statement(exports.small_file, owner.get("thread"), owner.get("run"), path)
+        if found:
+            mime_type, hashed, data = found
+            return downloads.download(request, path, mime_type, hashed, len(data), data)
 
-    def file(db: Connection) -> tuple[Version, bytes]:
+    def file(db: Connection) -> Response:
         version = _chosen(db, request, path)
-        return version, workspaces.data_of(db, version)
+        hashed, size = version.hash or b"", version.size or 0
 
-    version, data = backend_of(request).read.run(file)
-    name = version.path.rpartition("/")[2]
-    return downloads.download(
-        request, name, version.mime_type or "", version.content_hash or "", data
-    )
+        def part(start: int, count: int) -> bytes:
+            return read.run(exports.part, hashed, start, count)
+
+        content = workspaces.data_of(db, version) if size <= exports.SMALL_BYTES else part
+        mime_type = version.mime_type or ""
+        return downloads.download(request, version.path, mime_type, hashed, size, content)
+
+    return read.run(file)
 
 
 @Endpoint(
@@ -95,12 +105,14 @@ async def get_workspace(request: Request, workspace: Located, content: WithConte
         found = snapshot.history(db, None, last.position if last else 0, _CHUNK_ROWS)
         return [version.receipt_json() for version in found], found[-1] if found else None
 
-    def encoded(db: Connection, part: _Part, last: Version | None) -> tuple[bytes, Version | None]:
+    def encoded(
+        db: Connection, part: _Part, after: Version | None
+    ) -> tuple[bytes | Buffer, Version | None]:
         locate(db, request)  # If it has been deleted since, the response must break off.
-        chunk, last = part(db, last)
-        return codec.dumps(chunk)[1:-1], last
+        chunk, last = part(db, after)
+        return held((b"," if after and chunk else b"") + codec.dumps(chunk)[1:-1]), last
 
-    async def chunks() -> AsyncIterator[bytes]:
+    async def chunks() -> AsyncIterator[bytes | Buffer]:
         name = workspaces.workspace_id(workspace.thread_id or workspace.run_id)
         head = {"workspaceId": name, "runId": workspace.run_id, "threadId": workspace.thread_id}
         yield codec.dumps(head)[:-1]
@@ -110,7 +122,6 @@ async def get_workspace(request: Request, workspace: Located, content: WithConte
             while chunk:
                 yield chunk
                 chunk, last = await read.run_in_thread(encoded, part, last)
-                chunk = chunk and b"," + chunk
             yield b"]"
         yield b"}"
 

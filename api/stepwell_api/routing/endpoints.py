@@ -11,11 +11,13 @@ from typing import Any, Self, get_args, get_origin
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from stepwell_api.auth.guards import Access, admit
 from stepwell_api.backend.services import Backend, backend_of
 from stepwell_api.http import responses
 from stepwell_api.http.bodies import JsonBody
+from stepwell_api.http.queries import QueryRequest
 from stepwell_api.http.requests import Body
 from stepwell_api.routing.parameters import METADATA, Parameter
 from stepwell_store.protocol.codec import JsonObject
@@ -73,7 +75,7 @@ class Endpoint:
             return lambda request: request.path_params[name]
         if get_origin(kind) is JsonBody:
             model = self.body = get_args(kind)[0]
-            return lambda request: JsonBody(request, model, backend_of(request).authority.is_open)
+            return lambda request: _body(request, model)
         match getattr(kind, "__metadata__", None):
             case [Parameter() as parameter]:
                 self.parameters.append(parameter)
@@ -87,11 +89,20 @@ class Endpoint:
         for reader in self._readers:
             value = reader(request)
             arguments.append(await value if type(value) is CoroutineType else value)
-        result = await self.handler(*arguments)
+        try:
+            result = await self.handler(*arguments)
+        finally:
+            if self.body:
+                await next(each for each in arguments if isinstance(each, JsonBody)).close()
         if isinstance(result, Response):
             return result
         status = next(iter(self.answers))
         return Response(None, status) if result is None else responses.json(result, status)
+
+
+def _body(request: Request, model: type[Body]) -> JsonBody[Body]:
+    backend = backend_of(request)
+    return JsonBody(request, model, backend.authority.is_open, backend.budgets)
 
 
 def declared_in(module: ModuleType, tag: str) -> Iterator[Endpoint]:
@@ -111,22 +122,37 @@ def routes(endpoints: Sequence[Endpoint], backend: Backend) -> list[Route]:
     """One route a path, so that a 405 names all of its methods."""
     filters = {name for endpoint in endpoints for name in endpoint.filters}
     by_path: defaultdict[str, dict[str, Endpoint]] = defaultdict(dict)
-    # Paths are tried in order, and those of files are the busiest.
-    for each in sorted(endpoints, key=lambda each: "/workspace" not in each.path):
+    for each in sorted(endpoints, key=_busiest_first):
         by_path[each.path][each.method] = each
 
-    def route(path: str, by_method: dict[str, Endpoint]) -> Route:
-        async def serve(request: Request) -> Response:
-            endpoint = by_method["GET" if request.method == "HEAD" else request.method]
-            request.scope["backend"] = backend
-            admit(request, endpoint.access, backend.authority, backend.read.run)
-            if endpoint.is_list and request.scope["query_string"]:
-                _refuse_other_filters(request, filters, endpoint.filters)
-            return await endpoint.respond(request)
+    return [
+        Route(path, _Resource(by_method, backend, filters), methods=list(by_method))
+        for path, by_method in by_path.items()
+    ]
 
-        return Route(path, serve, methods=list(by_method))
 
-    return [route(path, by_method) for path, by_method in by_path.items()]
+def _busiest_first(endpoint: Endpoint) -> tuple[bool, bool]:
+    """Starlette tries paths in order."""
+    return "/exports" not in endpoint.path, "/workspace" not in endpoint.path
+
+
+@dataclass(eq=False)
+class _Resource:
+    """An ASGI application, since Starlette would wrap a function in a second error handler."""
+
+    by_method: dict[str, Endpoint]
+    backend: Backend
+    filters: Collection[str]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        endpoint = self.by_method["GET" if scope["method"] == "HEAD" else scope["method"]]
+        backend = scope["backend"] = self.backend
+        request = QueryRequest(scope, receive, send)
+        admit(request, endpoint.access, backend.authority, backend.read.run)
+        if endpoint.is_list and scope["query_string"]:
+            _refuse_other_filters(request, self.filters, endpoint.filters)
+        response = await endpoint.respond(request)
+        await response(scope, receive, send)
 
 
 def _refuse_other_filters(request: Request, known: Collection[str], taken: Sequence[str]) -> None:

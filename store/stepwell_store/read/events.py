@@ -120,6 +120,18 @@ def runs_changed(db: Connection, after: int, through: int) -> list[tuple[int, bo
     )
 
 
+def threads_and_types(db: Connection, after: int, through: int) -> list[tuple[int | None, str]]:
+    """The workspace and type of each event in a range of positions. None is any but a thread's."""
+    return rows(
+        db,
+        """SELECT DISTINCT iif(w.is_thread, w.id, NULL) AS thread, e.type
+        FROM events e LEFT JOIN workspaces w ON w.id = e.workspace
+        WHERE e.position > ? AND e.position <= ?""",
+        after,
+        through,
+    )
+
+
 def _render(db: Connection, found: Iterable[Any], content: bool, size: int) -> list[EncodedEvent]:
     events = []
     for position, sequence, kind, created_at, refs, stored, run, name, is_thread, *file in found:
