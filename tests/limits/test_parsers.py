@@ -8,6 +8,7 @@ import pytest
 
 from stepwell_api.auth.tokens import Authority, Tokens
 from stepwell_store.db import documents
+from stepwell_store.db.buffer import Buffer
 from stepwell_store.files import paths
 from stepwell_store.files.globs import compile_glob
 from stepwell_store.protocol import clock, codec
@@ -74,7 +75,9 @@ def test_any_document_is_stored_exactly_and_left_unchanged(tmp_path):
                 before = documents.readable_json(value)
             except StepwellError:
                 continue
-            stored = documents.pack(store.db, documents.Owner.EVENT, owner, value)
+            rows = Buffer(store.db)
+            stored = documents.pack(rows, documents.Owner.EVENT, owner, documents.prepare(value))
+            rows.flush()
             again = documents.unpack(store.db, documents.Owner.EVENT, owner, *stored)
             assert codec.dumps(again) == codec.dumps(value) == before
 

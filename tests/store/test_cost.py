@@ -1,5 +1,6 @@
 """The shape of the cost, without a clock: query plans, statements and round trips."""
 
+import re
 from contextlib import contextmanager
 
 import pytest
@@ -13,9 +14,11 @@ from stepwell_worker.bus.local import LocalBus
 from tests.support.steps import call
 
 # With the transaction around it. Each one more lowers the writer's ceiling.
-STATEMENTS_A_STEP = 17
-# `store` has one row.
-HARMLESS_SCANS = ("SCAN store", "SCAN CONSTANT ROW")
+STATEMENTS_A_STEP = 9
+# `store` has one row, and the others are the statement's own values.
+HARMLESS_SCANS = re.compile(
+    r"SCAN (store|CONSTANT ROW|\d+ CONSTANT ROWS|\d+-ROW VALUES CLAUSE|new_values)"
+)
 
 
 @contextmanager
@@ -39,7 +42,7 @@ def costly(db, statements):
         (detail, sql)
         for sql, values in statements
         for *_, detail in db.execute(f"EXPLAIN QUERY PLAN {sql}", values).fetchall()
-        if (detail.startswith("SCAN") and detail not in HARMLESS_SCANS)
+        if (detail.startswith("SCAN") and not HARMLESS_SCANS.fullmatch(detail))
         or "TEMP B-TREE" in detail
         or "AUTOMATIC" in detail
     ]
@@ -125,11 +128,27 @@ def test_a_step_executes_the_same_few_statements_whatever_the_history(store):
         return [sql for sql, _ in statements if not sql.startswith("DELETE FROM commands")]
 
     store.write(thread, {"0.txt": "first"})
+    small = statements_of_a_step("small")
+    store.write(thread, {f"{n}.txt": "" for n in range(100)})
     early = statements_of_a_step("early")
+    assert small == [sql for sql in early if not sql.startswith("SELECT")]
     for turn in range(20):
         store.write(thread, {f"{n}.txt": f"{turn}/{n}" for n in range(100)})
     assert statements_of_a_step("late") == early
     assert 0 < len(early) <= STATEMENTS_A_STEP
+
+
+def test_a_batch_of_steps_executes_as_many_statements_as_one_step(store):
+    def statements_of(count):
+        for _ in range(count):
+            store.submit()
+        requests = [store.request(store.claim().writing({"a": f"{n}"})) for n in range(count)]
+        with traced(store.db) as statements:
+            assert {answer.kind for answer in store.applier.apply(requests).answers} == {"receipt"}
+        assert costly(store.db, statements) == []
+        return sum(not sql.startswith("DELETE FROM commands") for sql, _ in statements)
+
+    assert statements_of(50) == statements_of(1)
 
 
 def test_a_step_is_one_round_trip(tmp_path, monkeypatch):

@@ -35,7 +35,7 @@ stalls.STALL_SECONDS = 3
 '''
 ORDER_FAULT = """
 from stepwell_store.read import backlog
-backlog.FRONT = backlog.FRONT.replace("turn_at, ", "")
+backlog.ORDER = backlog.ORDER.replace("turn_at, ", "")
 """
 
 

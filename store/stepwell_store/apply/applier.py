@@ -1,4 +1,8 @@
-"""Applying a batch of requests: one transaction, and one savepoint a request."""
+"""Applying a batch of requests in one transaction.
+
+Claims and write events are decided in memory and written together. If that fails, the transaction
+is rolled back and done again with a savepoint for each request, which finds the one at fault.
+"""
 
 import logging
 import math
@@ -6,12 +10,11 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import apsw
-
 from stepwell_store.apply import claims, control, removal, steps, submissions, sweeping
-from stepwell_store.apply.batch import Batch, Effects, Policy
+from stepwell_store.apply.batch import Batch, Effects, Policy, is_of_a_request
+from stepwell_store.apply.cache import RunCache
 from stepwell_store.apply.timekeeper import Timekeeper
-from stepwell_store.db.database import Connection, insert, one, savepoint, scalar, transaction
+from stepwell_store.db.database import Connection, insert, one, scalar, transaction
 from stepwell_store.protocol import clock, codec
 from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.errors import Code, StepwellError
@@ -36,7 +39,6 @@ from stepwell_store.read import backlog, runs
 log = logging.getLogger("stepwell.writer")
 
 _REMEMBERED_TOKENS = 20_000
-_REQUEST_FAULTS = (apsw.ConstraintError, apsw.TooBigError, apsw.MismatchError)
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,6 +54,12 @@ class Applier:
         self._db = db
         self._policy = policy
         self._tokens: OrderedDict[str, None] = OrderedDict()
+        self._new_tokens: dict[str, None] = {}
+        """Those of the open transaction, which count as seen only if it commits."""
+        self._live_tokens = set(backlog.live_claims(db))
+        self._runs = RunCache()
+        self._stored: tuple[int, int] | None = None
+        """The last position and date on disk, if they are known."""
         self._time = Timekeeper(db)
         self._forget_at = 0
         self._next_wake = backlog.next_wake(db)
@@ -65,11 +73,20 @@ class Applier:
         A `probe` writes even if nothing else does, to learn whether the disk works again.
         """
         unreadable: list[claims.UnreadableRun] = []
+        one_by_one = False
         while True:
             try:
-                return self._commit(requests, lapsed, probe, unreadable)
-            except claims.UnreadableRun as found:
-                unreadable.append(found)
+                return self._commit(requests, lapsed, probe, unreadable, one_by_one)
+            except BaseException as error:
+                self._runs.clear()
+                self._stored = None
+                if isinstance(error, claims.UnreadableRun):
+                    unreadable.append(error)
+                    self._tokens[error.token] = None
+                elif one_by_one or not is_of_a_request(error):
+                    raise
+                else:
+                    one_by_one = True
 
     def _commit(
         self,
@@ -77,20 +94,23 @@ class Applier:
         lapsed: Sequence[str],
         probe: bool,
         unreadable: list[claims.UnreadableRun],
+        one_by_one: bool,
     ) -> Commit:
-        db, effects = self._db, Effects()
+        db = self._db
+        self._new_tokens = {}
         with transaction(db, write=True):
-            start, time = one(db, "SELECT position, clock FROM store")
-            batch = Batch(db, self._policy, start, time, self._time.steady(), effects)
+            start, time = self._stored or one(db, "SELECT position, clock FROM store")
+            batch = Batch(db, self._policy, self._runs, start, time, self._time.steady())
             has_jumped = self._time.has_jumped()
             if has_jumped:  # A deadline that has just passed may be ahead again in a moment.
                 self._forget_at = batch.steady + 60 * clock.SECOND
-            self._keep_house(batch, lapsed)
-            for each in unreadable:
-                claims.fail_unreadable(batch, each)
-            answers = [self._isolated(batch, request, effects) for request in requests]
+            with batch:
+                self._keep_house(batch, lapsed)
+                for each in unreadable:
+                    claims.fail_unreadable(batch, each)
+                answers = [self._answer(batch, request, one_by_one) for request in requests]
             batch.tick()
-            skew = self._time.steady() - batch.now
+            effects, skew = batch.effects, self._time.steady() - batch.now
             is_saved = probe or has_jumped or batch.now < time or batch.position != start
             if is_saved:
                 sql = "UPDATE store SET position = ?, clock = ?, skew = ?"
@@ -98,7 +118,10 @@ class Applier:
             next_wake = backlog.next_wake(db) if effects.backlog_changed else self._next_wake
         self._next_wake = next_wake
         if is_saved:
+            self._stored = batch.position, batch.now
             self._time.saved(skew)
+        self._remember_tokens(effects)
+        self._runs.trim()
         self.needs_sweep |= effects.needs_sweep
         return Commit(answers, batch.position != start, effects)
 
@@ -125,28 +148,26 @@ class Applier:
             self._forget_at = batch.steady + 10 * clock.SECOND
             batch.db.execute("DELETE FROM commands WHERE deadline < ?", (clock.now(),))
 
-    def _isolated(self, batch: Batch, request: Request, effects: Effects) -> Answer | None:
-        body = request.body
-        is_command = isinstance(body, Command)
-        if is_command:
-            if request.deadline is None or request.deadline < clock.now():
-                return None
-            if kept := scalar(batch.db, "SELECT outcome FROM commands WHERE id = ?", request.id):
-                outcome = codec.loads(kept)
-                return Failure(**outcome) if outcome["kind"] == "failure" else Receipt(**outcome)
+    def _answer(self, batch: Batch, request: Request, one_by_one: bool) -> Answer | None:
+        if not isinstance(request.body, Command):
+            batch.tick()
+            if one_by_one:
+                return self._attempt(batch, request, one_by_one)
+            return self._apply_one(batch, request)
+        if request.deadline is None or request.deadline < clock.now():
+            return None
+        if kept := scalar(batch.db, "SELECT outcome FROM commands WHERE id = ?", request.id):
+            outcome = codec.loads(kept)
+            return Failure(**outcome) if outcome["kind"] == "failure" else Receipt(**outcome)
         batch.tick()
-        position, batch.effects = batch.position, Effects()
-        try:
-            with savepoint(batch.db):
-                answer = self._apply_one(batch, request)
-            effects.add(batch.effects)
-        except Exception as error:
-            batch.position = position
-            answer = _refusal(error)
-        if is_command:
-            kept = codec.dumps(answer).decode()
-            insert(batch.db, "commands", id=request.id, deadline=request.deadline, outcome=kept)
+        answer = self._attempt(batch, request, one_by_one)
+        kept = codec.dumps(answer).decode()
+        insert(batch.db, "commands", id=request.id, deadline=request.deadline, outcome=kept)
         return answer
+
+    def _attempt(self, batch: Batch, request: Request, one_by_one: bool) -> Answer:
+        answer = batch.attempt(lambda: self._apply_one(batch, request), isolated=one_by_one)
+        return _refusal(answer) if isinstance(answer, Exception) else answer
 
     def _apply_one(self, batch: Batch, request: Request) -> Answer:
         body = request.body
@@ -154,30 +175,37 @@ class Applier:
             self._seen(body.token)
             return steps.apply(batch, body)
         if isinstance(body, Claim):
-            return claims.claim(batch, body, self._seen(body.token))
+            repeated = self._seen(body.token)
+            return claims.claim(batch, body, repeated, repeated or body.token in self._live_tokens)
         if isinstance(body, Command):
             return Receipt(_command(batch, body))
-        raise StepwellError(
-            Code.REQUEST_INVALID, f"{body.kind} does not belong on the write queue."
-        )
+        return Failure(Code.REQUEST_INVALID, f"{body.kind} does not belong on the write queue.")
 
     def _seen(self, token: str) -> bool:
         """A late copy of a claim must not take a run that nobody waits for.
 
         Memory is enough: a copy that slips past it, after a restart, delays one run by a lease.
         """
-        if token in self._tokens:
+        if token in self._tokens or token in self._new_tokens:
             return True
-        self._tokens[token] = None
-        if len(self._tokens) > _REMEMBERED_TOKENS:
-            self._tokens.popitem(last=False)
+        self._new_tokens[token] = None
         return False
+
+    def _remember_tokens(self, effects: Effects) -> None:
+        self._tokens.update(self._new_tokens)
+        while len(self._tokens) > _REMEMBERED_TOKENS:
+            self._tokens.popitem(last=False)
+        for token, is_live in effects.claims.items():
+            if is_live:
+                self._live_tokens.add(token)
+            else:
+                self._live_tokens.discard(token)
 
 
 def _command(batch: Batch, command: Command) -> Json:
     match command:
         case Submit():
-            return [submissions.submit(batch, submission) for submission in command.runs]
+            return submissions.submit(batch, command.runs)
         case CreateThread():
             return submissions.create_thread(batch, command)
         case Cancel():
@@ -196,11 +224,8 @@ def _command(batch: Batch, command: Command) -> Json:
 
 
 def _refusal(error: Exception) -> Failure:
-    """The answer to a request that broke a rule. A fault of the disk is raised again instead."""
     if isinstance(error, StepwellError):
         return Failure.of(error)
-    if isinstance(error, apsw.Error) and not isinstance(error, _REQUEST_FAULTS):
-        raise error
     log.error("request.unusable", exc_info=error)
     reason = f"The writer could not apply this ({type(error).__name__}); see its log."
     return Failure(Code.REQUEST_INVALID, reason)

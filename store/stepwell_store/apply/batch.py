@@ -1,13 +1,22 @@
 """One transaction of the writer: its positions, its clock, and what it leaves to do afterwards."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Self
 
+import apsw
+
+from stepwell_store.apply.cache import RunCache
 from stepwell_store.apply.timekeeper import next_date
 from stepwell_store.db import documents
-from stepwell_store.db.database import Connection, insert
-from stepwell_store.db.documents import Owner
+from stepwell_store.db.buffer import Buffer, Insert
+from stepwell_store.db.database import Connection, Cursor, unwatched
+from stepwell_store.db.documents import Document, Owner
 from stepwell_store.protocol.events import EventType
+from stepwell_store.protocol.messages import Answer
+
+_REQUEST_FAULTS = (apsw.ConstraintError, apsw.TooBigError, apsw.MismatchError)
+_EVENTS = Insert("events", "position workspace run sequence type created_at refs payload")
 
 
 @dataclass(frozen=True)
@@ -35,42 +44,127 @@ class Effects:
         self.needs_sweep |= other.needs_sweep
 
 
-@dataclass
 class Batch:
-    db: Connection
-    policy: Policy
-    position: int
-    now: int
-    """The date that events and rows get."""
-    steady: int
-    """The time that waits count from."""
-    effects: Effects = field(default_factory=Effects)
+    """Changes wait in `rows`, and claimed runs are remembered in `runs` from batch to batch.
+
+    Plain SQL on `db` need know of neither. While the batch is entered, the connection writes what
+    waits before each statement, and drops from memory what a statement changes.
+    """
+
+    def __init__(
+        self, db: Connection, policy: Policy, runs: RunCache, position: int, now: int, steady: int
+    ) -> None:
+        self.db = db
+        self.stale_db = unwatched(db)
+        """Lacks what waits in `rows`. It is for frequent reads that none of that can affect."""
+        self.policy = policy
+        self.runs = runs
+        self.position = position
+        self.now = now
+        """The date that events and rows get."""
+        self.steady = steady
+        """The time that waits count from."""
+        self.effects = Effects()
+        self.rows = Buffer(db)
+        self.lines: dict[str, Cursor] = {}
+        """For each queue, the ready runs that this batch has not yet taken. A flush ends them."""
+        self.has_moved_runs = False
+        """Whether `rows` changes which runs are ready or blocked, beyond what `lines` gave out."""
+        self.changed_runs: set[int] = set()
+        """Those whose rows plain SQL has changed."""
+
+    def __enter__(self) -> Self:
+        self.db.cursor_factory = self._cursor
+        self.db.set_update_hook(self._on_change)
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        self.db.cursor_factory = Cursor
+        self.db.set_update_hook(None)
+        self._close_lines()
+        if failure is None:
+            self.rows.flush()
+
+    def _cursor(self, db: Connection) -> Cursor:
+        self.flush()
+        return Cursor(db)
+
+    def _on_change(self, action: int, _schema: str, table: str, row: int) -> None:
+        if table == "versions":
+            self.runs.forget_paths()
+        elif action == apsw.SQLITE_INSERT:
+            return
+        elif table == "runs":
+            self.changed_runs.add(row)
+            self.runs.forget(row)
+        elif table == "workspaces":
+            self.runs.forget_in(row)
+
+    def flush(self) -> None:
+        self._close_lines()
+        if self.rows:
+            self.db.set_update_hook(None)
+            try:
+                self.rows.flush()
+            finally:
+                self.db.set_update_hook(self._on_change)
+            self.has_moved_runs = False
+
+    def _close_lines(self) -> None:
+        while self.lines:
+            self.lines.popitem()[1].close(force=True)
+
+    def attempt(self, action: Callable[[], Answer], *, isolated: bool) -> Answer | Exception:
+        """Undoes an action that fails, and gives its error. Each `RunRow` must then be found again.
+
+        Only a savepoint, which `isolated` asks for, can undo what has reached the database.
+        Without one, such an error is raised, as any fault of the disk is.
+        """
+        self.flush()
+        db, position, effects = self.db, self.position, self.effects
+        self.effects, changes = Effects(), db.total_changes()
+        if isolated:
+            db.execute("SAVEPOINT one")
+        try:
+            answer = action()
+            if isolated:
+                db.execute("RELEASE one")
+        except Exception as error:
+            if not is_of_a_request(error) or not (isolated or db.total_changes() == changes):
+                raise
+            self.position, self.effects = position, effects
+            self.rows.clear()
+            self.runs.clear()
+            if isolated:
+                db.execute("ROLLBACK TO one; RELEASE one")
+            return error
+        effects.add(self.effects)
+        self.effects = effects
+        return answer
 
     def tick(self) -> None:
-        self.now = next_date(self.db, self.now)
+        self.now = next_date(self.stale_db, self.now)
 
     def append_event(
         self,
         workspace: int,
         kind: EventType,
-        payload: Mapping[str, object] | None,
+        payload: Document | Mapping[str, object] | None,
         run: int | None = None,
         sequence: int | None = None,
     ) -> int:
         """Gives its position. A file's event has no payload, since it has a row in `versions`."""
-        self.position += 1
+        position = self.position = self.position + 1
         refs, text = False, None
         if payload is not None:
-            refs, text = documents.pack(self.db, Owner.EVENT, self.position, payload)
-        return insert(
-            self.db,
-            "events",
-            position=self.position,
-            workspace=workspace,
-            run=run,
-            sequence=sequence,
-            type=kind,
-            created_at=self.now,
-            refs=refs,
-            payload=text,
-        )
+            document = payload if isinstance(payload, Document) else documents.prepare(payload)
+            refs, text = documents.pack(self.rows, Owner.EVENT, position, document)
+        self.rows.add(_EVENTS, position, workspace, run, sequence, kind, self.now, refs, text)
+        return position
+
+
+def is_of_a_request(error: BaseException) -> bool:
+    """False for a fault of the disk, and for a signal."""
+    if isinstance(error, apsw.Error):
+        return isinstance(error, _REQUEST_FAULTS)
+    return isinstance(error, Exception)

@@ -1,9 +1,9 @@
 """Giving runs to workers, and taking them back."""
 
 import logging
-from itertools import islice
 
 from stepwell_store.apply.batch import Batch
+from stepwell_store.apply.known_paths import KnownPaths
 from stepwell_store.apply.run import RunRow
 from stepwell_store.apply.submissions import SCRIPT_PAGE_BYTES
 from stepwell_store.db import documents
@@ -11,21 +11,20 @@ from stepwell_store.db.database import CorruptError, one, scalar
 from stepwell_store.protocol import codec, limits
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code
-from stepwell_store.protocol.events import EventType
 from stepwell_store.protocol.messages import Claim, Failure, Fenced, Grant, ScriptPage
-from stepwell_store.protocol.resources import RunStatus
-from stepwell_store.read import backlog, runs
+from stepwell_store.read import runs
+from stepwell_store.read.snapshots import Version
 
 log = logging.getLogger("stepwell.writer")
 
-_SMALL_WORKSPACE = 64
 _SUSPECT_LOSSES = 3
 
 
 class UnreadableRun(BaseException):
     """Ends the whole transaction, since SQLite writes nothing more after it meets a bad page."""
 
-    def __init__(self, run_id: str, cause: Exception) -> None:
+    def __init__(self, run_id: str, token: str, cause: Exception) -> None:
+        self.token = token
         self.run_id = run_id
         self.cause = cause
 
@@ -40,9 +39,9 @@ def fail_unreadable(batch: Batch, unreadable: UnreadableRun) -> None:
     run.save()
 
 
-def claim(batch: Batch, request: Claim, repeated: bool) -> Grant | Fenced:
+def claim(batch: Batch, request: Claim, repeated: bool, may_be_live: bool) -> Grant | Fenced:
     """A token is good for one run: sent again, it gets the same grant while that is live."""
-    run = RunRow.find(batch, "r.claim = ?", request.token)
+    run = RunRow.find(batch, "r.claim = ?", request.token) if may_be_live else None
     if run is None and not repeated:
         if request.is_dispatched:
             batch.effects.claimed_queues.append(request.queue)
@@ -52,7 +51,7 @@ def claim(batch: Batch, request: Claim, repeated: bool) -> Grant | Fenced:
     try:
         grant = _grant(run, request)
     except (CorruptError, *documents.UNREADABLE) as error:
-        raise UnreadableRun(run.name, error) from error
+        raise UnreadableRun(run.name, request.token, error) from error
     batch.effects.claims[request.token] = True
     return grant
 
@@ -92,30 +91,38 @@ def _front(batch: Batch, queue: str) -> RunRow | None:
     A tool that kills its process takes its neighbours' steps with it. So steps that have lost
     several workers take turns, and only the guilty one goes on to lose them all.
     """
-    front = f"r.id = (SELECT id {backlog.FRONT})"
     suspect = "SELECT 1 FROM runs WHERE claim IS NOT NULL AND losses >= ? LIMIT 1"
-    while run := RunRow.find(batch, front, queue):
+    while run := RunRow.next_ready(batch, queue):
         if run.losses < _SUSPECT_LOSSES or not one(batch.db, suspect, _SUSPECT_LOSSES):
             break
         run.release(queue, delay=0.5)
+        run.save()
     return run
 
 
 def _grant(run: RunRow, request: Claim) -> Grant:
-    """All that may be damaged is read before anything is changed."""
-    db, policy, snapshot = run.batch.db, run.batch.policy, run.snapshot
+    """All that may be damaged is read before anything is changed.
+
+    None of it waits to be written: whatever made the run ready has been flushed since.
+    """
+    db, policy = run.batch.stale_db, run.batch.policy
     page = runs.script_page(db, run.id, run.step, SCRIPT_PAGE_BYTES)
     call = None if run.executing else _own_call(page, run.step, request.tools)
     opens_turn = run.length is None and run.started_at is None
     message = runs.request(db, run.name)["message"] if opens_turn else None
     stored = scalar(db, "SELECT metadata FROM requests WHERE run = ?", run.id)
     metadata = stored and codec.loads(stored)
-    file_count, entries = snapshot.file_count(db), None
-    if file_count <= _SMALL_WORKSPACE:
-        paths = list(islice(snapshot.entries(db), _SMALL_WORKSPACE + 1))
-        entries = [version.entry() for version in paths] if len(paths) <= _SMALL_WORKSPACE else None
+    every: list[Version] | None = []
+    if run.started_at is None and run.thread_id is None and run.inherits is None:
+        paths = KnownPaths(run.snapshot, 0, every)
+    else:
+        paths, every = KnownPaths.read(db, run.snapshot)
+    run.know(paths)
+    entries = None if every is None else [version.entry() for version in every]
     if run.claim is None:
-        _take(run, request.token, message)
+        run.take(request.token)
+        if message is not None:
+            run.append_message(documents.prepare({"role": "user", "content": message}), None)
     if call:  # Saves the worker a round trip, and the disk a commit.
         run.begin(call["toolName"], call.get("arguments") or {})
     run.save()
@@ -129,7 +136,7 @@ def _grant(run: RunRow, request: Claim) -> Grant:
         failures=run.failures,
         lease_seconds=policy.lease_seconds,
         max_write_bytes=policy.max_write_bytes,
-        file_count=file_count,
+        file_count=paths.file_count,
         entries=entries,
         script=page,
         has_begun=bool(run.executing),
@@ -142,15 +149,3 @@ def _own_call(page: ScriptPage | None, number: int, tools: list[str]) -> JsonObj
         if step.get("type") == "tool.call" and step.get("toolName") in tools:
             return step
     return None
-
-
-def _take(run: RunRow, token: str, message: str | None) -> None:
-    run.batch.db.execute(
-        """UPDATE runs SET state = 'claimed', claim = ?, status = ?,
-            started_at = coalesce(started_at, ?) WHERE id = ?""",
-        (token, RunStatus.RUNNING, run.batch.now, run.id),
-    )
-    if run.started_at is None:
-        run.emit(EventType.RUN_STARTED, {})
-    if message is not None:
-        run.append_message({"role": "user", "content": message}, None)

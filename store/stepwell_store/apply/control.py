@@ -37,8 +37,7 @@ def resume(batch: Batch, run_id: str) -> None:
         WHERE workspace = ? AND ended_at IS NULL AND state != 'blocked'""",
         (run.workspace,),
     )
-    sql = "UPDATE runs SET status = ?, ended_at = NULL WHERE id = ?"
-    db.execute(sql, (RunStatus.QUEUED, run.id))
+    run.status, run.ended_at = RunStatus.QUEUED, None
     run.start_over(run.step, run.attempt + 1)
     run.emit(EventType.RUN_RESUMED, {})
     run.release(run.queue, keeps_turn=False)

@@ -1,31 +1,42 @@
 """A run while the writer changes it, and its moves between states."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import Any
 
 from stepwell_store.apply.batch import Batch
+from stepwell_store.apply.known_paths import KnownPaths
 from stepwell_store.db import documents
-from stepwell_store.db.database import insert
-from stepwell_store.db.documents import Owner
+from stepwell_store.db.buffer import Insert, Row, Update
+from stepwell_store.db.database import one, scalar
+from stepwell_store.db.documents import Document, Owner
 from stepwell_store.protocol import clock
-from stepwell_store.protocol.codec import Json, JsonObject
+from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.events import EventType, RunFailed, StepRetried, ToolCalled
 from stepwell_store.protocol.messages import Failure, step_id
 from stepwell_store.protocol.resources import RunStatus
+from stepwell_store.read import backlog
 from stepwell_store.read.runs import run_not_found
 from stepwell_store.read.snapshots import Snapshot
 
 _LONGEST_WAIT = 100 * 365 * 86_400
-_CURSOR = ("step", "attempt", "failures", "losses", "announced", "executing")
-_SAVED = (*_CURSOR, "sequence", "position")
-_SAVE = f"UPDATE runs SET {', '.join(f'{column} = ?' for column in _SAVED)} WHERE id = ?"
-_saved_values = attrgetter(*_SAVED)
+_MESSAGES = Insert("messages", "position workspace run_name step created_at refs body")
+
+# The cursor is in no index, so a step that keeps its claim touches none.
+_CURSOR = "id step attempt failures losses announced executing sequence position"
+_SCHEDULE = "id status started_at ended_at state queue ready_at turn_at claim"
+_SAVE_CURSOR, _cursor_of = Update("runs", _CURSOR), attrgetter(*_CURSOR.split())
+_SAVE_SCHEDULE, _schedule_of = Update("runs", _SCHEDULE), attrgetter(*_SCHEDULE.split())
+_STATE = _SCHEDULE.split().index("state")
+_SAVED = f"{_CURSOR} {_SCHEDULE}".split()
+_STORED = f"SELECT {', '.join(_SAVED)} FROM runs WHERE id = ?"
 
 
 @dataclass(slots=True)
 class RunRow:
+    """Its methods change it in memory, and `save` hands those changes to the batch."""
+
     batch: Batch
     thread_id: str | None
     inherits: str | None
@@ -36,8 +47,11 @@ class RunRow:
     length: int | None
     status: str
     started_at: int | None
+    ended_at: int | None
     state: str | None
     queue: str
+    ready_at: int
+    turn_at: int
     claim: str | None
     step: int = 1
     attempt: int = 1
@@ -47,11 +61,39 @@ class RunRow:
     executing: bool = False
     sequence: int = 0
     position: int = 0
+    # What is not stored.
+    paths: KnownPaths | None = field(default=None, init=False)
+    paths_era: int = field(default=0, init=False)
+    _saved_cursor: Row = field(init=False)
+    _saved_schedule: Row = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._saved_cursor, self._saved_schedule = _cursor_of(self), _schedule_of(self)
 
     @classmethod
     def find(cls, batch: Batch, condition: str, *values: object) -> "RunRow | None":
         found: list[Any] = batch.db.execute(f"{_SELECT} AND {condition}", values).fetchall()
-        return cls(batch, *found[0]) if found else None
+        if not found:
+            return None
+        run = cls(batch, *found[0])
+        return cls.remembered(batch, run.name) or run
+
+    @staticmethod
+    def remembered(batch: Batch, run_id: str) -> "RunRow | None":
+        if run := batch.runs.get(run_id):
+            run.batch = batch
+        return run
+
+    @classmethod
+    def next_ready(cls, batch: Batch, queue: str) -> "RunRow | None":
+        """The front of a queue, which the caller must take out of it."""
+        if batch.has_moved_runs:
+            batch.flush()
+        if (line := batch.lines.get(queue)) is None:
+            sql = f"{_LINE} {backlog.ORDER}"
+            line = batch.lines[queue] = batch.stale_db.execute(sql, (queue,))
+        row: Any = next(line, None)
+        return None if row is None else cls(batch, *row)
 
     @classmethod
     def named(cls, batch: Batch, run_id: str) -> "RunRow":
@@ -68,31 +110,58 @@ class RunRow:
     def snapshot(self) -> Snapshot:
         return Snapshot.of(self.workspace, self.inherits)
 
-    def emit(self, kind: EventType, payload: Mapping[str, object] | None) -> int:
+    def emit(self, kind: EventType, payload: Document | Mapping[str, object] | None) -> int:
         self.sequence += 1
         self.position = self.batch.append_event(
             self.workspace, kind, payload, self.id, self.sequence
         )
         return self.position
 
-    def append_message(self, message: JsonObject, step: int | None) -> None:
+    def append_message(self, message: Document, step: int | None) -> None:
         """Add to the conversation, at the position of the event just emitted."""
-        refs, body = documents.pack(self.batch.db, Owner.MESSAGE, self.position, message)
-        insert(
-            self.batch.db,
-            "messages",
-            position=self.position,
-            workspace=self.workspace,
-            run_name=self.name,
-            step=step,
-            created_at=self.batch.now,
-            refs=refs,
-            body=body,
-        )
+        rows, now = self.batch.rows, self.batch.now
+        refs, body = documents.pack(rows, Owner.MESSAGE, self.position, message)
+        rows.add(_MESSAGES, self.position, self.workspace, self.name, step, now, refs, body)
+
+    def know(self, paths: KnownPaths) -> KnownPaths:
+        self.paths, self.paths_era = paths, self.batch.runs.era
+        return paths
+
+    def known_paths(self) -> KnownPaths:
+        if self.paths is None or self.paths_era != self.batch.runs.era:
+            return self.know(KnownPaths.read(self.batch.db, self.snapshot)[0])
+        return self.paths
 
     def save(self) -> None:
-        """Write the cursor. It is in no index, so a step that keeps its claim touches none."""
-        self.batch.db.execute(_SAVE, (*_saved_values(self), self.id))
+        batch = self.batch
+        if self.id in batch.changed_runs:
+            self._catch_up()
+        self._saved_cursor, schedule = _cursor_of(self), _schedule_of(self)
+        batch.rows.update(_SAVE_CURSOR, self._saved_cursor)
+        if schedule != self._saved_schedule:
+            batch.rows.update(_SAVE_SCHEDULE, schedule)
+            if self.state != "claimed" or self.queue not in batch.lines:
+                states = self.state, self._saved_schedule[_STATE]
+                batch.has_moved_runs |= "ready" in states or "blocked" in states
+            self._saved_schedule = schedule
+        batch.runs.update(self)
+
+    def _catch_up(self) -> None:
+        """Take what plain SQL has put in the columns that this object has left alone."""
+        stored = one(self.batch.db, _STORED, self.id)
+        if stored is None:
+            return
+        before = self._saved_cursor + self._saved_schedule
+        for column, old, new in zip(_SAVED, before, stored, strict=True):
+            if getattr(self, column) == old:
+                setattr(self, column, new)
+        self._saved_schedule = stored[len(self._saved_cursor) :]
+
+    def take(self, token: str) -> None:
+        self.state, self.claim, self.status = "claimed", token, RunStatus.RUNNING
+        if self.started_at is None:
+            self.started_at = self.batch.now
+            self.emit(EventType.RUN_STARTED, {})
 
     def begin(self, tool_name: str | None, arguments: Json) -> None:
         if tool_name is not None and not self.announced:
@@ -118,23 +187,19 @@ class RunRow:
         """
         self._void_claim()
         self.state, self.queue = "sleeping" if delay else "ready", queue
-        ready_at = self.batch.steady + int(min(delay, _LONGEST_WAIT) * clock.SECOND)
-        self.batch.db.execute(
-            """UPDATE runs SET state = ?1, queue = ?2, ready_at = ?3, claim = NULL,
-                turn_at = iif(?4, turn_at, ?3) WHERE id = ?5""",
-            (self.state, queue, ready_at, keeps_turn, self.id),
-        )
+        self.ready_at = self.batch.steady + int(min(delay, _LONGEST_WAIT) * clock.SECOND)
+        if not keeps_turn:
+            self.turn_at = self.ready_at
         self.batch.effects.backlog_changed = True
 
     def end(self, status: RunStatus, kind: EventType, payload: Mapping[str, object]) -> None:
         self._void_claim()
         self.emit(kind, payload)
-        db, now = self.batch.db, self.batch.now
-        db.execute(
-            "UPDATE runs SET status = ?, ended_at = ?, state = NULL, claim = NULL WHERE id = ?",
-            (status, now, self.id),
-        )
-        if self.thread_id is not None:
+        self.status, self.ended_at, self.state = status, self.batch.now, None
+        db = self.batch.db
+        recent = db if self.batch.has_moved_runs else self.batch.stale_db
+        if self.thread_id is not None and scalar(recent, _BLOCKED, self.workspace):
+            self.save()
             db.execute(
                 """UPDATE runs SET state = 'ready', ready_at = ? WHERE state = 'blocked' AND id = (
                     SELECT min(id) FROM runs INDEXED BY runs_unfinished
@@ -154,5 +219,8 @@ class RunRow:
 
 
 _SELECT = f"""SELECT iif(w.is_thread, w.name, NULL), w.inherits,
-        {", ".join(f"r.{column.name}" for column in fields(RunRow)[3:])}
+        {", ".join(f"r.{column.name}" for column in fields(RunRow)[3:] if column.init)}
     FROM runs r CROSS JOIN workspaces w ON w.id = r.workspace WHERE w.deleted_at IS NULL"""
+_LINE = f"{_SELECT} AND state = 'ready' AND queue = ?"
+_BLOCKED = """SELECT 1 FROM runs INDEXED BY runs_unfinished
+    WHERE workspace = ? AND ended_at IS NULL AND state = 'blocked' LIMIT 1"""

@@ -1,15 +1,21 @@
 """Applying a write event: a step's result, files and events, once."""
 
+from typing import NamedTuple
+
 from stepwell_store.apply import versions
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.run import RunRow
-from stepwell_store.db.database import insert, scalar
+from stepwell_store.db import documents
+from stepwell_store.db.buffer import Insert
+from stepwell_store.db.database import scalar
+from stepwell_store.db.documents import Document
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.events import EventType, OfStep, RunCompleted, ToolResult
 from stepwell_store.protocol.messages import (
     Begin,
     Complete,
     Fail,
+    Failure,
     Fenced,
     HandBack,
     NextAction,
@@ -20,10 +26,22 @@ from stepwell_store.protocol.messages import (
 )
 from stepwell_store.protocol.resources import RunStatus
 
+_STEPS = Insert("steps", "run number attempt claim")
 
-def apply(batch: Batch, event: WriteEvent) -> Receipt | Fenced:
+
+class _Checked(NamedTuple):
+    """An outcome that breaks no rule, as it will be stored."""
+
+    events: list[tuple[EventType, Document]]
+    settles: bool
+    message: Document | None
+    changes: list[versions.Checked]
+
+
+def apply(batch: Batch, event: WriteEvent) -> Receipt | Fenced | Failure:
+    """A refusal that is returned costs the batch nothing. One that is raised has it done again."""
     run_id, _, number = event.step_id.rpartition(":")
-    run = RunRow.find(batch, "r.name = ?", run_id)
+    run = RunRow.remembered(batch, run_id) or RunRow.find(batch, "r.name = ?", run_id)
     if run is None:
         return Fenced()
     if not _is_current(run, event):
@@ -32,7 +50,12 @@ def apply(batch: Batch, event: WriteEvent) -> Receipt | Fenced:
     if not _holds_claim(run, event):
         return Fenced()
     if event.outcome:
-        _record(run, event.outcome, event)
+        try:
+            checked = _check(run, event.outcome, event.then)
+        except StepwellError as error:
+            batch.runs.update(run)  # It may know more paths now.
+            return Failure.of(error)
+        _record(run, checked, event.token)
     _proceed(run, event.then)
     run.save()
     return Receipt()
@@ -46,24 +69,32 @@ def _holds_claim(run: RunRow, event: WriteEvent) -> bool:
     return event.token == run.claim and event.attempt == run.attempt
 
 
-def _record(run: RunRow, outcome: Outcome, event: WriteEvent) -> None:
-    error = outcome.error
-    if isinstance(event.then, TryAgain) or (error and outcome.writes):
+def _check(run: RunRow, outcome: Outcome, then: NextAction) -> _Checked:
+    error, events = outcome.error, []
+    if isinstance(then, TryAgain) or (error and outcome.writes):
         raise StepwellError(Code.REQUEST_INVALID, "An attempt that failed can commit nothing.")
     if outcome.tool_name is not None:
         payload = ToolResult(stepId=run.step_id, toolName=outcome.tool_name)
         payload.update({"error": error.to_json()} if error else {"result": outcome.result})
-        run.emit(EventType.TOOL_RESULT, payload)
+        events.append((EventType.TOOL_RESULT, documents.prepare(payload)))
     if outcome.response is not None:
-        run.emit(EventType.MODEL_RESPONSE, {**OfStep(stepId=run.step_id), **outcome.response})
-    if error and isinstance(event.then, Fail):
-        return  # A step that fails its run stays open, for a resume.
-    if outcome.message is not None:
-        run.append_message(outcome.message, run.step)
-    if outcome.writes:
-        versions.append(run, outcome.writes)
-    db = run.batch.db
-    insert(db, "steps", run=run.id, number=run.step, attempt=run.attempt, claim=event.token)
+        response = {**OfStep(stepId=run.step_id), **outcome.response}
+        events.append((EventType.MODEL_RESPONSE, documents.prepare(response)))
+    if error and isinstance(then, Fail):  # A step that fails its run stays open, for a resume.
+        return _Checked(events, False, None, [])
+    message = None if outcome.message is None else documents.prepare(outcome.message)
+    return _Checked(events, True, message, versions.check(run, outcome.writes))
+
+
+def _record(run: RunRow, checked: _Checked, token: str) -> None:
+    for kind, payload in checked.events:
+        run.emit(kind, payload)
+    if not checked.settles:
+        return
+    if checked.message is not None:
+        run.append_message(checked.message, run.step)
+    versions.append(run, checked.changes)
+    run.batch.rows.add(_STEPS, run.id, run.step, run.attempt, token)
     run.start_over(run.step + 1, 1)
 
 

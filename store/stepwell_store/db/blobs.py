@@ -1,15 +1,18 @@
 """Bytes, stored once per hash."""
 
-from stepwell_store.db.database import Connection, insert, scalar
+from stepwell_store.db.buffer import Buffer, InsertShared
+from stepwell_store.db.database import Connection, scalar
 from stepwell_store.files.values import digest
 from stepwell_store.protocol.errors import Code, StepwellError
 
+BLOBS = InsertShared("blobs", "hash data")
 
-def put(db: Connection, data: bytes) -> tuple[int, bytes]:
-    """The blob's row ID and hash."""
+
+def put(buffer: Buffer, data: bytes) -> bytes:
+    """Gives the hash, by which other rows find the blob when they are written."""
     hashed = digest(data)
-    found = scalar(db, "SELECT id FROM blobs WHERE hash = ?", hashed)
-    return found or insert(db, "blobs", hash=hashed, data=data), hashed
+    buffer.add(BLOBS, hashed, data)
+    return hashed
 
 
 def get(db: Connection, content_hash: str) -> bytes:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from importlib import resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import apsw
 import filelock
@@ -16,6 +16,7 @@ from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError
 
 Connection: TypeAlias = apsw.Connection
+Cursor: TypeAlias = apsw.Cursor
 DatabaseError = apsw.Error
 CorruptError = apsw.CorruptError
 
@@ -25,7 +26,7 @@ MIGRATIONS = [
     script.read_text("utf-8")
     for script in sorted((resources.files(__package__) / "sql").iterdir(), key=lambda f: f.name)
 ]
-_CACHED_STATEMENTS = 200
+_CACHED_STATEMENTS = 300
 _ROW_TYPES: dict[str, Any] = {}
 _INSERTIONS: dict[str, tuple[list[str], str]] = {}
 
@@ -80,20 +81,17 @@ def transaction(db: Connection, *, write: bool = False) -> Iterator[Connection]:
         raise
 
 
-class savepoint:
-    """A class, which costs each request less than a generator would."""
-
+class _Unwatched:
     def __init__(self, db: Connection) -> None:
         self._db = db
 
-    def __enter__(self) -> None:
-        self._db.execute("SAVEPOINT one")
+    def execute(self, sql: str, values: Any = None) -> Cursor:
+        return Cursor(self._db).execute(sql, values)
 
-    def __exit__(self, failure: object, *_: object) -> None:
-        if failure is None:
-            self._db.execute("RELEASE one")
-        elif self._db.in_transaction:
-            self._db.execute("ROLLBACK TO one; RELEASE one")
+
+def unwatched(db: Connection) -> Connection:
+    """The connection without its `cursor_factory`. It offers only `execute`."""
+    return cast("Connection", _Unwatched(db))
 
 
 def store_id(db: Connection) -> str:

@@ -7,9 +7,10 @@ to the JSON itself, so no value of a user's can be mistaken for a reference.
 from collections.abc import Callable, Iterable
 from enum import IntEnum
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from stepwell_store.db import blobs
+from stepwell_store.db.buffer import Buffer, Insert
 from stepwell_store.db.database import Connection, rows
 from stepwell_store.files.values import digest
 from stepwell_store.protocol import codec
@@ -19,6 +20,7 @@ from stepwell_store.protocol.errors import Code, StepwellError
 UNREADABLE = (ValueError, TypeError, LookupError, AttributeError)
 """What reading a damaged row raises: it may be no UTF-8, no JSON, or JSON of another shape."""
 _WRAPPERS = 16
+_REFS = Insert("refs", "kind owner place blob is_binary", blob_by="blob")
 
 LONG = 256
 """Characters from which a string is shared. Below that, the reference would be no smaller."""
@@ -31,37 +33,48 @@ class Owner(IntEnum):
     MESSAGE = 4
 
 
+class Document(NamedTuple):
+    """A value that can be stored."""
+
+    text: str
+    parts: list[tuple[int, bytes, bool]]
+    """What was taken out of it: each one's place, its bytes, and whether it was tagged."""
+
+
 def readable_json(value: Json) -> bytes:
     """Refuses what is so deep that the encoder would fail once a response is wrapped around it."""
-    for _ in range(0, _WRAPPERS, 4):
-        value = [[[[value]]]]
+    wrapped = [[[[[[[[[[[[[[[[value]]]]]]]]]]]]]]]]
     try:
-        return codec.dumps(value)[_WRAPPERS:-_WRAPPERS]
+        return codec.dumps(wrapped)[_WRAPPERS:-_WRAPPERS]
     except TypeError as error:
         raise StepwellError(Code.REQUEST_INVALID, f"This JSON cannot be stored: {error}.") from None
 
 
-def pack(db: Connection, kind: Owner, owner: int, value: Json) -> tuple[bool, str]:
-    """Store the long parts of `value`. Gives its owner's `refs` column and its JSON."""
+def prepare(value: Json) -> Document:
+    """Refuses a value that cannot be stored."""
     text = readable_json(value)
+    parts: list[tuple[int, bytes, bool]] = []
     if len(text) < LONG:
-        return False, text.decode()
+        return Document(text.decode(), parts)
     places = count()
-    refs: list[tuple[int, int, int, int, bool]] = []
 
     def take(leaf: Json) -> Json:
         if leaf is None:
             next(places)
         elif (data := _long_bytes(leaf)) is not None:
-            blob, _ = blobs.put(db, data)
-            refs.append((kind, owner, next(places), blob, not isinstance(leaf, str)))
+            parts.append((next(places), data, not isinstance(leaf, str)))
             return None
         return leaf
 
-    text = codec.dumps(_map_leaves(value, take))
-    sql = "INSERT INTO refs (kind, owner, place, blob, is_binary) VALUES (?, ?, ?, ?, ?)"
-    db.executemany(sql, refs)
-    return bool(refs), text.decode()
+    rest = _map_leaves(value, take)
+    return Document((codec.dumps(rest) if parts else text).decode(), parts)
+
+
+def pack(buffer: Buffer, kind: Owner, owner: int, document: Document) -> tuple[bool, str]:
+    """Store the long parts of a document. Gives its owner's `refs` column and its JSON."""
+    for place, data, is_binary in document.parts:
+        buffer.add(_REFS, kind, owner, place, blobs.put(buffer, data), is_binary)
+    return bool(document.parts), document.text
 
 
 def unpack(db: Connection, kind: Owner, owner: int, has_refs: bool, text: str) -> Json:

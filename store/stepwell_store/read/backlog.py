@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from stepwell_store.db.database import Connection, rows, scalar
 
-FRONT = "FROM runs WHERE state = 'ready' AND queue = ? ORDER BY priority, turn_at, id LIMIT 1"
-"""The most urgent ready run of a queue, and of those the one that has been in line longest."""
+ORDER = "ORDER BY priority, turn_at, r.id"
+"""Of a queue's ready runs: the most urgent, and of those the one that has been in line longest."""
 
 
 class Front(NamedTuple):
@@ -18,8 +18,8 @@ class Front(NamedTuple):
 
 
 def fronts(db: Connection) -> list[Front]:
-    sql = f"SELECT queue, name, ready_at {FRONT}"
-    return [Front(*row) for queue in _queues(db) for row in rows(db, sql, queue)]
+    sql = f"SELECT queue, name, ready_at FROM runs r WHERE state = 'ready' AND queue = ? {ORDER}"
+    return [Front(*row) for queue in _queues(db) for row in rows(db, f"{sql} LIMIT 1", queue)]
 
 
 def ready(db: Connection, most: int) -> dict[str, int]:

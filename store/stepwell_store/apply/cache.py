@@ -1,0 +1,57 @@
+"""What the writer remembers of claimed runs, so that a step need read nothing."""
+
+from collections import OrderedDict
+from typing import TYPE_CHECKING
+
+from stepwell_store.protocol import limits
+
+if TYPE_CHECKING:
+    from stepwell_store.apply.run import RunRow
+
+_MOST_BYTES = 32 * limits.MIB
+_RUN_BYTES = 1500
+
+
+class RunCache:
+    """Claimed runs. Any may be dropped once it is written, and is then read again."""
+
+    def __init__(self) -> None:
+        self._runs: OrderedDict[str, tuple[RunRow, int]] = OrderedDict()
+        self._names: dict[int, str] = {}
+        self._size = 0
+        self.era = 0
+        """Paths that were known in an earlier one may be out of date."""
+
+    def get(self, name: str) -> "RunRow | None":
+        found = self._runs.get(name)
+        return found[0] if found else None
+
+    def update(self, run: "RunRow") -> None:
+        """Keep the run for as long as it has a claim."""
+        self.forget(run.id)
+        if run.claim is not None:
+            size = _RUN_BYTES + len(run.inherits or "") + (run.paths.size if run.paths else 0)
+            self._runs[run.name] = run, size
+            self._names[run.id] = run.name
+            self._size += size
+
+    def forget(self, run: int) -> None:
+        if (name := self._names.pop(run, None)) is not None:
+            self._size -= self._runs.pop(name)[1]
+
+    def forget_in(self, workspace: int) -> None:
+        for run in [run for run, _ in self._runs.values() if run.workspace == workspace]:
+            self.forget(run.id)
+
+    def forget_paths(self) -> None:
+        self.era += 1
+
+    def trim(self) -> None:
+        """Drop the runs that have stood still longest."""
+        while self._size > _MOST_BYTES:
+            self.forget(next(iter(self._runs.values()))[0].id)
+
+    def clear(self) -> None:
+        self._runs.clear()
+        self._names.clear()
+        self._size = 0
