@@ -116,7 +116,8 @@ class Histories(RuleBasedStateMachine):
             for number, text in enumerate([t for p, t in thread.history if p == path], 1):
                 old = ctx.artifacts.read(path, number)
                 assert (old and old.text) == text
-        answer = self.store.send(held.event(Outcome(writes=staging.seal()), Complete(None)))
+        staging.seal()
+        answer = self.store.send(held.event(Outcome(writes=staging.changes()), Complete(None)))
         assert answer.kind == "receipt", answer
         run = Run(run_id, thread, before, thread.history, [])
         run.visible_runs = thread.visible_runs = [*thread.visible_runs, run]

@@ -74,6 +74,7 @@ class Code(StrEnum):
         "A step uses one path as both a file and a folder.", 400, retry=False
     )
     ARTIFACT_PATH_REQUIRED = _code("`path` is missing.", 400, retry=False)
+    ARTIFACT_STAGING_FAILED = _code("The worker's temporary folder could not hold a step's files.")
     ARTIFACT_TOO_LARGE = _code("A file is over the project's `max_write_bytes`.", 413, retry=False)
     ARTIFACT_VERSION_CONFLICT = _code(
         "The file is not at the version that was expected.", retry=False

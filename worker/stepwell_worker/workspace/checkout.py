@@ -16,12 +16,16 @@ from stepwell_store.files import content as contents
 from stepwell_store.files import media_types, paths, rules
 from stepwell_store.files.globs import Glob, compile_glob
 from stepwell_store.files.values import digest
+from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import Entry
 from stepwell_worker.workspace.staging import Staging
 from stepwell_worker.workspace.view import is_file
 
 log = logging.getLogger("stepwell.step")
+
+_KEPT_BYTES = limits.MIB
+"""Changed files past this are read again as they are staged, so that few are in memory."""
 
 
 @contextmanager
@@ -62,21 +66,24 @@ def _stage(staging: Staging, checked_out: dict[str, Entry], root: Path, wanted: 
     with _translating_os_errors("."):
         names = _names(root, wanted)
     removed = [path for path in checked_out if path not in names and wanted.matches(path)]
-    changed: dict[str, bytes] = {}
+    changed: dict[str, bytes | None] = {}
     size = 0
     for path, name in sorted(names.items()):
         before = checked_out.get(path)
         data = _read(root / name, path, before, staging.max_write_bytes)
         if not _has_content(before, data):
-            changed[path] = data
             size += len(data)
+            changed[path] = data if size <= _KEPT_BYTES else None
             rules.check_step_size(len(changed), size)
     staging.view.prepare_writes(changed)
     # Deletions go first, since a file may have become a folder, or a folder a file.
     for path in removed:
         if is_file(staging.latest(path)):
             staging.delete(path)
-    for path, data in changed.items():
+    for path, kept in changed.items():
+        data = (
+            _read(root / names[path], path, None, staging.max_write_bytes) if kept is None else kept
+        )
         latest = staging.latest(path)
         if not _has_content(latest, data):
             staging.write(path, _content(path, data, latest, staging.max_write_bytes))

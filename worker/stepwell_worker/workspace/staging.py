@@ -1,10 +1,11 @@
-"""One attempt's changes, checked_out over the committed files."""
+"""One attempt's changes, laid over the committed files."""
 
 import threading
 from bisect import insort
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from typing import cast
 
 from stepwell_store.files import paths, rules
 from stepwell_store.files.content import Content
@@ -13,10 +14,15 @@ from stepwell_store.files.values import digest
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import Copy, Delete, Entry, FileChange, Write
+from stepwell_worker.workspace.memory import Spool
 from stepwell_worker.workspace.view import View, as_kind, count_under, is_file
 
 _BATCH_FILES = 500
 _BATCH_BYTES = 2 * limits.MIB
+_SMALL_BYTES = 16 * limits.KIB
+"""A step's first bytes stay as they are, so a small step needs no spool."""
+_CACHED_STEP_BYTES = 8 * limits.MIB
+"""A larger step would push the other runs' files out of the cache."""
 
 
 class Staging:
@@ -29,9 +35,11 @@ class Staging:
         self.view = view
         self.max_write_bytes = max_write_bytes
         self._lock = threading.RLock()
-        self._closed = False
+        self._closed = self._sealed = False
         self._on_close: list[Callable[[], None]] = []
-        self._changes: list[FileChange] = []
+        # An entry stands for a write whose content is in the spool.
+        self._changes: list[FileChange | Entry] = []
+        self._spool: Spool | None = None
         self._size = 0
         self._file_count = view.file_count
         self._entries: dict[str, Entry] = {}
@@ -46,9 +54,7 @@ class Staging:
         self._lock.acquire()
         if self._closed:
             self._lock.release()
-            raise StepwellError(
-                Code.STEP_ENDED, "This attempt is over, so it can no longer read or write files."
-            )
+            raise _ended()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -61,7 +67,7 @@ class Staging:
         return self._versions.get((path, version)) or self.view.numbered(path, version)
 
     def content(self, entry: Entry) -> str | bytes:
-        staged = self._contents.get(entry.content_hash or "")
+        staged = self._staged(entry.content_hash or "")
         return self.view.content(entry) if staged is None else as_kind(staged, entry)
 
     def with_data(self, entries: list[Entry]) -> Iterator[tuple[Entry, bytes]]:
@@ -69,7 +75,7 @@ class Staging:
         for batch in _batches(entries):
             keys = [entry.content_hash or "" for entry in batch]
             with self:
-                found = {key: self._contents[key] for key in keys if key in self._contents}
+                found = {key: staged for key in keys if (staged := self._staged(key)) is not None}
                 found |= self.view.contents([key for key in keys if key not in found])
             for entry, key in zip(batch, keys, strict=True):
                 content = found[key]
@@ -86,19 +92,25 @@ class Staging:
 
     def write(self, path: str, file: Content) -> Entry:
         rules.check_step_size(len(self._changes) + 1, self._size + len(file.data))
-        key, value = digest(file.data).hex(), file.data.decode() if file.is_text else file.data
-        entry = Entry(
-            path, self._next_version(path), file.mime_type, len(file.data), key, file.is_text
-        )
-        self._contents[key] = value
-        self._size += len(file.data)
-        return self._stage(Write(path, value, file.mime_type), entry)
+        key, size = digest(file.data).hex(), len(file.data)
+        version, is_new = self._next_version(path)
+        entry = Entry(path, version, file.mime_type, size, key, file.is_text)
+        change: Write | Entry = entry
+        if self._size + size <= _SMALL_BYTES:
+            value = self._contents[key] = file.data.decode() if file.is_text else file.data
+            change = Write(path, value, file.mime_type)
+        else:
+            spool = self._spool = self._spool or Spool()
+            spool.add(key, file.data)
+        self._size += size
+        return self._stage(change, entry, is_new)
 
     def copy(self, source: Entry, path: str) -> Entry:
         """A new version with the content of an earlier one. No bytes travel."""
         rules.check_step_size(len(self._changes) + 1, self._size)
-        entry = replace(source, path=path, version=self._next_version(path))
-        return self._stage(Copy(path, source.path, source.version), entry)
+        version, is_new = self._next_version(path)
+        entry = replace(source, path=path, version=version)
+        return self._stage(Copy(path, source.path, source.version), entry, is_new)
 
     def delete(self, path: str) -> Entry:
         rules.check_step_size(len(self._changes) + 1, self._size)
@@ -140,12 +152,15 @@ class Staging:
 
     def discard(self) -> None:
         self._closed = True  # Without the lock, which a tool that is being abandoned may hold.
+        if not self._sealed:
+            self._spool = None
         while self._on_close:
             with suppress(IndexError):  # Two threads may end it at once.
                 self._on_close.pop()()
 
     def seal(self) -> None:
         with self._lock:
+            self._sealed = True
             self.discard()
 
     @property
@@ -154,10 +169,22 @@ class Staging:
 
     def changes(self) -> list[FileChange]:
         """Once it is sealed: all that was staged, with its content."""
-        return self._changes
+        if (spool := self._spool) is None:
+            return cast("list[FileChange]", self._changes)
+        return [_write(each, spool) if isinstance(each, Entry) else each for each in self._changes]
 
     def committed(self) -> None:
-        self.view.record_commit(self._entries.values(), self._contents, self._file_count)
+        spool, self._spool = self._spool, None  # The tool may have kept its context.
+        contents = self._contents
+        if spool and self._size <= _CACHED_STEP_BYTES:
+            contents = contents | spool.in_memory
+        self.view.record_commit(self._entries.values(), contents, self._file_count)
+
+    def _staged(self, key: str) -> str | bytes | None:
+        spool = self._spool
+        if self._closed:  # Just now, while an abandoned tool was reading.
+            raise _ended()
+        return spool.read(key) if spool and key in spool else self._contents.get(key)
 
     def _existing(self, path: str) -> Entry:
         entry = self.latest(path)
@@ -165,11 +192,11 @@ class Staging:
             raise rules.no_such_file(path)
         return entry
 
-    def _next_version(self, path: str) -> int:
-        """Check that `path` can be a file, count it, and give its next version."""
+    def _next_version(self, path: str) -> tuple[int, bool]:
+        """Check that `path` can be a file. Gives its next version, and whether the file is new."""
         self.view.prepare_writes([path])
         latest = self.latest(path)
-        if not is_file(latest):
+        if is_new := not is_file(latest):
             for folder in paths.ancestors(path):
                 if is_file(self.latest(folder)):
                     raise rules.is_under_a_file(path, folder)
@@ -177,17 +204,29 @@ class Staging:
             if staged + self.view.count_under(path) > 0:
                 raise rules.is_a_folder(path)
             rules.check_file_count(self._file_count + 1)
-            self._count(path, 1)
-        return latest.version + 1 if latest else 1
+        return latest.version + 1 if latest else 1, is_new
 
     def _count(self, path: str, change: int) -> None:
         self._file_count += change
         insort(self._added if change > 0 else self._removed, path)
 
-    def _stage(self, change: FileChange, entry: Entry) -> Entry:
+    def _stage(self, change: FileChange | Entry, entry: Entry, is_new: bool = False) -> Entry:
+        if is_new:
+            self._count(entry.path, 1)
         self._changes.append(change)
         self._entries[entry.path] = self._versions[entry.path, entry.version] = entry
         return entry
+
+
+def _write(entry: Entry, spool: Spool) -> Write:
+    content = as_kind(spool.read(entry.content_hash or ""), entry)
+    return Write(entry.path, content, entry.mime_type)
+
+
+def _ended() -> StepwellError:
+    return StepwellError(
+        Code.STEP_ENDED, "This attempt is over, so it can no longer read or write files."
+    )
 
 
 def _batches(entries: list[Entry]) -> Iterator[list[Entry]]:

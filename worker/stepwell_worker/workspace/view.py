@@ -4,12 +4,11 @@ A thread runs one run at a time, so for as long as a claim lives only its own st
 """
 
 from bisect import bisect_left, insort
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 from stepwell_store.files import paths
 from stepwell_store.files.globs import compile_glob
-from stepwell_store.protocol import limits
 from stepwell_store.protocol.messages import (
     Entry,
     FileQuery,
@@ -20,8 +19,7 @@ from stepwell_store.protocol.messages import (
     ReadContent,
     ReadContents,
 )
-
-_CACHE_BYTES = 8 * limits.MIB
+from stepwell_worker.workspace.memory import cache
 
 Ask = Callable[[FileQuery], Files]
 
@@ -38,8 +36,6 @@ class View:
         # Sorted, to find what lies under a folder: a key for each would cost 300 KB a deep path.
         self._files: list[str] = []
         self._writable: list[str] = []
-        self._contents: OrderedDict[str, str | bytes] = OrderedDict()
-        self._cached = 0
         self.record_commit(entries or [], {}, file_count)
 
     def entry(self, path: str, with_content: bool = False) -> Entry | None:
@@ -73,15 +69,15 @@ class View:
 
     def content(self, entry: Entry) -> str | bytes:
         key = entry.content_hash or ""
-        content = self._contents.get(key)
+        content = cache.get(key)
         if content is None:
             content = self.ask(ReadContent(key, entry.is_text)).contents[key]
-            self._cache_content(key, content)
+            cache.update({key: content})
         return as_kind(content, entry)
 
     def contents(self, keys: list[str]) -> dict[str, str | bytes]:
         """By hash, in one round trip at most. A pass over many files would only churn the cache."""
-        found = {key: content for key in keys if (content := self._contents.get(key)) is not None}
+        found = {key: content for key in keys if (content := cache.get(key)) is not None}
         if missing := [key for key in dict.fromkeys(keys) if key not in found]:
             found |= self.ask(ReadContents(missing)).contents
         return found
@@ -110,8 +106,8 @@ class View:
             if change := is_file(entry) - is_file(self._entries.get(entry.path)):
                 self._count(entry.path, change)
             self._entries[entry.path] = entry
-        for key, content in contents.items():
-            self._cache_content(key, content)
+        if contents:
+            cache.update(contents)
         self.file_count = file_count
 
     def _count(self, path: str, change: int) -> None:
@@ -128,15 +124,8 @@ class View:
             self._entries.setdefault(entry.path, entry)
         for path in asked:
             self._entries.setdefault(path, None)
-        for key, content in found.contents.items():
-            self._cache_content(key, content)
-
-    def _cache_content(self, key: str, content: str | bytes) -> None:
-        if key not in self._contents:
-            self._contents[key] = content
-            self._cached += len(content)
-        while self._cached > _CACHE_BYTES and len(self._contents) > 1:
-            self._cached -= len(self._contents.popitem(last=False)[1])
+        if found.contents:
+            cache.update(found.contents)
 
 
 def count_under(ordered: list[str], folder: str) -> int:
