@@ -220,7 +220,7 @@ class Staging:
 
 def _write(entry: Entry, spool: Spool) -> Write:
     content = as_kind(spool.read(entry.content_hash or ""), entry)
-    return Write(entry.path, content, entry.mime_type)
+    return Write(entry.path, content, cast("str", entry.mime_type))
 
 
 def _ended() -> StepwellError:
