@@ -7,7 +7,18 @@ import time
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from benchmarks import endurance, forks, growth, load, peer, report, streams, writer
+from benchmarks import (
+    endurance,
+    flight,
+    forks,
+    growth,
+    load,
+    overload,
+    peer,
+    report,
+    streams,
+    writer,
+)
 from benchmarks.sizes import SMOKE, Sizes
 
 ROOT = Path(__file__).parents[1]
@@ -15,6 +26,11 @@ USUAL = {
     "peer": peer.against_dbos,
     "steps": load.steps,
     "waiting": load.waiting,
+    "flight": flight.flight,
+    "crowd": flight.crowd,
+    "listings": overload.listings,
+    "bodies": overload.bodies,
+    "staging": overload.staging,
     "large": load.large,
     "export": load.export,
     "reads": load.reads,

@@ -68,9 +68,7 @@ def million(sizes: Sizes) -> Iterator[Figure]:
         wal = app.db.with_name(f"{app.db.name}-wal")
         for part in range(20):
             started = time.perf_counter()
-            with work.sampling(
-                lambda: (app.api.memory_info().rss, wal.stat().st_size), 0.1
-            ) as seen:
+            with work.sampling(lambda: (app.memory(), wal.stat().st_size), 0.1) as seen:
                 for first in range(part * runs, (part + 1) * runs, 1000):
                     ids = _queue(app, range(first, min(first + 1000, (part + 1) * runs)))
                     work.drain(app, ids[-1])

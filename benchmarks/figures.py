@@ -39,7 +39,7 @@ class Figure:
         test, bound = self.target
         is_met = _TESTS[test](self.ratio if self.baseline else self.value, bound)
         unit = "times" if self.baseline else self.unit
-        return f"{test} {bound:.3g} {unit}: {'met' if is_met else 'MISSED'}"
+        return f"{test} {number(bound)} {unit}: {'met' if is_met else 'MISSED'}"
 
     def cells(self) -> list[str]:
         name = self.name if self.statistic == "median" else f"{self.name}, {self.statistic}"

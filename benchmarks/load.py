@@ -26,9 +26,11 @@ def idle_runs(sizes: Sizes) -> int:
     return math.ceil(sizes.samples / 10)
 
 
-def one_round(mode: str, sizes: Sizes) -> tuple[float, float]:
+def one_round(
+    mode: str, sizes: Sizes, variables: dict[str, str] | None = None
+) -> tuple[float, float]:
     """Steps a second under load, and milliseconds a step of one run alone."""
-    with running(mode) as app:
+    with running(mode, variables=variables) as app:
         work.steps_per_second(app, "warm-up", min(sizes.runs, 30))
         alone = [work.idle_ms_per_step(app, f"idle-{n}") for n in range(idle_runs(sizes))]
         return work.steps_per_second(app, "load", sizes.runs), statistics.median(alone)
@@ -43,12 +45,13 @@ def steps(sizes: Sizes) -> Iterator[Figure]:
 
 def waiting(sizes: Sizes) -> Iterator[Figure]:
     with running("embedded", "--concurrency", 100) as app:
+        work.idle_ms_per_step(app, "warm-up")
         rates = [
             work.steps_per_second(app, str(n), sizes.runs, "pause_and_produce")
             for n in range(sizes.rounds)
         ]
     name = "tools that wait 100 ms, 100 slots"
-    yield Figure(name, "steps/s", rates, ("at least", 0.8), "the ideal", [1000])
+    yield Figure(name, "steps/s", rates, ("at least", 0.85), "the ideal", [1000])
 
 
 def large(sizes: Sizes) -> Iterator[Figure]:
@@ -139,13 +142,18 @@ def _reads_under_load(app: Stepwell, runs: int) -> list[float]:
 
 
 def idle(sizes: Sizes) -> Iterator[Figure]:
-    ready, busy, memory = [], [], []
+    ready, working, busy, memory = [], [], [], []
     for _ in range(sizes.rounds):
         with running("embedded") as app:
             ready.append(app.ready_seconds)
+            first = work.ms(work.execute, app, [work.call("pause", label="", seconds=0)])
+            working.append(app.ready_seconds + first / 1000)
             work.idle_ms_per_step(app, "first")
-            busy.append(app.api.cpu_percent(sizes.seconds * 1.5))
-            memory.append(app.api.memory_info().rss / 1e6)
+            before, seconds = app.processor_seconds(), sizes.seconds * 2.5
+            time.sleep(seconds)
+            busy.append((app.processor_seconds() - before) / seconds * 100)
+            memory.append(app.memory() / 1e6)
     yield Figure("`stepwell serve`, until healthy", "s", ready, ("under", 2))
+    yield Figure("until its first run has completed", "s", working, ("under", 2))
     yield Figure("idle, processor", "% of a core", busy, ("under", 2))
     yield Figure("idle, resident memory", "MB", memory, ("under", 150))

@@ -1,4 +1,4 @@
-"""Stepwell and DBOS in turn, each with a new database every round."""
+"""Stepwell, its last release and DBOS in turn, each with a new database every round."""
 
 import json
 import os
@@ -13,24 +13,25 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from benchmarks import load, product
+from benchmarks import load, product, released
 from benchmarks.figures import Figure
 from benchmarks.sizes import Sizes
 
 PYTHON = product.HERE.parent / ".tools/dbos/bin/python"
-_PAIRS = {"embedded": ("SQLite", 7, ("at most", 0.5)), "redis": ("PostgreSQL", 2.5, ("under", 1))}
+_PAIRS = {"embedded": ("SQLite", 10, ("at most", 0.5)), "redis": ("PostgreSQL", 2.5, ("under", 1))}
 
 
 def against_dbos(sizes: Sizes) -> Iterator[Figure]:
-    if not PYTHON.exists():
-        sys.exit("DBOS is not installed in .tools/dbos. `make bench` installs it.")
     ours, theirs = {mode: [] for mode in _PAIRS}, {mode: [] for mode in _PAIRS}
-    with _postgres() as server:
+    earlier, release = {mode: [] for mode in _PAIRS}, released.variables()
+    with postgres() as server:
         for turn in range(sizes.rounds):
             for mode in _PAIRS:
                 ours[mode].append(load.one_round(mode, sizes))
                 url = f"{server}/round{turn}" if mode == "redis" else None
-                theirs[mode].append(_dbos_round(url, sizes))
+                earlier[mode].append(load.one_round(mode, sizes, release)[0])
+                arguments = "run", sizes.seconds, load.idle_runs(sizes)
+                theirs[mode].append(on_dbos("dbos_side.py", url, *arguments))
     for mode, (database, times, idle_mark) in _PAIRS.items():
         rates, idle = map(list, zip(*ours[mode], strict=True))
         rounds, name = theirs[mode], load.NAMES[mode]
@@ -39,20 +40,23 @@ def against_dbos(sizes: Sizes) -> Iterator[Figure]:
         peer = f"DBOS {rounds[0]['version']} on {database}"
         at_best = f"{peer}, {best} thread{'s' * (best != '1')}"
         yield Figure(name, "steps/s", rates, ("at least", times), at_best, by_threads[best])
+        gain = ("at least", 1.6) if mode == "redis" else None
+        yield Figure(name, "steps/s", rates, gain, released.NAME, earlier[mode])
         peer_idle = [each["idle"] for each in rounds]
         yield Figure(f"{name}, one run alone", "ms a step", idle, idle_mark, peer, peer_idle)
 
 
-def _dbos_round(url: str | None, sizes: Sizes) -> dict[str, Any]:
+def on_dbos(script: str, url: str | None, *arguments: object) -> dict[str, Any]:
+    if not PYTHON.exists():
+        sys.exit("DBOS is not installed in .tools/dbos. `make bench` installs it.")
     with product.scratch() as folder:
         url, output = url or f"sqlite:///{folder}/dbos.sqlite", folder / "round.json"
-        arguments = [url, "run", sizes.seconds, load.idle_runs(sizes), output]
-        _run([PYTHON, "-I", product.HERE / "dbos_side.py", *arguments], folder)
+        _run([PYTHON, "-I", product.HERE / script, url, *arguments, output], folder)
         return json.loads(output.read_text())
 
 
 @contextmanager
-def _postgres() -> Iterator[str]:
+def postgres() -> Iterator[str]:
     """A new cluster with default settings. It refuses to run as root, so root uses `nobody`."""
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     programs = Path(debian[-1] if debian else product.program("initdb")).resolve().parent

@@ -1,6 +1,7 @@
 """Starts Stepwell for a benchmark as a user would: its own commands, with default settings."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -27,9 +28,13 @@ class Stepwell(httpx.Client):
     redis_port: int
     ready_seconds: float
 
-    def __init__(self, port: int, folder: Path, stack: ExitStack) -> None:
+    def __init__(
+        self, port: int, folder: Path, stack: ExitStack, variables: dict[str, str]
+    ) -> None:
         super().__init__(base_url=f"http://127.0.0.1:{port}", timeout=90, trust_env=False)
         self.folder, self.db, self._stack = folder, folder / "stepwell.db", stack
+        self._variables = variables
+        self.started: list[psutil.Process] = []
 
     def read(self, route: str, /, **query: Any) -> Any:
         return _accepted(self.get(route, params=query))
@@ -41,22 +46,46 @@ class Stepwell(httpx.Client):
         command = [sys.executable, "-m", "stepwell", role, "--project", HERE / "project", *flags]
         if role != "serve":
             command += ["--broker", f"redis://127.0.0.1:{self.redis_port}/0"]
-        return self._stack.enter_context(process(command, self.folder))
+        return self.launch(command)
+
+    def launch(self, command: list[object]) -> psutil.Process:
+        started = process(command, self.folder, variables=self._variables)
+        self.started.append(self._stack.enter_context(started))
+        return self.started[-1]
+
+    def processes(self) -> list[psutil.Process]:
+        """Every role, its children, and Redis."""
+        return [each for role in self.started for each in (role, *role.children(recursive=True))]
+
+    def memory(self) -> int:
+        return sum(each.memory_info().rss for each in self.processes())
+
+    def processor_seconds(self) -> float:
+        return sum(sum(each.cpu_times()[:4]) for each in self.processes())
+
+    def peak_memory(self) -> int:
+        """The sum of each process's own peak, as Linux keeps it. Samples could miss one."""
+        if "worker.died" in (self.folder / "output.log").read_text():
+            sys.exit("A worker's process died, and its peak is lost with it.")
+        statuses = (Path(f"/proc/{each.pid}/status").read_text() for each in self.processes())
+        return sum(int(re.findall(r"VmHWM:\s*(\d+)", text)[0]) * 1024 for text in statuses)
 
 
 @contextmanager
-def running(mode: str, *flags: object, worker: bool = True) -> Iterator[Stepwell]:
+def running(
+    mode: str, *flags: object, worker: bool = True, variables: dict[str, str] | None = None
+) -> Iterator[Stepwell]:
     """A healthy Stepwell with a new database, which is removed afterwards."""
     with scratch() as folder, ExitStack() as stack:
         port, started = free_port(), time.perf_counter()
-        app = stack.enter_context(Stepwell(port, folder, stack))
+        app = stack.enter_context(Stepwell(port, folder, stack, variables or {}))
         if mode == "embedded":
             started = time.perf_counter()
             app.api = app.start("serve", "--db", app.db, "--port", port, *flags)
         else:
             app.redis_port = free_port()
             redis = [program("redis-server"), "--bind", "127.0.0.1", "--save", ""]
-            stack.enter_context(process([*redis, "--port", app.redis_port], folder))
+            app.launch([*redis, "--port", app.redis_port])
             app.start("writer", "--db", app.db)
             app.api = app.start("api", "--db", app.db, "--port", port)
             if worker:
@@ -74,11 +103,16 @@ def scratch() -> Iterator[Path]:
 
 @contextmanager
 def process(
-    command: list[object], folder: Path, stop: int = signal.SIGTERM, **more: Any
+    command: list[object],
+    folder: Path,
+    stop: int = signal.SIGTERM,
+    variables: dict[str, str] | None = None,
+    **more: Any,
 ) -> Iterator[psutil.Process]:
+    env = environment() | (variables or {})
     with (folder / "output.log").open("ab") as log:
         child = subprocess.Popen(
-            list(map(str, command)), cwd=folder, env=environment(), stdout=log, stderr=log, **more
+            list(map(str, command)), cwd=folder, env=env, stdout=log, stderr=log, **more
         )
     try:
         yield psutil.Process(child.pid)
@@ -93,7 +127,7 @@ def process(
 
 def environment() -> dict[str, str]:
     """Without the variables that change defaults, or point at somebody's real servers."""
-    foreign = ("STEPWELL_", "CELERY_", "DBOS", "PG")
+    foreign = ("STEPWELL_", "CELERY_", "DBOS", "PG", "PYTHONDONTWRITEBYTECODE")
     return {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
 
 

@@ -14,6 +14,7 @@ from typing import Any
 import apsw
 import psutil
 
+from benchmarks import released
 from benchmarks.figures import Figure, number
 
 CHART = "performance.svg"
@@ -70,6 +71,7 @@ def write_docs(results: dict[str, Any], page: Path) -> None:
     page.write_text(_TABLE.sub(table, text))
     if "peer" in results:
         rates = [figure for figure in _figures(results["peer"]) if figure.unit == "steps/s"]
+        rates = [figure for figure in rates if figure.versus != released.NAME]
         (page.parent / CHART).write_text(chart(rates))
 
 

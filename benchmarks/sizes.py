@@ -19,6 +19,12 @@ class Sizes:
     queued: int = 100_000
     few_queued: int = 1000
     steps: int = 1_000_000
+    flight_runs: int = 1000
+    crowd_runs: int = 5000
+    pause: float = 3.0
+    slots: int = 64
+    body_mib: int = 16
+    step_mib: int = 32
 
 
 SMOKE = Sizes(
@@ -36,4 +42,10 @@ SMOKE = Sizes(
     queued=600,
     few_queued=200,
     steps=800,
+    flight_runs=10,
+    crowd_runs=20,
+    pause=0.1,
+    slots=3,
+    body_mib=1,
+    step_mib=2,
 )

@@ -1,9 +1,14 @@
 """The benchmark's tools."""
 
+import asyncio
 import hashlib
+import threading
 import time
+from typing import Any
 
 from stepwell import Context, tool
+
+_barriers: dict[int, threading.Barrier] = {}
 
 
 @tool
@@ -37,3 +42,31 @@ def consume(ctx: Context, path: str) -> int:
 def produce_large(ctx: Context, path: str, seed: str) -> None:
     """Write a new MiB. It repeats one block, so that making it costs next to nothing."""
     ctx.artifacts.write(path, hashlib.shake_128(seed.encode()).digest(4096) * 256)
+
+
+@tool
+async def pause(label: str, seconds: float) -> str:
+    """Wait, and do nothing else."""
+    await asyncio.sleep(seconds)
+    return label
+
+
+@tool
+def take_notes(ctx: Context, first: int, count: int) -> None:
+    """Write the text files numbered from `first`. One in a hundred is Markdown."""
+    for number in range(first, first + count):
+        ctx.artifacts.write(f"{number}.{'txt' if number % 100 else 'md'}", f"note {number}.")
+
+
+@tool
+def weigh(values: list[Any], text: str) -> int:
+    """Take bulky arguments."""
+    return len(values) + len(text)
+
+
+@tool(timeout=600)
+def fill(ctx: Context, seed: str, files: int, parties: int) -> None:
+    """Write files of a MiB, and hold them uncommitted until that many steps have done so."""
+    for number in range(files):
+        produce_large(ctx, f"{number}.bin", f"{seed}/{number}")
+    _barriers.setdefault(parties, threading.Barrier(parties)).wait(300)
