@@ -1,5 +1,6 @@
 """The faults. Each gives whether it struck, and leaves every process running again."""
 
+import contextlib
 import os
 import random
 import signal
@@ -30,15 +31,28 @@ class Strike:
     def kill_child(self):
         role = self.chance.choice(self.cluster.workers)
         with self.cluster.alone_with(role):
-            parent = self.cluster.processes[role].pid
-            recent = [e["pid"] for e in self.cluster.executions()[-5:] if e["group"] == parent]
-            try:
-                if not recent or os.getpgid(recent[-1]) != parent:
-                    return False
-                os.kill(recent[-1], signal.SIGKILL)
-            except ProcessLookupError:
-                return False
-        return True
+            return bool(self._signal_child(role, signal.SIGKILL))
+
+    def freeze_child(self):
+        """Its supervisor stays awake, as when a tool holds the interpreter's lock."""
+        role = self.chance.choice(self.cluster.workers)
+        with self.cluster.alone_with(role):
+            if child := self._signal_child(role, signal.SIGSTOP):
+                time.sleep(self.cluster.lease + self.chance.uniform(0.3, 1))
+                with contextlib.suppress(ProcessLookupError):  # It was dying of an earlier fault.
+                    os.kill(child, signal.SIGCONT)
+        return bool(child)
+
+    def _signal_child(self, role, number):
+        """Gives the process's ID, if one of this role's has lately executed a step."""
+        parent = self.cluster.processes[role].pid
+        recent = [e["pid"] for e in self.cluster.executions()[-5:] if e["group"] == parent]
+        with contextlib.suppress(ProcessLookupError):
+            if recent and os.getpgid(recent[-1]) == parent:
+                assert recent[-1] != parent, f"{role} executed a tool in its own process"
+                os.kill(recent[-1], number)
+                return recent[-1]
+        return None
 
     def kill_redis(self):
         with self.cluster.alone_with("redis"):
@@ -124,13 +138,21 @@ class Strike:
 _LIGHT = {
     f"{action}-{message}": partial(Strike.disturb, action=action, message=message)
     for action in ("drop", "repeat", "delay", "reorder")
-    for message in ("event", "receipt")
-} | {"cancel": Strike.cancel, "resume": Strike.resume, "move-clock": Strike.move_clock}
+    for message in ("event", "receipt", "requests", "replies")
+} | {
+    "fail-commit": partial(Strike.disturb, action="fail", message="commit"),
+    "refuse-commit": partial(Strike.disturb, action="refuse", message="commit"),
+    "cancel": Strike.cancel,
+    "resume": Strike.resume,
+    "move-clock": Strike.move_clock,
+}
 
 _HEAVY = {
     "embedded": {
         "kill-all": Strike.kill_all,
+        "kill-child": Strike.kill_child,
         "freeze-all": Strike.freeze,
+        "freeze-child": Strike.freeze_child,
         "stop-worker": Strike.stop_worker,
     },
     "distributed": {
@@ -141,6 +163,7 @@ _HEAVY = {
         "kill-redis": Strike.kill_redis,
         "kill-all": Strike.kill_all,
         "freeze-worker": Strike.freeze,
+        "freeze-child": Strike.freeze_child,
         "freeze-writer": lambda strike: strike.freeze("writer"),
         "stop-worker": Strike.stop_worker,
         "empty-redis": Strike.empty_redis,

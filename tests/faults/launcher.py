@@ -1,4 +1,4 @@
-"""`stepwell`, patched from outside so that its messages can go astray and its guards be broken.
+"""`stepwell`, patched from outside so that messages go astray, commits fail and guards break.
 
 The harness arms a message fault by making a file in the folder `FAULTS_ARMED`. The process that
 next sends such a message takes the file away, so each fault strikes once and can be counted.
@@ -7,14 +7,18 @@ next sends such a message takes the file away, so each fault strikes once and ca
 import contextlib
 import mmap
 import os
+import random
 import sys
 import threading
 import time
 from functools import partial
 from pathlib import Path
 
+import apsw
+
 from stepwell.cli import main
 from stepwell_store.apply import steps
+from stepwell_store.apply.applier import Applier
 from stepwell_store.protocol.bus import BusError
 from stepwell_store.protocol.messages import WriteEvent
 from stepwell_worker.bus import wire
@@ -32,8 +36,11 @@ class Channel:
         self._lock = threading.Lock()
         self._held = []
 
+    def is_quiet(self):
+        return not self._held and not _orders(self._name)
+
     def carry(self, send):
-        action, seconds = self._take_fault()
+        action, seconds = _take_order(self._name)
         if action in (None, "repeat"):
             send()
             self._release_overtaken()
@@ -52,13 +59,18 @@ class Channel:
         for send in due:
             _send_late(send)
 
-    def _take_fault(self):
-        for file in Path(os.environ["FAULTS_ARMED"]).glob(f"{self._name}_*"):
-            with contextlib.suppress(FileNotFoundError):
-                file.unlink()
-                _, action, seconds = file.name.split("_")
-                return action, float(seconds)
-        return None, 0
+
+def _orders(name):
+    return list(Path(os.environ["FAULTS_ARMED"]).glob(f"{name}_*"))
+
+
+def _take_order(name):
+    for file in _orders(name):
+        with contextlib.suppress(FileNotFoundError):
+            file.unlink()
+            _, action, seconds = file.name.split("_")
+            return action, float(seconds)
+    return None, 0
 
 
 def _send_late(send):
@@ -71,7 +83,7 @@ def disturb_events(bus_class):
 
     def send(bus, inbox, frame):
         """Takes the frame apart, so that a fault strikes one event and not its neighbours."""
-        if inbox != "writes" or not frame:
+        if inbox != "writes" or not frame or channel.is_quiet():
             original(bus, inbox, frame)
             return
         for data in wire.split(frame):
@@ -87,6 +99,9 @@ def disturb_receipts():
     channel, original = Channel("receipt"), Inbox.answer
 
     def answer(inbox, answers, committed=False):
+        if channel.is_quiet():
+            original(inbox, answers, committed)
+            return
         answers = list(answers)
         receipts = [pair for pair in answers if isinstance(pair[0].body, WriteEvent)]
         others = [pair for pair in answers if not isinstance(pair[0].body, WriteEvent)]
@@ -95,6 +110,50 @@ def disturb_receipts():
             channel.carry(partial(original, inbox, [pair]))
 
     Inbox.answer = answer
+
+
+def disturb_frames(bus_class):
+    """Whole frames, of any inbox: all that a process sent together, or was answered together."""
+    requests, replies = Channel("requests"), Channel("replies")
+    send_frame, send_replies = bus_class.send, bus_class.reply
+
+    def send(bus, inbox, frame):
+        # Most have one request, and would take nearly every fault.
+        if frame and (len(wire.split(frame)) > 1 or random.random() < 0.2):
+            requests.carry(partial(send_frame, bus, inbox, frame))
+        else:
+            send_frame(bus, inbox, frame)
+
+    def reply(bus, frames, committed=False):
+        if replies.is_quiet():
+            send_replies(bus, frames, committed)
+            return
+        for address, frame in frames.items():
+            replies.carry(partial(send_replies, bus, {address: frame}))
+        send_replies(bus, {}, committed)
+
+    bus_class.send, bus_class.reply = send, reply
+
+
+def disturb_commits():
+    """SQLite rolls back a batch that holds a write event, after all of it has been applied."""
+    errors = {"fail": apsw.FullError, "refuse": apsw.ConstraintError}
+    original = Applier.apply
+
+    def strike():
+        if action := _take_order("commit")[0]:
+            raise errors[action]("struck by the harness")
+        return False
+
+    def apply(applier, requests, *arguments, **options):
+        if any(isinstance(request.body, WriteEvent) for request in requests):
+            applier._db.set_commit_hook(strike)
+        try:
+            return original(applier, requests, *arguments, **options)
+        finally:
+            applier._db.set_commit_hook(None)
+
+    Applier.apply = apply
 
 
 def follow_moved_clock():
@@ -107,9 +166,11 @@ def follow_moved_clock():
 
 if __name__ == "__main__":
     follow_moved_clock()
-    disturb_events(LocalBus)
-    disturb_events(RedisBus)
+    for bus_class in LocalBus, RedisBus:
+        disturb_frames(bus_class)
+        disturb_events(bus_class)
     disturb_receipts()
+    disturb_commits()
     if broken := os.environ["FAULTS_BROKEN"]:
         assert hasattr(steps, GUARDS[broken])
         setattr(steps, GUARDS[broken], lambda *_: True)

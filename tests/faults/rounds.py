@@ -29,8 +29,8 @@ def play(folder, mode, seed, count, *, lease=2, broken=None, cards=None, history
     kind = _HistoryRound if history else _Round
     cards = cards or faults.deck(mode)
     if history:
-        # Three choose their victims from the other workload's runs, and pruning goes by the date.
-        unfit = ("cancel", "resume", "kill-child", "move-clock")
+        # Four choose their victims from the other workload's runs, and pruning goes by the date.
+        unfit = ("cancel", "resume", "kill-child", "freeze-child", "move-clock")
         cards = [card for card in cards if card not in unfit]
     with Cluster(folder, mode, lease, broken) as cluster:
         cluster.bring_up(*cluster.roles)
@@ -102,6 +102,7 @@ class _Round:
                 "runs": types["run.queued"],
                 "executions": len(cluster.executions()),
                 "executions that forked": sum(bool(e["forks"]) for e in cluster.executions()),
+                "executions that awaited": sum(e["awaits"] for e in cluster.executions()),
                 "attempts lost with their worker": errors.count("step.worker_lost"),
                 "versions": types["artifact.file.written"],
                 "events": len(events),

@@ -12,12 +12,13 @@ def test_the_promises_hold_under_every_kind_of_fault(tmp_path, mode):
     assert set(report.struck) == set(faults.kinds(mode))
     assert report.recovery
     assert report.seen["versions"] and report.seen["workspace reads"]
-    assert report.seen["executions that forked"]
+    assert report.seen["executions that forked"] and report.seen["executions that awaited"]
 
 
 def test_histories_hold_while_they_are_undone_forked_and_pruned(tmp_path, mode):
-    cards = [kind for kind in faults.kinds(mode) if kind.startswith(("kill", "repeat", "drop"))]
-    report = play(tmp_path, mode, seed=0, count=12, cards=cards, history=True)
+    actions = ("kill", "repeat", "drop", "fail")
+    cards = [kind for kind in faults.kinds(mode) if kind.startswith(actions)]
+    report = play(tmp_path, mode, seed=0, count=len(cards), cards=cards, history=True)
     assert report.violations == []
     assert set(report.seen) == {"write", "delete", "move", "undo", "fork", "remove", "prune"}
 

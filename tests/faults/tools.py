@@ -1,5 +1,6 @@
 """The tools of the harness's project. Every execution is logged, and stamps what it writes."""
 
+import asyncio
 import json
 import multiprocessing
 import os
@@ -19,18 +20,35 @@ def stamp(
     forks: str | None = None,
 ) -> str:
     """Write one stamp to two files. It counts the stamps before it, so a stale read shows."""
-    execution = {"step": ctx.step_id, "attempt": ctx.attempt, "id": os.urandom(8).hex()}
-    place = {"pid": os.getpid(), "group": os.getpgrp(), "time": time.monotonic(), "forks": forks}
-    with Path(os.environ["FAULTS_LOG"]).open("ab", buffering=0) as log:
-        log.write(json.dumps(execution | place).encode() + b"\n")
-    before = ctx.artifacts.read("left.txt")
-    text = json.dumps(execution | {"count": json.loads(before.text)["count"] + 1 if before else 1})
-    ctx.artifacts.write("left.txt", text)
+    text = _begin(ctx, forks=forks)
     if forks:
         _fork(forks)
     time.sleep(seconds)
     while until and not Path(until).exists() and not ctx.cancelled:
         time.sleep(0.02)
+    return _end(ctx, text, fail)
+
+
+@tool(retries=1)
+async def stamp_async(ctx: Context, seconds: float = 0, fail: str = "never") -> str:
+    text = _begin(ctx, awaits=True)
+    await asyncio.sleep(seconds)
+    return _end(ctx, text, fail)
+
+
+def _begin(ctx: Context, forks: str | None = None, awaits: bool = False) -> str:
+    execution = {"step": ctx.step_id, "attempt": ctx.attempt, "id": os.urandom(8).hex()}
+    place = {"pid": os.getpid(), "group": os.getpgrp(), "time": time.monotonic()}
+    manner = {"forks": forks, "awaits": awaits}
+    with Path(os.environ["FAULTS_LOG"]).open("ab", buffering=0) as log:
+        log.write(json.dumps(execution | place | manner).encode() + b"\n")
+    before = ctx.artifacts.read("left.txt")
+    text = json.dumps(execution | {"count": json.loads(before.text)["count"] + 1 if before else 1})
+    ctx.artifacts.write("left.txt", text)
+    return text
+
+
+def _end(ctx: Context, text: str, fail: str) -> str:
     if fail == "once, with a retry" and ctx.attempt == 1:
         raise ConnectionError("The first attempt fails.")
     if fail == "always" or (fail == "once" and ctx.attempt == 1):

@@ -123,7 +123,9 @@ class Workload(Actors):
 def _step(chance):
     seconds, note = chance.choice([0, 0.02, 0.1, 0.3]), str(chance.random())
     weights = {
-        "plain": (10, call("stamp", seconds=seconds)),
+        "plain": (6, call("stamp", seconds=seconds)),
+        "awaiting": (5, call("stamp_async", seconds=seconds)),
+        "awaiting, retried": (1, call("stamp_async", fail="once, with a retry")),
         "handed back": (2, call("stamp_elsewhere", seconds=seconds)),
         "retried": (1, call("stamp", fail="once, with a retry")),
         "resumable": (2, call("stamp", fail="once")),
