@@ -149,7 +149,7 @@ class Applier:
             batch.db.execute("DELETE FROM commands WHERE deadline < ?", (clock.now(),))
 
     def _answer(self, batch: Batch, request: Request, one_by_one: bool) -> Answer | None:
-        if not isinstance(request.body, Command):
+        if isinstance(request.body, WriteEvent) or not isinstance(request.body, Command):
             batch.tick()
             if one_by_one:
                 return self._attempt(batch, request, one_by_one)

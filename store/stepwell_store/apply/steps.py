@@ -27,6 +27,7 @@ from stepwell_store.protocol.messages import (
 from stepwell_store.protocol.resources import RunStatus
 
 _STEPS = Insert("steps", "run number attempt claim")
+_RECEIPT = Receipt()
 
 
 class _Checked(NamedTuple):
@@ -46,7 +47,7 @@ def apply(batch: Batch, event: WriteEvent) -> Receipt | Fenced | Failure:
         return Fenced()
     if not _is_current(run, event):
         sql = "SELECT claim FROM steps WHERE run = ? AND number = ?"
-        return Receipt() if scalar(batch.db, sql, run.id, number) == event.token else Fenced()
+        return _RECEIPT if scalar(batch.db, sql, run.id, number) == event.token else Fenced()
     if not _holds_claim(run, event):
         return Fenced()
     if event.outcome:
@@ -58,7 +59,7 @@ def apply(batch: Batch, event: WriteEvent) -> Receipt | Fenced | Failure:
         _record(run, checked, event.token)
     _proceed(run, event.then)
     run.save()
-    return Receipt()
+    return _RECEIPT
 
 
 def _is_current(run: RunRow, event: WriteEvent) -> bool:
@@ -74,8 +75,11 @@ def _check(run: RunRow, outcome: Outcome, then: NextAction) -> _Checked:
     if isinstance(then, TryAgain) or (error and outcome.writes):
         raise StepwellError(Code.REQUEST_INVALID, "An attempt that failed can commit nothing.")
     if outcome.tool_name is not None:
-        payload = ToolResult(stepId=run.step_id, toolName=outcome.tool_name)
-        payload.update({"error": error.to_json()} if error else {"result": outcome.result})
+        payload: ToolResult = {"stepId": run.step_id, "toolName": outcome.tool_name}
+        if error:
+            payload["error"] = error.to_json()
+        else:
+            payload["result"] = outcome.result
         events.append((EventType.TOOL_RESULT, documents.prepare(payload)))
     if outcome.response is not None:
         response = {**OfStep(stepId=run.step_id), **outcome.response}

@@ -76,12 +76,8 @@ def append(run: RunRow, changes: list[Checked]) -> None:
         if data is not None:
             batch.rows.add(blobs.BLOBS, stored.hash, data)
         position = run.emit(EventType.FILE_WRITTEN if stored.hash else EventType.FILE_DELETED, None)
-        batch.rows.add(
-            _VERSIONS,
-            *(position, run.workspace, path, previous.version + 1, not previous.is_own),
-            *stored,
-            *(file_count, run.name, run.step, batch.now),
-        )
+        where = position, run.workspace, path, previous.version + 1, not previous.is_own
+        batch.rows.add(_VERSIONS, *where, *stored, file_count, run.name, run.step, batch.now)
 
 
 def _content(

@@ -20,6 +20,7 @@ from stepwell_store.protocol.errors import Code, StepwellError
 UNREADABLE = (ValueError, TypeError, LookupError, AttributeError)
 """What reading a damaged row raises: it may be no UTF-8, no JSON, or JSON of another shape."""
 _WRAPPERS = 16
+_SMALL_BYTES = 8192
 _REFS = Insert("refs", "kind owner place blob is_binary", blob_by="blob")
 
 LONG = 256
@@ -54,7 +55,7 @@ def prepare(value: Json) -> Document:
     """Refuses a value that cannot be stored."""
     text = readable_json(value)
     parts: list[tuple[int, bytes, bool]] = []
-    if len(text) < LONG:
+    if len(text) < LONG or _has_only_short_strings(text):
         return Document(text.decode(), parts)
     places = count()
 
@@ -110,6 +111,13 @@ def damaged(error: Exception) -> StepwellError:
         f"What the store holds for this run cannot be read ({error}). Run `stepwell verify`, "
         "and submit the run again or restore a backup.",
     )
+
+
+def _has_only_short_strings(text: bytes) -> bool:
+    """A look at small JSON that is quicker than a walk. False means only that it may not."""
+    if len(text) > _SMALL_BYTES or b'\\"' in text:
+        return False
+    return max(map(len, text.split(b'"'))) < LONG
 
 
 def _is_whole(ref: Any) -> bool:

@@ -13,6 +13,7 @@ from stepwell_store.db.database import DatabaseError
 from stepwell_store.protocol.errors import Code
 from stepwell_store.protocol.messages import Command, Failure, Request
 from stepwell_worker.writer.dispatcher import Dispatcher
+from stepwell_worker.writer.in_place import InPlace
 from stepwell_worker.writer.inbox import Inbox
 from stepwell_worker.writer.leases import Leases
 from stepwell_worker.writer.meter import Meter
@@ -58,7 +59,7 @@ class Commits:
         def apply_writes(batch: _Batch) -> Commit:
             return applier.apply(batch.requests, batch.lapsed, probe=batch.probe)
 
-        self._task = apply_writes
+        self._task = InPlace(apply_writes)
 
     def turn(self) -> None:
         sweeping = self._applier.needs_sweep
@@ -80,7 +81,7 @@ class Commits:
             return
         started = time.monotonic()
         try:
-            commit = cast("Commit", self._task.apply((batch,), throw=True).result)
+            commit = cast("Commit", self._task.apply(batch))
         except DatabaseError as error:
             self._meter.failed_commits.inc()
             self._report(requests, error)

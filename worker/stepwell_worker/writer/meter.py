@@ -76,17 +76,20 @@ class Meter:
         if requests:
             self._commit.observe(now - started)
             self._batch.observe(len(requests))
+        outcomes: list[str] = []
         for request, answer in zip(requests, commit.answers, strict=True):
             body = request.body
             if isinstance(body, WriteEvent) and isinstance(answer, Receipt):
-                self._event(body, now)
+                self._event(body, now, outcomes)
             elif isinstance(body, Claim) and isinstance(answer, Grant):
                 self._attempts.setdefault(body.token, _Attempt(answer.run_id, answer.step, now))
+        for outcome in set(outcomes):
+            self._steps[outcome].inc(outcomes.count(outcome))
         for token, is_live in commit.effects.claims.items():
             if not is_live and (attempt := self._attempts.pop(token, None)) and token in lapsed:
                 self._lapse(attempt)
 
-    def _event(self, event: WriteEvent, now: float) -> None:
+    def _event(self, event: WriteEvent, now: float, outcomes: list[str]) -> None:
         attempt, then = self._attempts.get(event.token), event.then
         if attempt is None or event.step_id != step_id(attempt.run_id, attempt.step):
             return
@@ -96,7 +99,7 @@ class Meter:
             outcome = "failed" if isinstance(then, Fail) else "retried"
         else:
             return
-        self._steps[outcome].inc()
+        outcomes.append(outcome)
         if attempt.since is not None:
             self._step.observe(now - attempt.since)
         attempt.step, attempt.since = attempt.step + 1, now
