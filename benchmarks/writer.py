@@ -49,8 +49,9 @@ def _batches(names: list[str]) -> Iterator[list[bytes]]:
     """All that the API and the workers send for these runs, as they move in step."""
     submit = m.Submit([m.Submission(name, work.request(name)) for name in names])
     yield [wire.encode(m.Request(names[0], "api", submit, clock.now() + 3600 * clock.SECOND))]
-    for bodies in zip(*map(_life, names), strict=True):
-        yield [wire.encode(m.Request(n, n, body)) for n, body in zip(names, bodies, strict=True)]
+    for turn, bodies in enumerate(zip(*map(_life, names), strict=True)):
+        pairs = zip(names, bodies, strict=True)
+        yield [wire.encode(m.Request(f"{name}-{turn}", "worker", body)) for name, body in pairs]
 
 
 def _life(name: str) -> Iterator[m.Body]:
