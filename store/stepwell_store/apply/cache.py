@@ -1,32 +1,41 @@
 """What the writer remembers of claimed runs, so that a step need read nothing."""
 
 from collections import OrderedDict
-from typing import TYPE_CHECKING
+from typing import Protocol
 
+from stepwell_store.apply.known_paths import KnownPaths
 from stepwell_store.protocol import limits
-
-if TYPE_CHECKING:
-    from stepwell_store.apply.run import RunRow
 
 _MOST_BYTES = 32 * limits.MIB
 _RUN_BYTES = 1500
+
+
+class Run(Protocol):
+    """What the cache needs of a `RunRow`."""
+
+    id: int
+    name: str
+    workspace: int
+    inherits: str | None
+    claim: str | None
+    paths: KnownPaths | None
 
 
 class RunCache:
     """Claimed runs. Any may be dropped once it is written, and is then read again."""
 
     def __init__(self) -> None:
-        self._runs: OrderedDict[str, tuple[RunRow, int]] = OrderedDict()
+        self._runs: OrderedDict[str, tuple[Run, int]] = OrderedDict()
         self._names: dict[int, str] = {}
         self._size = 0
         self.era = 0
         """Paths that were known in an earlier one may be out of date."""
 
-    def get(self, name: str) -> "RunRow | None":
+    def get(self, name: str) -> Run | None:
         found = self._runs.get(name)
         return found[0] if found else None
 
-    def update(self, run: "RunRow") -> None:
+    def update(self, run: Run) -> None:
         """Keep the run for as long as it has a claim."""
         self.forget(run.id)
         if run.claim is not None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.known_paths import KnownPaths
@@ -80,7 +80,7 @@ class RunRow:
 
     @staticmethod
     def remembered(batch: Batch, run_id: str) -> "RunRow | None":
-        if run := batch.runs.get(run_id):
+        if run := cast("RunRow | None", batch.runs.get(run_id)):
             run.batch = batch
         return run
 
