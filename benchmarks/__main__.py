@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from benchmarks import (
+    costs,
     endurance,
     flight,
     forks,
@@ -43,6 +44,7 @@ USUAL = {
     "streams": streams.streams,
     "forks": forks.forks,
     "prune": forks.prune,
+    "costs": costs.costs,
 }
 SECTIONS = USUAL | {"backlog": endurance.backlog, "million": endurance.million}
 

@@ -76,16 +76,18 @@ class Workspace(RequestGroup[Driver]):
         self, pattern: str, glob: str | None = None, *, limit: int | None = None
     ) -> Operation[builtins.list[Match]]:
         """The lines that match an RE2 pattern, by path and line: all, or the first `limit`."""
-        found: dict[tuple[str, int], Match] = {}  # A write meanwhile can repeat a line.
-        offset = 0
-        while offset is not None and (limit is None or len(found) < limit):
+        found: builtins.list[Match] = []
+        cursor = None
+        while limit is None or len(found) < limit:
             most = _PAGE if limit is None else min(limit - len(found), _PAGE)
             page = yield from self._get(
-                "/search", pattern=pattern, glob=glob, offset=offset, limit=most
+                "/search", pattern=pattern, glob=glob, cursor=cursor, limit=most
             )
-            found |= {(m["path"], m["line"]): Match.from_json(m) for m in page["matches"]}
-            offset = page.get("nextOffset")
-        return [found[place] for place in sorted(found)]
+            found += map(Match.from_json, page["matches"])
+            if "nextOffset" not in page:
+                break
+            cursor = page["nextCursor"]
+        return found
 
     @call
     def archive(

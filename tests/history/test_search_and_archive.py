@@ -57,3 +57,27 @@ def test_pages_and_archives_of_many_files_keep_to_their_run(api, thread):
         assert archive.namelist() == expected
     assert refusal(now.get("/archive", glob="{")) == (400, "artifact.invalid_glob")
     assert refusal(now.get("/search")) == (400, "artifact.invalid_pattern")
+
+
+def test_a_cursor_goes_on_where_the_page_ended_whatever_changed_before_it(api, thread):
+    names = ["a", "a b", "b/é?", "b/\U0001f600", "c"]
+    api.run(write_all([file(name, "hit\nmiss\nhit\nhit") for name in names]), threadId=thread)
+    workspace = api.workspace(thread)
+
+    def walk(limit, cursor=""):
+        page = body(workspace.get("/search", pattern="hit", limit=limit, cursor=cursor))
+        found = [pick(match, "path", "line") for match in page["matches"]]
+        return found + walk(limit, page["nextCursor"]) if "nextCursor" in page else found
+
+    every = [(name, line) for name in names for line in (1, 3, 4)]
+    assert walk(1) == walk(2) == walk(3) == walk(15) == every
+    cursor = body(workspace.get("/search", pattern="hit", limit=4))["nextCursor"]
+    api.run(write("0", "hit"), threadId=thread)
+    assert walk(2, cursor) == every[4:]
+    api.run({"type": "artifact.delete", "paths": names[:2]}, threadId=thread)
+    assert walk(2, cursor) == every[6:]
+    for bad in "x", "1.", "1.a", "1._w", "-1", "1.YQ.":
+        assert refusal(workspace.get("/search", pattern="a", cursor=bad)) == (
+            400,
+            "request.invalid",
+        )

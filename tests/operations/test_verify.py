@@ -17,6 +17,7 @@ TEXT = "the quick brown fox " * 500
 FORK = """
 INSERT INTO workspaces VALUES (9, 'fork', 1, 0, NULL,
     json_array(json_array(1, (SELECT max(position) FROM versions WHERE version = 2))), NULL);
+INSERT INTO inheritances SELECT 9, 1, inherits ->> '$[0][1]' FROM workspaces WHERE id = 9;
 INSERT INTO runs (id, name, workspace, priority, status, created_at, ended_at, queue, ready_at,
     step, sequence, position)
     VALUES (9, 'forked', 9, 1, 'completed', 0, 0, 'default', 0, 2, 1, 901);
@@ -93,6 +94,7 @@ DAMAGE = {
     "UPDATE store SET position = 1": "is behind its events",
     FORK + "UPDATE versions SET version = 1 WHERE workspace = 9": "where version 3 should",
     FORK + "DELETE FROM workspaces WHERE id = 1": "inherits from one that is missing",
+    FORK + "DELETE FROM inheritances": "does not keep what it inherits",
     FORK + DELETE_SOURCE + "DELETE FROM versions WHERE version = 1": "where version 1 should",
 }
 

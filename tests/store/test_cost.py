@@ -15,9 +15,9 @@ from tests.support.steps import call
 
 # With the transaction around it. Each one more lowers the writer's ceiling.
 STATEMENTS_A_STEP = 9
-# `store` has one row, and the others are the statement's own values.
+# `store` has one row, `chunk` has a limit, and the others are the statement's own values.
 HARMLESS_SCANS = re.compile(
-    r"SCAN (store|CONSTANT ROW|\d+ CONSTANT ROWS|\d+-ROW VALUES CLAUSE|new_values)"
+    r"SCAN (store|CONSTANT ROW|\d+ CONSTANT ROWS|\d+-ROW VALUES CLAUSE|new_values|chunk)"
 )
 
 

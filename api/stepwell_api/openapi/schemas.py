@@ -126,7 +126,11 @@ SCHEMAS: dict[str, JsonObject] = {
         diff=about(TEXT, "A unified diff. Empty if the two versions are equal."),
     ),
     "Changes": record(changes=array(ref("Change"))),
-    "MatchPage": record(matches=schema_of(list[r.Match]), nextOffset_=_NEXT_OFFSET),
+    "MatchPage": record(
+        matches=schema_of(list[r.Match]),
+        nextOffset_=_NEXT_OFFSET,
+        nextCursor_=about(TEXT, "Pass it as `cursor` for the next page. Absent on the last."),
+    ),
     "Pruned": schema_of(r.Pruned),
     "FileTools": record(
         tools=array(record(name=TEXT, description=TEXT, inputSchema={"type": "object"}))

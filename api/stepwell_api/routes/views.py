@@ -1,7 +1,7 @@
 """What a workspace's routes share. Each is served for a thread, and as of a run."""
 
 from collections.abc import AsyncIterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Annotated
 
 from starlette.requests import Request
@@ -46,24 +46,27 @@ GlobFilter = Annotated[Glob, GLOB]
 
 
 async def contents(
-    request: Request, snapshot: Snapshot, glob: Glob, *, text_only: bool = False
+    request: Request, snapshot: Snapshot, glob: Glob, *, text_only: bool = False, start: str = ""
 ) -> AsyncIterator[Files]:
-    """The matching files by path, about 1 MiB at a time. A chunk may be empty."""
+    """The matching files from the path `start` on, about 1 MiB at a time. A chunk may be empty."""
 
-    def chunk(db: Connection, after: str) -> tuple[Files, str]:
+    def chunk(db: Connection, after: str, inclusive: bool = False) -> tuple[Files, str]:
         locate(db, request)  # If it has been deleted since, the response must break off.
         files, size, last = [], 0, ""
         # Paths that are passed over count too, so that a rare glob makes no long transaction.
-        for entry in islice(snapshot.entries(db, glob.prefix, after), _CHUNK_PATHS):
+        found = snapshot.files(db, Glob.under(glob.prefix), after, _CHUNK_PATHS)
+        if inclusive and (first := snapshot.latest(db, after)) and not first.deleted:
+            found = chain([first], found)
+        for entry in islice(found, _CHUNK_PATHS):
             last = entry.path
-            if not entry.deleted and (entry.is_text or not text_only) and glob.matches(last):
+            if (entry.is_text or not text_only) and glob.matches(last):
                 files.append((entry, workspaces.data_of(db, entry)))
                 if (size := size + (entry.size or 0)) >= limits.MIB:
                     break
         return files, last
 
     read = backend_of(request).read
-    files, last = await read.run_in_thread(chunk, "")
+    files, last = await read.run_in_thread(chunk, start, bool(start))
     while last:
         yield files
         files, last = await read.run_in_thread(chunk, last)

@@ -48,7 +48,12 @@ _RULES = {
     "workspaces": [
         """SELECT format('workspace %s inherits from one that is missing', name)
         FROM workspaces w, json_each(w.inherits) layer WHERE deleted_at IS NULL
-            AND NOT EXISTS (SELECT 1 FROM workspaces WHERE id = layer.value ->> 0)""",
+            AND NOT EXISTS (SELECT 1 FROM workspaces WHERE id = abs(layer.value ->> 0))""",
+        """SELECT format('workspace %s does not keep what it inherits from deletion', name)
+        FROM workspaces w, json_each(w.inherits) layer
+        WHERE deleted_at IS NULL AND layer.value ->> 0 > 0 AND NOT EXISTS (
+            SELECT 1 FROM inheritances WHERE fork = w.id AND ancestor = layer.value ->> 0
+                AND through = layer.value ->> 1)""",
         """SELECT format('the metadata of workspace %s is not JSON', name) FROM workspaces
         WHERE NOT json_valid(metadata)""",
     ],
@@ -103,16 +108,64 @@ _RULES = {
     ],
 }
 
+_IS_CHECKPOINT = """EXISTS (SELECT 1 FROM versions v CROSS JOIN checkpoints c
+    WHERE v.position = checkpoint AND c.workspace = v.workspace AND c.position = v.position)"""
+_IS_KEPT = """(w.deleted_at IS NULL OR EXISTS (SELECT 1 FROM inheritances WHERE ancestor = w.id))"""
+
+# Each with the first format that has its table.
+_LATER_RULES = (
+    (
+        2,
+        "thread_terms",
+        """SELECT format('workspace %d is indexed by metadata, but is gone', t.workspace)
+        FROM thread_terms t WHERE NOT EXISTS (
+            SELECT 1 FROM workspaces w WHERE w.id = t.workspace AND w.deleted_at IS NULL)""",
+    ),
+    (
+        3,
+        "checkpoints",
+        """SELECT format('checkpoint %d is at no version of its workspace', position)
+        FROM checkpoints c WHERE NOT EXISTS (
+            SELECT 1 FROM versions WHERE position = c.position AND workspace = c.workspace)""",
+    ),
+    (
+        3,
+        "checkpoints",
+        f"""SELECT format('paths are listed for checkpoint %d, which is missing', checkpoint)
+        FROM (SELECT checkpoint FROM checkpoint_files WHERE checkpoint >= 0
+            UNION SELECT checkpoint FROM checkpoint_changes) WHERE NOT {_IS_CHECKPOINT}""",
+    ),
+    (
+        3,
+        "checkpoints",
+        f"""SELECT format('workspace %d has a base, but is gone', -checkpoint)
+        FROM (SELECT DISTINCT checkpoint FROM checkpoint_files WHERE checkpoint < 0)
+        WHERE NOT EXISTS (SELECT 1 FROM workspaces w
+            WHERE w.id = -checkpoint AND ({_IS_KEPT} OR w.id IN sweeps))""",
+    ),
+    (
+        3,
+        "checkpoints",
+        f"""SELECT format('workspace %s has lost the base that it inherits', name) FROM workspaces w
+        WHERE inherits ->> '$[#-1][0]' < 0 AND inherits ->> '$[#-1][1]' > 0 AND {_IS_KEPT}
+            AND NOT EXISTS (SELECT 1 FROM checkpoint_files
+                WHERE checkpoint = inherits ->> '$[#-1][0]')""",
+    ),
+    (
+        3,
+        "churn",
+        """SELECT format('deletions are counted for workspace %d, which is gone', workspace)
+        FROM churn WHERE NOT EXISTS (
+            SELECT 1 FROM workspaces WHERE id = workspace AND deleted_at IS NULL)""",
+    ),
+)
+
 
 def queries(store_format: int) -> Iterator[tuple[str, str]]:
     """Each query, after the table that it checks."""
     for table, rules in _RULES.items():
         yield from ((table, sql) for sql in rules)
-    if store_format >= 2:
-        sql = """SELECT format('workspace %d is indexed by metadata, but is gone', t.workspace)
-        FROM thread_terms t WHERE NOT EXISTS (
-            SELECT 1 FROM workspaces w WHERE w.id = t.workspace AND w.deleted_at IS NULL)"""
-        yield "thread_terms", sql
+    yield from ((table, sql) for since, table, sql in _LATER_RULES if store_format >= since)
     for table, key, column, parent in _REFERENCES:
         sql = f"""SELECT format('the row with {key} %s refers to {column} %d, which is missing',
             t.{key}, t.{column})

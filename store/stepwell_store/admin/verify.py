@@ -1,11 +1,11 @@
 """Checking a store for damage. Rows are streamed, so memory does not grow with the store."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from stepwell_store.admin import invariants
+from stepwell_store.admin import checkpoints, invariants
 from stepwell_store.db import database
 from stepwell_store.db.database import Connection, DatabaseError, one, scalar
 from stepwell_store.files.values import digest
@@ -27,9 +27,12 @@ def find_damage(path: Path) -> Iterator[Damage]:
         db.execute("BEGIN")
         yield from _checked("file", _pages(db))
         yield from _checked("blobs", _hashes(db))
-        for table, sql in invariants.queries(db.pragma("user_version")):
+        store_format = db.pragma("user_version")
+        for table, sql in invariants.queries(store_format):
             yield from _checked(table, _lines(db, sql))
-        yield from _checked("versions", _histories(db))
+        yield from _checked("versions", _in_each_workspace(db, _history))
+        if store_format >= 3:
+            yield from _checked("checkpoints", _in_each_workspace(db, checkpoints.faults))
 
 
 def _checked(part: str, findings: Iterable[str]) -> Iterator[Damage]:
@@ -74,16 +77,14 @@ def _user_of(db: Connection, blob: int) -> str:
     return f"; it is a value in run {run}" if run else ""
 
 
-def _histories(db: Connection) -> Iterator[str]:
+def _in_each_workspace(db: Connection, check: Callable[..., Iterator[str]]) -> Iterator[str]:
     """Every live workspace whole, and of each deleted one what a live fork inherits."""
     sql = """SELECT id, name, inherits, ? FROM workspaces WHERE deleted_at IS NULL
         UNION ALL
-        SELECT source.id, source.name, source.inherits, max(layer.value ->> 1)
-        FROM workspaces fork, json_each(fork.inherits) layer
-        CROSS JOIN workspaces source ON source.id = layer.value ->> 0
-        WHERE fork.deleted_at IS NULL AND source.deleted_at IS NOT NULL GROUP BY source.id"""
+        SELECT id, name, inherits, max(through) FROM inheritances JOIN workspaces ON id = ancestor
+        WHERE deleted_at IS NOT NULL GROUP BY ancestor"""
     for workspace, name, inherits, through in db.execute(sql, (LATEST,)):
-        yield from _history(db, workspace, name, inherits, through)
+        yield from check(db, workspace, name, inherits, through)
 
 
 def _history(

@@ -10,7 +10,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stepwell_store.apply import claims, control, removal, steps, submissions, sweeping
+from stepwell_store.apply import checkpoints, claims, control, removal, steps, submissions, sweeping
 from stepwell_store.apply.batch import Batch, Effects, Policy, is_of_a_request
 from stepwell_store.apply.cache import RunCache
 from stepwell_store.apply.timekeeper import Timekeeper
@@ -109,6 +109,8 @@ class Applier:
                 for each in unreadable:
                     claims.fail_unreadable(batch, each)
                 answers = [self._answer(batch, request, one_by_one) for request in requests]
+            if batch.effects.deleted_files:
+                checkpoints.make_due(batch.db)
             batch.tick()
             effects, skew = batch.effects, self._time.steady() - batch.now
             is_saved = probe or has_jumped or batch.now < time or batch.position != start

@@ -36,12 +36,14 @@ class Effects:
     claimed_queues: list[str] = field(default_factory=list)
     backlog_changed: bool = False
     needs_sweep: bool = False
+    deleted_files: bool = False
 
     def add(self, other: "Effects") -> None:
         self.claims |= other.claims
         self.claimed_queues += other.claimed_queues
         self.backlog_changed |= other.backlog_changed
         self.needs_sweep |= other.needs_sweep
+        self.deleted_files |= other.deleted_files
 
 
 class Batch:

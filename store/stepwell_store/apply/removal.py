@@ -52,5 +52,6 @@ def _delete(batch: Batch, workspace: int) -> None:
         (workspace,),
     )
     db.execute("DELETE FROM inheritances WHERE fork = ?", (workspace,))
+    db.execute("DELETE FROM churn WHERE workspace = ?", (workspace,))
     batch.append_event(workspace, EventType.WORKSPACE_DELETED, {})
     batch.effects.needs_sweep = True

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import count
 
+from stepwell_store.apply import checkpoints
 from stepwell_store.apply.batch import Batch
 from stepwell_store.db import documents
 from stepwell_store.db.buffer import Insert
@@ -49,7 +50,7 @@ def create_thread(batch: Batch, command: CreateThread) -> JsonObject:
 
 
 def _inherit(batch: Batch, fork: int, run_id: str) -> None:
-    """A fork copies nothing: it reads its ancestors' versions up to a fixed position."""
+    """A fork copies no versions: it reads its ancestors' versions up to a fixed position."""
     db = batch.db
     if not runs.head(db, run_id).ended:
         raise StepwellError(
@@ -57,11 +58,13 @@ def _inherit(batch: Batch, fork: int, run_id: str) -> None:
             "A fork starts from a run that has ended. Wait for it, or cancel it.",
         )
     layers = workspaces.of_run(db, run_id).snapshot.layers
+    inherits = codec.dumps(checkpoints.for_fork(db, layers)).decode()
+    db.execute("UPDATE workspaces SET inherits = ? WHERE id = ?", (inherits, fork))
     db.execute(
-        "UPDATE workspaces SET inherits = ? WHERE id = ?", (codec.dumps(layers).decode(), fork)
+        """INSERT INTO inheritances SELECT ?1, ancestor, through FROM inheritances WHERE fork = ?2
+        UNION ALL VALUES (?1, ?2, ?3)""",
+        (fork, *layers[0]),
     )
-    for ancestor, through in layers:
-        insert(db, "inheritances", fork=fork, ancestor=ancestor, through=through)
     batch.append_event(fork, EventType.WORKSPACE_FORKED, Forked(forkFrom=run_id))
 
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import apsw
 
+from stepwell_store.apply import checkpoints
 from stepwell_store.db.database import BUSY_MILLISECONDS, Connection, one, rows, scalar, transaction
 from stepwell_store.db.documents import Owner
 from stepwell_store.db.terms import stored_terms
@@ -31,13 +32,16 @@ def sweep(db: Connection) -> bool:
 
 
 def is_due(db: Connection) -> bool:
-    return bool(one(db, "SELECT 1 FROM sweeps LIMIT 1") or db.pragma("freelist_count"))
+    has_deleted = one(db, "SELECT 1 FROM sweeps LIMIT 1")
+    return bool(has_deleted or checkpoints.next_due(db) or db.pragma("freelist_count"))
 
 
 def _sweep_some(db: Connection) -> bool:
     workspace = scalar(db, "SELECT min(workspace) FROM sweeps")
     if workspace is None:
-        return False
+        if due := checkpoints.next_due(db):  # Left by a migration.
+            checkpoints.consider(db, due)
+        return bool(due)
     if not (_events(db, workspace) or _run(db, workspace) or _history(db, workspace)):
         db.execute("DELETE FROM sweeps WHERE workspace = ?", (workspace,))
     return True
@@ -71,13 +75,17 @@ def _history(db: Connection, workspace: int) -> bool:
     messages = rows(db, f"SELECT position, refs FROM messages {later}", workspace, kept, _ROWS)
     if _documents(db, "messages", Owner.MESSAGE, messages):
         return True
+    if checkpoints.free_some(db, workspace, kept):
+        return True
     freed = rows(
         db,
         f"""DELETE FROM versions WHERE position IN (
-            SELECT position FROM versions INDEXED BY versions_in_order {later}) RETURNING blob""",
+            SELECT position FROM versions INDEXED BY versions_in_order {later})
+        RETURNING blob, path, position""",
         *(workspace, kept, _ROWS),
     )
-    return _free(db, freed)
+    checkpoints.forget(db, workspace, [(row.path, row.position) for row in freed])
+    return _free(db, [(row.blob,) for row in freed])
 
 
 def _documents(db: Connection, table: str, kind: Owner, found: list[tuple[int, bool]]) -> bool:

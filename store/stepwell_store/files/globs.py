@@ -15,6 +15,7 @@ from stepwell_store.protocol.errors import Code, StepwellError, quoted
 _MAX_ALTERNATIVES = 1024
 _MAX_EXPANDED_CHARACTERS = 32 * 1024
 _MAX_NESTING = 16
+_MAX_FILTERS = 8
 
 _BRACE_TOKENS = re.compile(r"[{},]|[^{},]+")
 _WILDCARDS = re.compile(r"((?<![^/])(?:\*{2,}/)+|\*+|\?)")
@@ -29,6 +30,15 @@ class Glob:
     prefix: str
     matches_all: bool
     _fullmatch: Callable[[bytes], object] | None = field(default=None, repr=False)
+    filters: tuple[tuple[str, str], ...] = ()
+    """Pairs of SQL GLOB patterns. If there are any, a path that it matches is like the first of
+    some pair, and unlike the second."""
+    is_exact: bool = True
+    """Whether `prefix` and `filters` let through nothing else."""
+
+    @classmethod
+    def under(cls, prefix: str) -> "Glob":
+        return cls(prefix, matches_all=not prefix)
 
     def matches(self, path: str) -> bool:
         if self._fullmatch is None:
@@ -64,7 +74,7 @@ def _compiled(glob: str) -> Glob:
     patterns = [_WILDCARDS.split(alternative) for alternative in dict.fromkeys(alternatives)]
     prefix = os.path.commonprefix([parts[0] for parts in patterns])  # noqa: RUF071
     if len(patterns) == 1 and "".join(patterns[0][1:]) in ("**", "**/*"):
-        return Glob(prefix, matches_all=not prefix)
+        return Glob.under(prefix)
     options = re2.Options()
     options.log_errors = False
     options.never_capture = True
@@ -72,7 +82,24 @@ def _compiled(glob: str) -> Glob:
         regex = re2.compile(b"|".join(map(_translate, patterns)), options)
     except re2.error:
         raise _invalid(glob, "is too complex") from None
-    return Glob(prefix, False, regex.fullmatch)
+    if len(patterns) > _MAX_FILTERS or "\0" in spelled:  # SQL's patterns end at a NUL.
+        return Glob(prefix, False, regex.fullmatch, is_exact=False)
+    filters, exact = zip(*map(_filter, patterns), strict=True)
+    return Glob(prefix, False, regex.fullmatch, filters, all(exact))
+
+
+def _filter(parts: list[str]) -> tuple[tuple[str, str], bool]:
+    """A pair of SQL patterns, and whether it is exact. SQL's wildcards also match slashes."""
+    like = "".join(
+        ("?" if part == "?" else "*") if index % 2 else part.replace("[", "[[]")
+        for index, part in enumerate(parts)
+    )
+    wildcards = parts[1::2]
+    if not any(wildcard.startswith("**") for wildcard in wildcards):
+        return (like, "*/" * (like.count("/") + 1) + "*"), True
+    # `**/*` stands for any text, as `**` does.
+    is_any = wildcards == ["**"] or (wildcards == ["**/", "*"] and not parts[2])
+    return (like, ""), is_any
 
 
 def _expand(glob: str, tokens: Iterator[str], depth: int) -> tuple[list[str], str]:

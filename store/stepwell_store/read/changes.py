@@ -1,7 +1,6 @@
 """How a workspace differs between two positions of its history."""
 
 from collections.abc import Iterator
-from itertools import chain
 from typing import NamedTuple
 
 from stepwell_store.db.database import Connection, one
@@ -50,7 +49,7 @@ def span_of(db: Connection, snapshot: Snapshot, run_id: str) -> Span:
         workspace, last, present, started = row
         if workspace == snapshot.layers[0][0]:
             return Span(started, last) if started else Span(present, present)
-        inherited = dict(snapshot.layers).get(workspace, 0)
+        inherited = snapshot.inherited_through(db, workspace)
         if started and started <= inherited:
             return Span(started, min(last, inherited))
     raise not_in_history(run_id)
@@ -65,15 +64,12 @@ def not_in_history(run_id: str) -> StepwellError:
 
 def touched(db: Connection, snapshot: Snapshot, since: int) -> list[str]:
     """The paths that have a version past a position, sorted."""
-    sql = """SELECT DISTINCT path FROM versions INDEXED BY versions_in_order
-        WHERE workspace = ? AND position <= ? AND position > ?"""
-    found = (db.execute(sql, (*layer, since)) for layer in snapshot.layers)
-    return sorted({path for (path,) in chain.from_iterable(found)})
+    return snapshot.touched(db, since)
 
 
 def between(db: Connection, snapshot: Snapshot, since: int, paths: list[str]) -> Iterator[Change]:
     """Those of the paths that differ. A file that is back as it was is no change."""
-    earlier = snapshot.until(since)
+    earlier = snapshot.until(db, since)
     for path in paths:
         old, new = earlier.latest(db, path), snapshot.latest(db, path)
         old = None if old is None or old.deleted else old

@@ -6,6 +6,12 @@ from stepwell_store.db.database import Connection, one, rows
 from stepwell_store.read import setbacks
 
 _SCAN_ROWS = 200
+_END = 2**62
+
+# A deleted workspace keeps its row, but not its runs. One that is no thread has a run.
+_NEXT = f"""min(coalesce((SELECT min(workspace) FROM runs WHERE workspace > at), {_END}),
+    coalesce((SELECT min(id) FROM workspaces INDEXED BY threads_by_age
+        WHERE is_thread AND deleted_at IS NULL AND id > at), {_END}))"""
 
 _IS_IDLE = """deleted_at IS NULL
     AND coalesce((SELECT created_at FROM events WHERE workspace = w.id
@@ -30,8 +36,10 @@ def page(db: Connection, after: int, since: int) -> tuple[list[Idle], int | None
     """The idle ones among the next few workspaces, and where to go on."""
     found = rows(
         db,
-        f"""SELECT id, name, is_thread, created_at, {_IS_IDLE} AS is_idle FROM workspaces w
-        WHERE id > ?1 ORDER BY id LIMIT {_SCAN_ROWS}""",
+        f"""WITH RECURSIVE walk (at) AS (
+            SELECT ?1 UNION ALL SELECT {_NEXT} FROM walk WHERE at < {_END} LIMIT {_SCAN_ROWS + 1})
+        SELECT id, name, is_thread, created_at, {_IS_IDLE} AS is_idle
+        FROM walk CROSS JOIN workspaces w ON w.id = at WHERE at > ?1 ORDER BY id""",
         *(after, since),
     )
     _, latest = setbacks.around(db, since)

@@ -1,5 +1,6 @@
 """Runs, and what was submitted for them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,7 +13,8 @@ from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import PRIORITIES, ScriptPage
 from stepwell_store.protocol.resources import RunStatus
-from stepwell_store.read import setbacks, threads
+from stepwell_store.read import filters, setbacks, threads
+from stepwell_store.read.filters import Index
 
 STATUSES = tuple(RunStatus)
 _PAGE_BYTES = 8 * limits.MIB
@@ -73,11 +75,10 @@ def page(
     db: Connection, wanted: Filter, before: int, limit: int
 ) -> tuple[list[JsonObject], int | None]:
     """Runs, newest first, and where the next page starts. Large outputs shorten a page."""
-    sql, values = _listing(db, wanted)
     runs: list[JsonObject] = []
     size, last = 0, None
     floor, _ = setbacks.around(db, wanted.created_after)
-    for row in each(db, sql, *values, before):
+    for row in _listing(db, wanted, before):
         if row.created_at < floor:
             break
         if row.created_at <= wanted.created_after:
@@ -89,23 +90,17 @@ def page(
     return runs, None
 
 
-def _listing(db: Connection, wanted: Filter) -> tuple[str, list[Any]]:
-    """A query that walks the index of the filter most likely to be narrow."""
-    terms = terms_of(wanted.metadata)
-    source, order = "runs r", "r.id"
-    tests: list[tuple[str, Any]] = []
+def _listing(db: Connection, wanted: Filter, before: int) -> Iterator[Any]:
+    indexes = [Index("run_terms", "run", "term", t) for t in sorted(terms_of(wanted.metadata))]
     if wanted.thread_id is not None:
-        source = "runs r INDEXED BY runs_by_workspace"
-        tests.append(("r.workspace = ?", threads.workspace_of(db, wanted.thread_id)))
-    elif terms:
-        source, order = "run_terms t CROSS JOIN runs r ON r.id = t.run", "t.run"
-        tests.append(("t.term = ?", terms.pop()))
+        indexes.append(Index("runs", "id", "workspace", threads.workspace_of(db, wanted.thread_id)))
     if wanted.status:
-        tests.append(("r.status = ?", wanted.status))
-    tests += [("EXISTS (SELECT 1 FROM run_terms WHERE term = ? AND run = r.id)", t) for t in terms]
-    where = " AND ".join([*(test for test, _ in tests), f"{order} < ?"])
-    sql = f"SELECT {_COLUMNS} FROM {source} {_JOINS} WHERE {where} ORDER BY {order} DESC"
-    return sql, [value for _, value in tests]
+        indexes.append(Index("runs", "id", "status", wanted.status))
+    if indexes:
+        joins = f"CROSS JOIN runs r ON r.id = {{id}} {_JOINS}"
+        return filters.newest_first(db, _COLUMNS, joins, indexes, before)
+    sql = f"SELECT {_COLUMNS} FROM runs r {_JOINS} WHERE r.id < ? ORDER BY r.id DESC"
+    return each(db, sql, before)
 
 
 def _to_json(db: Connection, row: Any) -> JsonObject:

@@ -1,5 +1,6 @@
 """Threads."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from stepwell_store.db.database import Connection, each, one, scalar
@@ -7,6 +8,7 @@ from stepwell_store.db.terms import terms_of
 from stepwell_store.protocol import clock, codec, limits
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
+from stepwell_store.read import filters
 
 _PAGE_BYTES = 4 * limits.MIB
 _SELECT = """SELECT id, name, created_at, metadata FROM workspaces
@@ -34,8 +36,7 @@ def page(
     """Threads, newest first, and where the next page starts. Large metadata shortens a page."""
     threads: list[JsonObject] = []
     size, last = 0, None
-    terms = terms_of(metadata)
-    for row in each(db, _listing(len(terms)), before, *terms):
+    for row in _listing(db, sorted(terms_of(metadata)), before):
         if len(threads) == limit or size > _PAGE_BYTES:
             return threads, last
         threads.append(_to_json(row))
@@ -43,13 +44,13 @@ def page(
     return threads, None
 
 
-def _listing(terms: int) -> str:
+def _listing(db: Connection, terms: list[bytes], before: int) -> Iterator[Any]:
     if not terms:
-        return f"{_SELECT} AND id < ? ORDER BY id DESC"
-    other = "AND EXISTS (SELECT 1 FROM thread_terms o WHERE o.term = ? AND o.workspace = w.id) "
-    return f"""SELECT w.id, w.name, w.created_at, w.metadata
-        FROM thread_terms t CROSS JOIN workspaces w ON w.id = t.workspace AND w.deleted_at IS NULL
-        WHERE t.workspace < ? AND t.term = ? {other * (terms - 1)} ORDER BY t.workspace DESC"""
+        return each(db, f"{_SELECT} AND id < ? ORDER BY id DESC", before)
+    indexes = [filters.Index("thread_terms", "workspace", "term", term) for term in terms]
+    joins = "CROSS JOIN workspaces w ON w.id = {id} AND w.deleted_at IS NULL"
+    columns = "w.id, w.name, w.created_at, w.metadata"
+    return filters.newest_first(db, columns, joins, indexes, before)
 
 
 def _to_json(row: Any) -> JsonObject:

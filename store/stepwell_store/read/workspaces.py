@@ -62,7 +62,9 @@ def latest_of(db: Connection, snapshot: Snapshot, path: str | None) -> Version:
 
 
 def version_of(db: Connection, snapshot: Snapshot, latest: Version, number: int) -> Version:
-    found = snapshot.numbered(db, latest.path, number) if number <= latest.version else None
+    if number == latest.version:
+        return latest
+    found = snapshot.numbered(db, latest.path, number) if number < latest.version else None
     if found is None:
         raise rules.no_such_version(latest.path, number, latest.version)
     return found
