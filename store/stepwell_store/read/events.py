@@ -133,26 +133,29 @@ def threads_and_types(db: Connection, after: int, through: int) -> list[tuple[in
 
 
 def _render(db: Connection, found: Iterable[Any], content: bool, size: int) -> list[EncodedEvent]:
-    events = []
+    events, moment, timestamp, prefix = [], None, "", ""
     for position, sequence, kind, created_at, refs, stored, run, name, is_thread, *file in found:
         if stored is None:
             payload = _file_payload(db, snapshots.Version._make(file), content)
         else:
             payload = documents.unpack(db, Owner.EVENT, position, refs, stored)
+        if created_at != moment:  # Events that are committed together share it.
+            moment, timestamp, prefix = created_at, clock.iso(created_at), f"evt_{created_at:x}_"
         envelope = {
             "schemaVersion": 1,
-            "id": f"evt_{created_at:x}_{position:x}",
+            "id": f"{prefix}{position:x}",
             "workspaceId": workspaces.workspace_id(name),
             "threadId": name if is_thread else None,
             "runId": run,
             "sequence": sequence,
             "position": position,
-            "timestamp": clock.iso(created_at),
+            "timestamp": timestamp,
             "type": kind,
             "payload": payload,
         }
-        events.append(EncodedEvent(position, sequence, codec.dumps(envelope)))
-        size -= len(events[-1].json)
+        encoded = codec.dumps(envelope)
+        events.append(EncodedEvent(position, sequence, encoded))
+        size -= len(encoded)
         if size <= 0:
             break
     return events
