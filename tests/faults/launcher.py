@@ -70,20 +70,20 @@ def _send_late(send):
 def disturb_events(bus_class):
     channel, original = Channel("event"), bus_class.send
 
-    def send(bus, lane, data):
-        if lane == "writes" and data and isinstance(wire.decode_request(data).body, WriteEvent):
-            channel.carry(partial(original, bus, lane, data))
+    def send(bus, inbox, data):
+        if inbox == "writes" and data and isinstance(wire.decode_request(data).body, WriteEvent):
+            channel.carry(partial(original, bus, inbox, data))
         else:
-            original(bus, lane, data)
+            original(bus, inbox, data)
 
     def mailbox(bus, address):
         """One that sends through `send`, even where the real one saves that round trip."""
         real = open_mailbox(bus, address)
 
-        def exchange(lane, data, timeout):
+        def exchange(inbox, data, timeout):
             if data is not None:
-                bus.send(lane, data)
-            return real.exchange(lane, None, timeout)
+                bus.send(inbox, data)
+            return real.exchange(inbox, None, timeout)
 
         return SimpleNamespace(exchange=exchange, close=real.close)
 

@@ -25,21 +25,21 @@ class Sender:
         deadline = clock.now() + 60 * clock.SECOND
         return {"id": str(self.count), "reply_to": reply_to, "body": body, "deadline": deadline}
 
-    def send(self, lane, data):
-        self.client.rpush(self.prefix + lane, data)
+    def send(self, inbox, data):
+        self.client.rpush(self.prefix + inbox, data)
 
-    def ask(self, lane, **body):
-        self.send(lane, json.dumps(self.message(body, "test")))
+    def ask(self, inbox, **body):
+        self.send(inbox, json.dumps(self.message(body, "test")))
         reply = self.client.blpop(f"{self.prefix}reply:test", PATIENCE)
-        assert reply, f"The writer no longer answers on {lane}"
+        assert reply, f"The writer no longer answers on {inbox}"
         return json.loads(reply[1])[0]["answer"]
 
-    def damage(self, rng, lane, body):
+    def damage(self, rng, inbox, body):
         message = self.message(body)
         if rng.random() < 0.2:
-            self.send(lane, mutations.raw(rng, json.dumps(message).encode()))
+            self.send(inbox, mutations.raw(rng, json.dumps(message).encode()))
         else:
-            self.send(lane, json.dumps(mutations.document(rng, message)))
+            self.send(inbox, json.dumps(mutations.document(rng, message)))
 
 
 @pytest.fixture(scope="module")

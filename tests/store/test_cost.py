@@ -135,12 +135,12 @@ def test_a_step_executes_the_same_few_statements_whatever_the_history(store):
 def test_a_step_is_one_round_trip(tmp_path, monkeypatch):
     sent, send = {}, LocalBus.send
 
-    def counting(bus, lane, data):
+    def counting(bus, inbox, data):
         # Renewals go by the clock, and so does the copy of a request on a slow machine.
-        if data and lane != "leases":
+        if data and inbox != "leases":
             request = wire.decode_request(data)
             sent[request.id] = request.body.kind
-        send(bus, lane, data)
+        send(bus, inbox, data)
 
     def produce(ctx: stepwell.Context, number: int) -> None:
         ctx.artifacts.write(f"out/{number}.txt", str(number))

@@ -162,8 +162,8 @@ def test_a_receipt_that_a_renewal_overtakes_is_no_interruption(
 ):
     send = HeldClaim.send
 
-    def slow_to_hear(claim, lane, body):
-        answer = send(claim, lane, body)
+    def slow_to_hear(claim, inbox, body):
+        answer = send(claim, inbox, body)
         if isinstance(body, WriteEvent) and isinstance(body.then, Complete):
             let_go.wait(PATIENCE)
         return answer
