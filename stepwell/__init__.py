@@ -8,14 +8,16 @@ if TYPE_CHECKING:
     from stepwell import testing
     from stepwell.client.clients import AsyncClient, Client
     from stepwell.embedded import local
-    from stepwell_store.files.values import Deletion, File, FileInfo
     from stepwell_store.protocol.errors import StepwellError
     from stepwell_store.protocol.resources import (
         Access,
         Change,
+        Deletion,
         Edit,
         Event,
+        File,
         FileEntry,
+        FileInfo,
         Match,
         Message,
         Pruned,
@@ -62,9 +64,6 @@ _HOMES = {
     "AsyncClient": "stepwell.client.clients",
     "Client": "stepwell.client.clients",
     "Context": "stepwell_worker.tools.context",
-    "Deletion": "stepwell_store.files.values",
-    "File": "stepwell_store.files.values",
-    "FileInfo": "stepwell_store.files.values",
     "Retry": "stepwell_worker.tools.declaration",
     "StepwellError": "stepwell_store.protocol.errors",
     "ToolError": "stepwell_worker.tools.declaration",

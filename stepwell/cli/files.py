@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stepwell.cli import flags
-from stepwell.cli.location import Location, with_location
+from stepwell.cli.location import WorkspaceLocation, with_workspace
 
 if TYPE_CHECKING:
     from stepwell.client.drivers import Blocking
@@ -17,37 +16,31 @@ AnyPath = Annotated[str | None, typer.Argument(metavar="[PATH]", help="One file;
 
 
 @commands.command()
-@with_location
+@with_workspace
 def ls(
-    location: Location,
+    workspace: WorkspaceLocation,
     glob: Annotated[
         str | None, typer.Argument(metavar="[GLOB]", help="As in 'src/**/*.py'; by default all.")
     ] = None,
-    thread: flags.Thread = None,
-    run: flags.AsOfRun = None,
-    as_json: flags.AsJson = False,
 ) -> None:
     """List the files of a thread or a run."""
-    with location.workspace(thread, run) as (files, out):
+    with workspace.open() as (files, out):
         found = files.list(glob)
         rows = [(file.path, file.version, file.size_bytes, file.mime_type) for file in found]
-        out.json_or_table(as_json, found, ("path", "version", "bytes", "type"), rows, "No files.")
+        out.table(found, ("path", "version", "bytes", "type"), rows, "No files.")
 
 
 @commands.command()
-@with_location
+@with_workspace
 def cat(
-    location: Location,
+    workspace: WorkspaceLocation,
     path: Annotated[str, typer.Argument(metavar="PATH", help="The file.")],
     version: Annotated[int | None, typer.Option(metavar="N", help="An earlier version.")] = None,
-    thread: flags.Thread = None,
-    run: flags.AsOfRun = None,
-    as_json: flags.AsJson = False,
 ) -> None:
     """Print a file. A pipe gets its exact bytes."""
-    with location.workspace(thread, run) as (files, out):
+    with workspace.open() as (files, out):
         file = files.read(path, version)
-        if as_json:
+        if out.is_json:
             out.json(file)
         elif isinstance(file.content, str):
             out.text(file.content)
@@ -60,29 +53,23 @@ def cat(
 
 
 @commands.command()
-@with_location
-def log(
-    location: Location,
-    path: AnyPath = None,
-    thread: flags.Thread = None,
-    run: flags.AsOfRun = None,
-    as_json: flags.AsJson = False,
-) -> None:
+@with_workspace
+def log(workspace: WorkspaceLocation, path: AnyPath = None) -> None:
     """List the versions of one file, or of all, oldest first."""
-    with location.workspace(thread, run) as (files, out):
+    with workspace.open() as (files, out):
         found = files.versions(path)
         rows = []
         for each in found:
             size = "deleted" if each.deleted else each.size_bytes
             rows.append((each.path, each.version, size, each.created_at, each.run_id))
         heads = ("path", "version", "bytes", "written", "run")
-        out.json_or_table(as_json, found, heads, rows, "No versions.")
+        out.table(found, heads, rows, "No versions.")
 
 
 @commands.command()
-@with_location
+@with_workspace
 def diff(
-    location: Location,
+    workspace: WorkspaceLocation,
     path: AnyPath = None,
     old: Annotated[
         int | None, typer.Option("--from", metavar="N", help="PATH's old version; 0 for none.")
@@ -91,28 +78,25 @@ def diff(
     since: Annotated[
         str | None, typer.Option(metavar="RUN", help="Compare with the end of this run.")
     ] = None,
-    thread: flags.Thread = None,
-    run: flags.AsOfRun = None,
-    as_json: flags.AsJson = False,
 ) -> None:
     """Show a file's last change, or all that a run changed."""
     is_numbered = old is not None or new is not None
     if is_numbered and (path is None or since is not None):
         raise typer.BadParameter("--from and --to go with a PATH, and not with --since.")
-    with location.workspace(thread, run) as (files, out):
+    with workspace.open() as (files, out):
         facts: dict[str, object]
         if path is None:
             text = files.patch(since)
-            facts = {"changes": files.changes(since)} if as_json else {}
+            facts = {"changes": files.changes(since)} if out.is_json else {}
         else:
-            if is_numbered or (run is None and since is None):
+            if is_numbered or (workspace.run is None and since is None):
                 new = files.versions(path)[-1].version if new is None else new
                 old = max(new - 1, 0) if old is None else old
             else:
                 old, new = _span(files, path, since)
             text = files.diff(path, old, new)
             facts = {"path": path, "fromVersion": old, "toVersion": new}
-        if as_json:
+        if out.is_json:
             out.json(facts | {"diff": text})
         elif text:
             out.text(text, is_diff=True)

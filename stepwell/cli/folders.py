@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stepwell.cli import flags
-from stepwell.cli.location import Location, with_location
+from stepwell.cli.location import Location, WorkspaceLocation, with_location, with_workspace
 from stepwell_store.protocol.errors import Code, StepwellError
 
 if TYPE_CHECKING:
@@ -20,9 +20,7 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The local folder.")
 
 @commands.command()
 @with_location
-def push(
-    location: Location, folder: Folder, thread: flags.RequiredThread, as_json: flags.AsJson = False
-) -> None:
+def push(location: Location, folder: Folder, thread: flags.RequiredThread) -> None:
     """Write the files of a folder that differ to a thread.
 
     Leaves out .git, .stepwell, links and what git ignores. Deletes nothing.
@@ -35,30 +33,27 @@ def push(
         stopped = "Stopped. What was already sent is kept; push again for the rest."
         with out.on_interrupt(stopped), out.progress("Pushing") as progress:
             done = Push(connection.client, thread, location.options.database, progress).run(folder)
-        _report(out, Code.PUSH_INCOMPLETE, done, as_json)
+        _report(out, Code.PUSH_INCOMPLETE, done)
 
 
 @commands.command()
-@with_location
+@with_workspace
 def pull(
-    location: Location,
+    workspace: WorkspaceLocation,
     folder: Folder,
-    thread: flags.Thread = None,
-    run: flags.AsOfRun = None,
     force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
-    as_json: flags.AsJson = False,
 ) -> None:
     """Lay the files of a thread or a run in a folder."""
     from stepwell.cli.transfer.pull import pull
 
-    with location.workspace(thread, run) as (files, out):
+    with workspace.open() as (files, out):
         with out.progress("Pulling") as progress:
             done = pull(files, folder, force, progress)
-        _report(out, Code.PULL_INCOMPLETE, done, as_json)
+        _report(out, Code.PULL_INCOMPLETE, done)
 
 
-def _report(out: "Output", if_incomplete: Code, done: "Transfer", as_json: bool) -> None:
-    if as_json:
+def _report(out: "Output", if_incomplete: Code, done: "Transfer") -> None:
+    if out.is_json:
         out.json(done)
     else:
         for path in done.written:

@@ -13,7 +13,7 @@ _LONGEST_DETAIL = 200
 _COLOURS = {"tool": "cyan", "model": "magenta", "artifact": "green", "step": "yellow"}
 
 
-def follow(connection: Connection, out: Output, run: Run, after: int, json_only: bool) -> None:
+def follow(connection: Connection, out: Output, run: Run, after: int) -> None:
     """Exits 1 unless the run completes."""
     runs = connection.client.runs
     fate = "The run goes on, on the server."
@@ -21,21 +21,20 @@ def follow(connection: Connection, out: Output, run: Run, after: int, json_only:
         fate = f"No server is running, so the run is paused {_UNTIL_OPENED}."
     try:
         with out.on_interrupt(f"{fate} To end it: stepwell cancel {run.id}"):
-            if not json_only:
+            if not out.is_json:
                 for event in runs.events(run.id, after=after, content=False):
                     print_event(out, event)
             run = runs.wait(run.id)
     except StepwellError:
         out.note(f"Lost sight of the run {run.id}. It is stored, and has not been cancelled.")
         raise
-    if json_only:
+    if out.is_json:
         out.json(run)
-    if run.status != "completed":
-        run.result()
+    run.result()
 
 
-def detach(connection: Connection, out: Output, run: Run, as_json: bool) -> None:
-    if as_json:
+def detach(connection: Connection, out: Output, run: Run) -> None:
+    if out.is_json:
         out.json(run)
     else:
         out.line(out.styled(run.id))

@@ -1,4 +1,4 @@
-"""The flags that say where a command finds Stepwell, and connecting to it there."""
+"""The flags that say where a command finds Stepwell and how it prints, and connecting there."""
 
 import logging
 from collections.abc import Iterator
@@ -28,6 +28,7 @@ class Location:
     url: flags.Url = None
     project: flags.Project = Options.project
     db: flags.Db = None
+    as_json: flags.AsJson = False
 
     @property
     def options(self) -> Options:
@@ -38,7 +39,7 @@ class Location:
         from stepwell.cli.output import Output
         from stepwell.runtime import discovery
 
-        out = Output()
+        out = Output(self.as_json)
         # Without workers, the engine's warnings would only be about the parts left out on purpose.
         logs.configure(logging.WARNING if need == "work" else logging.ERROR)
         if need == "work" and not self.url:
@@ -46,17 +47,25 @@ class Location:
         with discovery.connect(self.url, self.options, need) as connection:
             yield connection, out
 
+
+@dataclass(frozen=True)
+class WorkspaceLocation(Location):
+    """The files of a thread there, or those as of a run."""
+
+    thread: flags.Thread = None
+    run: flags.AsOfRun = None
+
     @contextmanager
-    def workspace(
-        self, thread: str | None, run: str | None
-    ) -> Iterator[tuple["Workspace[Blocking]", "Output"]]:
-        if (thread is None) == (run is None):
+    def open(self) -> Iterator[tuple["Workspace[Blocking]", "Output"]]:
+        if (self.thread is None) == (self.run is None):
             raise typer.BadParameter("give either --thread ID or --run ID.")
         with self.connect("read") as (connection, out):
-            if thread is not None:
-                yield connection.client.threads.workspace(thread), out
+            if self.thread is not None:
+                yield connection.client.threads.workspace(self.thread), out
             else:
-                yield connection.client.runs.workspace(run or ""), out
+                yield connection.client.runs.workspace(self.run or ""), out
 
 
+PLACE = ("url", "project", "db")
 with_location = flags.group("location", Location)
+with_workspace = flags.group("workspace", WorkspaceLocation, "thread", "run", *PLACE, "as_json")

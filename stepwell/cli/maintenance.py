@@ -58,18 +58,14 @@ def prune(
         str, typer.Option(metavar="AGE", help="How long idle: 90s, 15m, 12h, 30d or 2w.")
     ],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would go.")] = False,
-    as_json: flags.AsJson = False,
 ) -> None:
     """Delete idle threads, and idle runs that have no thread, for good."""
     seconds = _seconds(older_than)
     with location.connect("change") as (connection, out):
         pruned = connection.client.prune(seconds, dry_run=dry_run)
-        if as_json:
-            out.json(pruned)
-            return
         rows = [("thread", name) for name in pruned.threads] + [("run", n) for n in pruned.runs]
-        out.table(("kind", "id"), rows, "Nothing has been idle that long.")
-        if rows:
+        out.table(pruned, ("kind", "id"), rows, "Nothing has been idle that long.")
+        if rows and not out.is_json:
             out.note(f"{'Would delete' if dry_run else 'Deleted'} these {len(rows):,}.")
 
 

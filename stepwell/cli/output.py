@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from datetime import datetime
 from typing import Any, TypeAlias
 
@@ -14,7 +14,7 @@ from rich.cells import cell_len
 
 from stepwell.runtime.logs import printable
 from stepwell_store.protocol import codec
-from stepwell_store.protocol.resources import camel
+from stepwell_store.protocol.resources import by_json_key
 
 Rows: TypeAlias = Sequence[Sequence[object]]
 
@@ -25,7 +25,8 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 class Output:
     """Results go to stdout, and remarks to stderr."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_json: bool = False) -> None:
+        self.is_json = is_json
         self.stream = sys.stdout
         self.is_terminal = self.stream.isatty()
         is_plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
@@ -67,16 +68,11 @@ class Output:
             colour = _DIFF_COLOURS.get(line[:1]) if is_diff else None
             self.line("\t".join(self.styled(part, colour) for part in line.split("\t")))
 
-    def json_or_table(
-        self, is_json: bool, value: object, heads: Sequence[str], rows: Rows, if_none: str
-    ) -> None:
-        if is_json:
+    def table(self, value: object, heads: Sequence[str], rows: Rows, if_none: str) -> None:
+        """`value` as JSON, or else `rows`. No cell is cut or wrapped, so each can be copied."""
+        if self.is_json:
             self.json(value)
-        else:
-            self.table(heads, rows, if_none)
-
-    def table(self, heads: Sequence[str], rows: Rows, if_none: str) -> None:
-        """Cells are never cut or wrapped, so that an ID or a path can be copied."""
+            return
         cells = [[self._cell(value) for value in row] for row in rows]
         if not rows:
             self.note(if_none)
@@ -124,12 +120,7 @@ def as_json(value: Any) -> Any:
     """A client's value in the API's own spelling."""
     if isinstance(value, datetime):
         return value.isoformat().replace("+00:00", "Z")
-    if is_dataclass(value):
-        return {
-            each.metadata.get("key") or camel(each.name): getattr(value, each.name)
-            for each in fields(value)
-        }
-    return codec.tag(value)
+    return by_json_key(value) if is_dataclass(value) else codec.tag(value)
 
 
 def _padded(cells: Sequence[str], widths: list[int], numeric: list[bool]) -> Iterator[str]:

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from stepwell.cli import flags
-from stepwell.cli.location import Location, with_location
+from stepwell.cli.location import PLACE, Location
 from stepwell.runtime import logs
 from stepwell_store.protocol.errors import Code, StepwellError
 
@@ -42,8 +42,8 @@ def init(
     from stepwell.cli import starter
     from stepwell.cli.output import Output
 
-    out, created = Output(), [str(path) for path in starter.create(folder)]
-    if as_json:
+    out, created = Output(as_json), [str(path) for path in starter.create(folder)]
+    if out.is_json:
         out.json({"written": created})
         return
     for path in created:
@@ -56,7 +56,7 @@ def init(
 
 
 @commands.command()
-@with_location
+@flags.group("location", Location, *PLACE)
 def mcp(location: Location, thread: flags.RequiredThread) -> None:
     """Offer a thread's file tools to an MCP client, on stdio."""
     if find_spec("mcp") is None:

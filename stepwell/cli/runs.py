@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from stepwell.cli import flags
-from stepwell.cli.location import Location, with_location
+from stepwell.cli.location import PLACE, Location, with_location
 
 commands = typer.Typer()
 
@@ -47,7 +47,6 @@ def run(
     detach: Annotated[
         bool, typer.Option("--detach", help="Print the run's ID, and do not wait.")
     ] = False,
-    as_json: flags.AsJson = False,
 ) -> None:
     """Run a script, a tool or a message, and follow its events.
 
@@ -64,9 +63,9 @@ def run(
             ensure_thread(connection.client.threads, thread)
         submitted = connection.client.runs.create(steps, message=message, thread_id=thread)
         if detach:
-            following.detach(connection, out, submitted, as_json)
+            following.detach(connection, out, submitted)
         else:
-            following.follow(connection, out, submitted, 0, as_json)
+            following.follow(connection, out, submitted, 0)
 
 
 @commands.command()
@@ -80,7 +79,6 @@ def runs(
     thread: flags.Thread = None,
     metadata: Metadata = None,
     limit: Limit = 50,
-    as_json: flags.AsJson = False,
 ) -> None:
     """List runs, newest first."""
     wanted = _entries(metadata)
@@ -91,29 +89,27 @@ def runs(
             (r.id, r.status, r.thread_id, r.created_at, r.error and r.error.code) for r in found
         ]
         heads = ("run", "status", "thread", "created", "error")
-        out.json_or_table(as_json, found, heads, rows, "No runs.")
+        out.table(found, heads, rows, "No runs.")
         if next(listing, None):
             out.note("There are more; --limit 0 lists all.")
 
 
 @commands.command()
 @with_location
-def threads(
-    location: Location, metadata: Metadata = None, limit: Limit = 50, as_json: flags.AsJson = False
-) -> None:
+def threads(location: Location, metadata: Metadata = None, limit: Limit = 50) -> None:
     """List threads, newest first."""
     wanted = _entries(metadata)
     with location.connect("read") as (connection, out):
         listing = connection.client.threads.list(metadata=wanted)
         found = list(islice(listing, limit or None))
         rows = [(t.id, t.created_at) for t in found]
-        out.json_or_table(as_json, found, ("thread", "created"), rows, "No threads.")
+        out.table(found, ("thread", "created"), rows, "No threads.")
         if next(listing, None):
             out.note("There are more; --limit 0 lists all.")
 
 
 @commands.command()
-@with_location
+@flags.group("location", Location, *PLACE)
 def events(
     location: Location,
     run: Annotated[
@@ -150,11 +146,11 @@ def events(
 
 @commands.command()
 @with_location
-def cancel(location: Location, run: RunId, as_json: flags.AsJson = False) -> None:
+def cancel(location: Location, run: RunId) -> None:
     """Stop a run. Its committed steps stay."""
     with location.connect("change") as (connection, out):
         ended = connection.client.runs.cancel(run)
-        out.json_or_table(as_json, ended, ("run", "status"), [(ended.id, ended.status)], "")
+        out.table(ended, ("run", "status"), [(ended.id, ended.status)], "")
 
 
 @commands.command()
@@ -163,7 +159,6 @@ def resume(
     location: Location,
     run: RunId,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Follow it to its end.")] = False,
-    as_json: flags.AsJson = False,
 ) -> None:
     """Queue a failed run again, at its failed step.
 
@@ -175,6 +170,6 @@ def resume(
         runs = connection.client.runs
         if follow or connection.is_embedded:
             seen = sum(1 for _ in runs.events(run, content=False, follow=False))
-            following.follow(connection, out, runs.resume(run), seen, as_json)
+            following.follow(connection, out, runs.resume(run), seen)
         else:
-            following.detach(connection, out, runs.resume(run), as_json)
+            following.detach(connection, out, runs.resume(run))

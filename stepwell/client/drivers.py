@@ -2,17 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Generator, Iterator
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from functools import update_wrapper
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 import httpx
-from httpx_sse import EventSource, ServerSentEvent
+from httpx_sse import EventSource
 
-from stepwell.client.operations import Effect, Emit, Items, Operation, Pause, Send
-from stepwell.client.server import Server, carries, is_stream
+from stepwell.client.operations import Effect, Emit, Items, Operation, Pause, Receive
+from stepwell.client.server import EVENT_STREAM, Server, carries
 from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.hosts import is_on_this_host
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -20,6 +21,13 @@ Driver = TypeVar("Driver", bound="Blocking | Asyncio")
 
 # Each open stream and each wait holds a connection, so a cap would make them block one another.
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=32)
+
+
+class _Reply:
+    """An operation's one open response, and the frames or bytes that are still to come of it."""
+
+    response: httpx.Response | None = None
+    frames: Any = None
 
 
 class Blocking:
@@ -35,52 +43,38 @@ class Blocking:
         return result
 
     def iterate(self, operation: Items[T]) -> Generator[T]:
-        performer, outcome = _BlockingPerformer(self), None
+        reply, outcome = _Reply(), None
         try:
             while effect := _advance(operation, outcome):
                 if isinstance(effect, Emit):
                     outcome = None
                     yield effect.item
                 else:
-                    outcome = performer.perform(effect)
+                    outcome = self._perform(effect, reply)
         finally:
             operation.close()
-            performer.close()
+            if reply.response:
+                reply.response.close()
 
-
-class _BlockingPerformer:
-    """Performs one operation's effects, and holds its one open response."""
-
-    def __init__(self, driver: Blocking) -> None:
-        self._http, self._server = driver.http, driver.server
-        self._response: httpx.Response | None = None
-        self._frames: Iterator[ServerSentEvent | bytes] = iter(())
-
-    def perform(self, effect: Effect) -> Any:
-        _check_open(self._http)
+    def _perform(self, effect: Effect, reply: _Reply) -> Any:
+        _check_open(self.http)
         try:
-            if isinstance(effect, Send):
-                return self._send(effect)
             if isinstance(effect, Pause):
                 return time.sleep(effect.seconds)
-            return next(self._frames, None)
+            if isinstance(effect, Receive):
+                return next(reply.frames, None)
+            if reply.response:
+                reply.response.close()
+            response = reply.response = self.http.send(self.server.request(effect), stream=True)
+            if not (effect.stream and carries(response, effect.stream)):
+                response.read()
+            elif effect.stream == EVENT_STREAM:
+                reply.frames = EventSource(response).iter_sse()
+            else:
+                reply.frames = response.iter_bytes()
+            return response
         except httpx.RequestError as error:
             return error
-
-    def close(self) -> None:
-        if self._response:
-            self._response.close()
-
-    def _send(self, send: Send) -> httpx.Response:
-        self.close()
-        response = self._response = self._http.send(self._server.request(send), stream=True)
-        if send.stream and is_stream(response):
-            self._frames = EventSource(response).iter_sse()
-        elif send.download and carries(response, send.download):
-            self._frames = response.iter_bytes()
-        else:
-            response.read()
-        return response
 
 
 class Asyncio:
@@ -96,50 +90,39 @@ class Asyncio:
         return result
 
     async def iterate(self, operation: Items[T]) -> AsyncGenerator[T]:
-        performer, outcome = _AsyncPerformer(self), None
+        reply, outcome = _Reply(), None
         try:
             while effect := _advance(operation, outcome):
                 if isinstance(effect, Emit):
                     outcome = None
                     yield effect.item
                 else:
-                    outcome = await performer.perform(effect)
+                    outcome = await self._perform(effect, reply)
         finally:
             operation.close()
-            await performer.close()
+            if reply.response:
+                await reply.response.aclose()
 
-
-class _AsyncPerformer:
-    def __init__(self, driver: Asyncio) -> None:
-        self._http, self._server = driver.http, driver.server
-        self._response: httpx.Response | None = None
-        self._frames: AsyncIterator[ServerSentEvent | bytes] | None = None
-
-    async def perform(self, effect: Effect) -> Any:
-        _check_open(self._http)
+    async def _perform(self, effect: Effect, reply: _Reply) -> Any:
+        _check_open(self.http)
         try:
-            if isinstance(effect, Send):
-                return await self._send(effect)
             if isinstance(effect, Pause):
                 return await asyncio.sleep(effect.seconds)
-            return await anext(self._frames, None) if self._frames else None
+            if isinstance(effect, Receive):
+                return await anext(reply.frames, None)
+            if reply.response:
+                await reply.response.aclose()
+            request = self.server.request(effect)
+            response = reply.response = await self.http.send(request, stream=True)
+            if not (effect.stream and carries(response, effect.stream)):
+                await response.aread()
+            elif effect.stream == EVENT_STREAM:
+                reply.frames = EventSource(response).aiter_sse()
+            else:
+                reply.frames = response.aiter_bytes()
+            return response
         except httpx.RequestError as error:
             return error
-
-    async def close(self) -> None:
-        if self._response:
-            await self._response.aclose()
-
-    async def _send(self, send: Send) -> httpx.Response:
-        await self.close()
-        response = self._response = await self._http.send(self._server.request(send), stream=True)
-        if send.stream and is_stream(response):
-            self._frames = EventSource(response).aiter_sse()
-        elif send.download and carries(response, send.download):
-            self._frames = response.aiter_bytes()
-        else:
-            await response.aread()
-        return response
 
 
 class RequestGroup(Generic[Driver]):
@@ -199,7 +182,7 @@ def _transport(server: Server, kind: Callable[..., T]) -> T | None:
     """Given a transport, httpx takes no proxy from the environment."""
     if server.socket_path:
         return kind(uds=server.socket_path, verify=False, limits=_LIMITS)
-    return kind(limits=_LIMITS) if server.is_on_this_host else None
+    return kind(limits=_LIMITS) if is_on_this_host(server.url) else None
 
 
 def _emitting(operation: Operation[T]) -> Items[T]:

@@ -12,7 +12,7 @@ from typing import IO, Any, Literal, TypeAlias, TypeVar
 import httpx
 
 from stepwell.client.operations import Effect, Emit, Items, Operation, Pause, Receive, Send
-from stepwell.client.server import Server, carries, is_stream
+from stepwell.client.server import EVENT_STREAM, Server, carries
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
@@ -67,7 +67,7 @@ def download(
     server: Server, path: str, query: Query, media_type: str, file: IO[bytes]
 ) -> Operation[None]:
     """Write an answer to `file` as it arrives. If it breaks off, start again where that is safe."""
-    send, tries = Send("GET", path, _parameters(query), download=media_type), _Tries(server)
+    send, tries = Send("GET", path, _parameters(query), stream=media_type), _Tries(server)
     start = file.tell() if file.seekable() else None
     while True:
         response = yield from _response(server, send, tries)
@@ -142,12 +142,12 @@ def follow(server: Server, path: str, query: Query, after: Cursor) -> Items[Even
     """A stream's events, each once, until the server says that none is left."""
     tries = _Tries(server)
     while True:
-        parameters = _parameters({**query, "after": after})
-        send = Send("GET", path, parameters, stream=True, extra_seconds=2 * _HEARTBEAT_SECONDS)
+        given = _parameters({**query, "after": after})
+        send = Send("GET", path, given, stream=EVENT_STREAM, extra_seconds=2 * _HEARTBEAT_SECONDS)
         response = yield from _response(server, send, tries)
         if response.status_code == 204:
             return
-        if not is_stream(response):
+        if not carries(response, EVENT_STREAM):
             raise _bad_response(server, response)
         opened = time.monotonic()
         position, cause = yield from _frames(after)

@@ -14,18 +14,14 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Send:
-    """Gives the response.
-
-    A 200 is left open for `Receive` if it is the wanted `stream`, or has the media type `download`.
-    """
+    """Gives the response. A 200 with the media type `stream` is left open for `Receive`."""
 
     method: str
     path: str
     query: dict[str, str]
     body: bytes | None = None
-    stream: bool = False
+    stream: str | None = None
     extra_seconds: float = 0
-    download: str | None = None
 
 
 class Receive:

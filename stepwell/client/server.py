@@ -8,7 +8,8 @@ import httpx
 
 from stepwell.client.operations import Send
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
-from stepwell_store.protocol.hosts import is_on_this_host
+
+EVENT_STREAM = "text/event-stream"
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,8 @@ class Server:
     def label(self) -> str:
         return f"unix:{self.socket_path}" if self.socket_path else self.url
 
-    @property
-    def is_on_this_host(self) -> bool:
-        return is_on_this_host(self.url)
-
     def request(self, send: Send) -> httpx.Request:
-        headers = {"Accept": "text/event-stream" if send.stream else "*/*"}
+        headers = {"Accept": EVENT_STREAM if send.stream == EVENT_STREAM else "*/*"}
         if self.token:
             headers["Authorization"] = f"Bearer {self.token}"
         if send.body is not None:
@@ -56,10 +53,6 @@ class Server:
             )
         except (httpx.InvalidURL, UnicodeError) as error:
             raise StepwellError(Code.REQUEST_INVALID, f"This cannot be sent: {error}.") from None
-
-
-def is_stream(response: httpx.Response) -> bool:
-    return carries(response, "text/event-stream")
 
 
 def carries(response: httpx.Response, media_type: str) -> bool:

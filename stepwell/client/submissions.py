@@ -22,9 +22,8 @@ def run_body(request: Mapping[str, Any]) -> JsonObject:
 
 
 def submit(server: Server, request: Mapping[str, Any]) -> Operation[Run]:
-    return Run.from_json(
-        (yield from exchanges.mutate(server, "POST", "/v1/runs", run_body(request)))
-    )
+    sent = yield from exchanges.mutate(server, "POST", "/v1/runs", run_body(request))
+    return Run.from_json(sent)
 
 
 def wait(server: Server, run_id: str, timeout: float | None = None) -> Operation[Run]:

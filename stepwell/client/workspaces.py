@@ -11,10 +11,17 @@ from stepwell.client import exchanges, submissions
 from stepwell.client.drivers import Driver, RequestGroup, call
 from stepwell.client.operations import Operation
 from stepwell.client.server import route, segment
-from stepwell_store.files.values import Deletion, File, FileInfo
-from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
-from stepwell_store.protocol.resources import Change, Edit, FileEntry, Match, Version
+from stepwell_store.protocol.resources import (
+    Change,
+    Deletion,
+    Edit,
+    File,
+    FileEntry,
+    FileInfo,
+    Match,
+    Version,
+)
 
 _PAGE = 1000
 _ZIP = "application/zip"
@@ -42,8 +49,7 @@ class Workspace(RequestGroup[Driver]):
     @call
     def read(self, path: str, version: int | None = None) -> Operation[File]:
         """A file, at its latest version or at `version`. Raises `artifact.not_found`."""
-        sent = yield from self._get(f"/files/{segment(path)}", version=version)
-        return File(*_file_fields(sent), codec.decode_content(sent["content"]))
+        return File.from_json((yield from self._get(f"/files/{segment(path)}", version=version)))
 
     @call
     def versions(self, path: str | None = None) -> Operation[builtins.list[Version]]:
@@ -123,7 +129,7 @@ class ThreadWorkspace(Workspace[Driver]):
         """Write the next version of a file; with `if_version`, only over that one (0: none)."""
         file = {"path": path, "content": content, "mimeType": mime_type, "ifVersion": if_version}
         result = yield from self._step({"type": "artifact.write", "files": [file]})
-        return FileInfo(*_file_fields(result["files"][0]))
+        return FileInfo.from_json(result["files"][0])
 
     @call
     def edit(self, path: str, old: str, new: str, *, replace_all: bool = False) -> Operation[Edit]:
@@ -136,7 +142,7 @@ class ThreadWorkspace(Workspace[Driver]):
     def delete(self, path: str) -> Operation[Deletion]:
         """Delete a file. Its earlier versions stay."""
         (file,) = (yield from self._step({"type": "artifact.delete", "paths": [path]}))["files"]
-        return Deletion(file["path"], file["version"])
+        return Deletion.from_json(file)
 
     @call
     def restore(
@@ -151,12 +157,7 @@ class ThreadWorkspace(Workspace[Driver]):
         if paths is not None:
             step["paths"] = [paths] if isinstance(paths, str) else [*paths]
         result = yield from self._step({"type": "artifact.restore"} | step)
-        return [
-            Deletion(file["path"], file["version"])
-            if file.get("deleted")
-            else FileInfo(*_file_fields(file))
-            for file in result["files"]
-        ]
+        return [(Deletion if f.get("deleted") else FileInfo).from_json(f) for f in result["files"]]
 
     def tools(self, *, read_only: bool = False) -> builtins.list[Callable[..., Any]]:
         """The file tools as functions for an agent framework; `async` ones from an AsyncClient.
@@ -169,7 +170,3 @@ class ThreadWorkspace(Workspace[Driver]):
 
     def _step(self, step: JsonObject) -> Operation[Json]:
         return (yield from submissions.one_step(self._server, self._thread_id, step)).result()
-
-
-def _file_fields(file: JsonObject) -> tuple[str, int, str, int, str]:
-    return file["path"], file["version"], file["mimeType"], file["sizeBytes"], file["contentHash"]

@@ -3,7 +3,7 @@
 import difflib
 import tomllib
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import (
     AfterValidator,
@@ -14,15 +14,10 @@ from pydantic import (
     Field,
     ValidationError,
 )
+from pydantic_core import ErrorDetails
 
-from stepwell.config.options import Options
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
-
-if TYPE_CHECKING:
-    from pydantic_core import ErrorDetails
-
-__all__ = ["Options", "ProjectSettings", "load_settings"]
 
 FILE_NAME = "stepwell.toml"
 
@@ -131,7 +126,7 @@ def _find(path: Path) -> Path | None:
     return path if path in matches else min(matches, default=None)
 
 
-def _describe(detail: "ErrorDetails") -> str:
+def _describe(detail: ErrorDetails) -> str:
     key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in detail["loc"])[1:]
     match detail["type"]:
         case "extra_forbidden":

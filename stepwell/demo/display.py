@@ -8,8 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from stepwell_store.files.values import File
-from stepwell_store.protocol.resources import Event
+from stepwell_store.protocol.resources import Event, File
 
 _EVENT_STYLES = {"run": "bold", "tool": "cyan", "artifact": "green"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}

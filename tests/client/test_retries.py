@@ -7,6 +7,7 @@ import pytest
 
 from stepwell import StepwellError
 from stepwell.client.server import Server
+from stepwell_store.protocol.hosts import is_on_this_host
 from tests.client.proxy import answer
 from tests.support.process import free_port
 from tests.support.steps import call
@@ -138,4 +139,4 @@ def test_any_other_is_reached_through_it(connect, http_proxy):
     ],
 )
 def test_which_hosts_are_this_one(host, is_here):
-    assert Server(f"http://{host}:8787", None, 1, 0).is_on_this_host == is_here
+    assert is_on_this_host(Server(f"http://{host}:8787", None, 1, 0).url) == is_here

@@ -75,9 +75,11 @@ def admit(request: Request, access: Access, authority: Authority, read: Callable
         raise StepwellError(Code.AUTH_FORBIDDEN, "This token can only read. Use the full token.")
     if rights.thread_id is None:
         return
-    if "run" in request.path_params:
-        read(check_run, request, request.path_params["run"])
-    elif _thread_named(request, access) != rights.thread_id:
+    path, query = request.path_params, request.query_params
+    thread_id = query.get("threadId") if access is Access.THREAD_FILTER else path.get("thread")
+    if "run" in path:
+        read(check_run, request, path["run"])
+    elif thread_id != rights.thread_id:
         raise _outside_scope(rights)
 
 
@@ -99,13 +101,6 @@ def _outside_scope(rights: Rights) -> StepwellError:
         f"This token reads only the thread {quoted(rights.thread_id or '')} and its runs. "
         "On a list, name that thread with `threadId`.",
     )
-
-
-def _thread_named(request: Request, access: Access) -> str | None:
-    if access is Access.THREAD_FILTER:
-        return request.query_params.get("threadId")
-    thread_id: str | None = request.path_params.get("thread")
-    return thread_id
 
 
 def _thread_of_run(db: Connection, run_id: str) -> str | None:

@@ -12,8 +12,7 @@ from starlette.routing import compile_path
 from stepwell_api.auth.guards import Access
 from stepwell_api.http import responses
 from stepwell_api.http.requests import Body
-from stepwell_api.openapi import events, schemas
-from stepwell_api.openapi.schemas import record
+from stepwell_api.openapi.schemas import SCHEMAS, record
 from stepwell_api.routing.answers import RETRY_AFTER, TEXT, answer, enum, header, ref
 from stepwell_api.routing.endpoints import Endpoint
 from stepwell_api.routing.parameters import Parameter
@@ -66,7 +65,7 @@ def build(endpoints: Sequence[Endpoint]) -> JsonObject:
         "tags": [{"name": tag} for tag in dict.fromkeys(each.tag for each in endpoints)],
         "paths": dict(paths),
         "components": {
-            "schemas": _request_schemas(endpoints) | schemas.SCHEMAS | events.SCHEMAS,
+            "schemas": _request_schemas(endpoints) | SCHEMAS,
             "responses": {"NoSuchRoute": unrouted[404], "MethodNotAllowed": unrouted[405]},
             "securitySchemes": _SCHEMES,
         },
@@ -160,5 +159,4 @@ def _request_schemas(endpoints: Sequence[Endpoint]) -> JsonObject:
         ref_template=ref("{model}")["$ref"],
         schema_generator=_WithoutFieldTitles,
     )
-    definitions: JsonObject = found["$defs"]
-    return definitions
+    return dict(found["$defs"])

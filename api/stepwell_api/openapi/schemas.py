@@ -6,11 +6,12 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NotRequired, Union, get_args, get_origin, get_type_hints
 
 from stepwell_api.routing.answers import TEXT, TIME, enum, ref
-from stepwell_store.files.values import File
 from stepwell_store.protocol import resources as r
 from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.events import EventType
 
-_NAMED = (r.Error, r.RunError, r.Run, r.Thread, r.Access, r.ToolCall, File, r.Version, r.Change)
+_NAMED = (r.Error, r.RunError, r.Run, r.Thread, r.Access, r.ToolCall, r.File, r.Version, r.Change)
+_EVENTS = {kind.value: f"{kind.title().replace('.', '')}Event" for kind in EventType}
 _PLAIN = {str: "string", int: "integer", bool: "boolean", dict: "object", NoneType: "null"}
 
 
@@ -25,10 +26,6 @@ def record(**fields: JsonObject) -> JsonObject:
 
 def array(items: JsonObject) -> JsonObject:
     return {"type": "array", "items": items}
-
-
-def nullable(schema: JsonObject) -> JsonObject:
-    return {"anyOf": [schema, {"type": "null"}]}
 
 
 def about(schema: JsonObject, description: str) -> JsonObject:
@@ -81,8 +78,17 @@ def fields_of(*shapes: Any) -> dict[str, JsonObject]:
     return found
 
 
+def _event(kind: EventType) -> JsonObject:
+    fields = fields_of(r.Event)
+    for name in ("runId", "sequence"):
+        given, null = fields[name]["anyOf"]
+        fields[name] = null if kind.startswith("workspace.") else given
+    fields |= {"type": enum(kind.value), "payload": record(**fields_of(*kind.shapes))}
+    return about(record(**fields), kind.meaning)
+
+
 COUNT, ORDINAL = schema_of(r.Count), schema_of(r.Ordinal)
-_CURSOR = about(nullable(TEXT), "Pass it as `cursor` for the next page. Null on the last.")
+_CURSOR = about(schema_of(str | None), "Pass it as `cursor` for the next page. Null on the last.")
 _NEXT_OFFSET = about(ORDINAL, "Pass it as `offset` for the next page. Absent on the last.")
 _SAID = {"runId": TEXT, "stepId": schema_of(r.StepId | None), "createdAt": TIME}
 
@@ -111,8 +117,8 @@ SCHEMAS: dict[str, JsonObject] = {
     "VersionPage": record(versions=array(ref("Version")), nextCursor=_CURSOR),
     "Workspace": record(
         workspaceId=TEXT,
-        runId=nullable(TEXT),
-        threadId=nullable(TEXT),
+        runId=schema_of(str | None),
+        threadId=schema_of(str | None),
         files=array(record(**fields_of(r.FileInfo), content_=schema_of(r.Content))),
         versions=array(ref("Version")),
     ),
@@ -133,6 +139,22 @@ SCHEMAS: dict[str, JsonObject] = {
     ),
     "Healthy": record(ok=schema_of(Literal[True])),
     "Unhealthy": record(ok=schema_of(Literal[False]), error=ref("Error")),
+    **{_EVENTS[kind]: _event(kind) for kind in EventType},
+    "Event": about(
+        tagged_union("type", _EVENTS),
+        "Skip types and fields that you do not know: releases may add them.",
+    ),
+    "EventPage": record(
+        events=array(ref("Event")), nextAfter=about(COUNT, "Pass it as the next `after`.")
+    ),
+    "EventFrame": about(
+        record(
+            id=about(TEXT | {"pattern": "^[0-9]+$"}, "The cursor to go on from."),
+            event_=about(enum("message"), "Never sent: frames have the default name."),
+            data_=TEXT | {"contentMediaType": "application/json", "contentSchema": ref("Event")},
+        ),
+        "One frame of a stream of server-sent events.",
+    ),
 }
 SCHEMAS["Version"] |= {
     "description": "A write or a deletion. A deletion has no media type, size or hash."

@@ -5,7 +5,7 @@ import orjson
 from stepwell_api.backend.services import Policy
 from stepwell_api.http.requests import DeleteStep, RestoreStep, RunRequest, WriteStep
 from stepwell_store.files import content, paths, rules
-from stepwell_store.files.values import digest
+from stepwell_store.files.content import digest
 from stepwell_store.protocol import clock
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError

@@ -10,7 +10,6 @@ from stepwell.cli.transfer.report import PRIVATE_NAMES, Progress, Transfer
 from stepwell.client.clients import Client
 from stepwell.client.threads import ensure_thread
 from stepwell_store.files import content, media_types, paths
-from stepwell_store.files.values import digest
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
@@ -113,7 +112,7 @@ class Push:
         stored = self._stored.get(file.path)
         if stored is None or stored.size_bytes != file.size:
             return False
-        return stored.content_hash == digest(_read(file)).hex()
+        return stored.content_hash == content.digest(_read(file)).hex()
 
     def _send(self, batch: list[_File]) -> None:
         writes = {file: write for file in batch if (write := self._write_of(file))}
@@ -153,7 +152,8 @@ class Push:
         if stored and stored.mime_type and stored.mime_type not in (_UNKNOWN_TYPE, "text/plain"):
             return stored.mime_type
         by_name = media_types.inferred(path, False)
-        return "text/plain" if by_name == _UNKNOWN_TYPE and _is_text(data) else by_name
+        is_plain = by_name == _UNKNOWN_TYPE and b"\0" not in data and content.is_utf8(data)
+        return "text/plain" if is_plain else by_name
 
 
 def _cause(error: StepwellError | OSError) -> str:
@@ -192,10 +192,3 @@ def _path_of(name: str) -> str:
 def _read(file: _File) -> bytes:
     with open(file.place, "rb", opener=open_in_place) as opened:
         return opened.read(file.size + 1)
-
-
-def _is_text(data: bytes) -> bool:
-    try:
-        return "\0" not in data.decode()
-    except UnicodeDecodeError:
-        return False

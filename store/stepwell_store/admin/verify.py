@@ -8,7 +8,7 @@ from typing import NamedTuple
 from stepwell_store.admin import invariants
 from stepwell_store.db import database
 from stepwell_store.db.database import Connection, DatabaseError, one, scalar
-from stepwell_store.files.values import digest
+from stepwell_store.files.content import digest
 from stepwell_store.protocol.errors import quoted
 from stepwell_store.read.snapshots import LATEST, Snapshot
 

@@ -1,7 +1,7 @@
 """Bytes, stored once per hash."""
 
 from stepwell_store.db.database import Connection, insert, scalar
-from stepwell_store.files.values import digest
+from stepwell_store.files.content import digest
 from stepwell_store.protocol.errors import Code, StepwellError
 
 

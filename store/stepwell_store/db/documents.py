@@ -11,7 +11,7 @@ from typing import Any
 
 from stepwell_store.db import blobs
 from stepwell_store.db.database import Connection, rows
-from stepwell_store.files.values import digest
+from stepwell_store.files.content import digest
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.errors import Code, StepwellError

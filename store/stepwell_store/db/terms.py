@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from stepwell_store.files.values import digest
+from stepwell_store.files.content import digest
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json
 

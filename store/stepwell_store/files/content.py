@@ -1,5 +1,6 @@
 """What a write stores: its bytes, their media type, and whether they are text."""
 
+import hashlib
 import re
 from dataclasses import dataclass, field
 
@@ -15,6 +16,11 @@ class Content:
     is_text: bool
 
 
+def digest(data: bytes) -> bytes:
+    """The hash that names content."""
+    return hashlib.sha256(data).digest()
+
+
 def prepare(path: str, content: object, mime_type: str | None, max_bytes: int) -> Content:
     """Check one write to a normalised `path`. The result shares no memory that can change."""
     if mime_type is None:
@@ -24,7 +30,7 @@ def prepare(path: str, content: object, mime_type: str | None, max_bytes: int) -
     if isinstance(content, str):
         return Content(_encoded(path, content, max_bytes), mime_type, True)
     data = _copied(path, content, max_bytes)
-    return Content(data, mime_type, media_types.is_textual(mime_type) and _is_utf8(data))
+    return Content(data, mime_type, media_types.is_textual(mime_type) and is_utf8(data))
 
 
 def _encoded(path: str, text: str, max_bytes: int) -> bytes:
@@ -58,7 +64,7 @@ def _copied(path: str, content: object, max_bytes: int) -> bytes:
         return content if type(content) is bytes else view.tobytes()
 
 
-def _is_utf8(data: bytes) -> bool:
+def is_utf8(data: bytes) -> bool:
     try:
         data.decode()
     except UnicodeDecodeError:
@@ -88,7 +94,7 @@ def advice_for(size: int) -> str:
 
 def limit_of(error: StepwellError) -> int | None:
     """The project's limit, if `error` came from `too_large`, here or on a server."""
+    if error.code != Code.ARTIFACT_TOO_LARGE:
+        return None
     named = re.findall(r"one write may be ([\d,]+)\.", error.message)
-    return (
-        int(named[-1].replace(",", "")) if named and error.code == Code.ARTIFACT_TOO_LARGE else None
-    )
+    return int(named[-1].replace(",", "")) if named else None

@@ -1,8 +1,7 @@
 """Unified diffs in Git's form, which `git apply` and `patch -p1` take, also joined end to end."""
 
 import io
-from collections.abc import Iterator
-from typing import NamedTuple
+from difflib import Match, SequenceMatcher
 
 from stepwell_store.files.line_matching import shared_blocks
 
@@ -12,13 +11,15 @@ _NO_NEWLINE = "\n\\ No newline at end of file\n"
 _EMPTY_BLOB = "e69de29"
 
 
-class _Change(NamedTuple):
-    """A range of old lines gives way to a range of new ones."""
+class _Matcher(SequenceMatcher[str]):
+    """difflib groups the changes into hunks, but its own matching of lines has no bound on time."""
 
-    old_start: int
-    old_end: int
-    new_start: int
-    new_end: int
+    def __init__(self, old: list[str], new: list[str]) -> None:
+        super().__init__()
+        self._blocks = [*map(Match._make, shared_blocks(old, new)), Match(len(old), len(new), 0)]
+
+    def get_matching_blocks(self) -> list[Match]:
+        return self._blocks
 
 
 def unified_diff(path: str, old: str | None, new: str | None) -> str:
@@ -47,8 +48,13 @@ def version_diff(path: str, old: str, new: str) -> str:
 def _hunks(old_name: str, new_name: str, old: str | None, new: str | None) -> str:
     parts = [f"--- {old_name}\n+++ {new_name}\n"]
     old_lines, new_lines = _lines(old), _lines(new)
-    for changes in _grouped(_changes(old_lines, new_lines)):
-        parts.append(_hunk(changes, old_lines, new_lines))
+    for hunk in _Matcher(old_lines, new_lines).get_grouped_opcodes(_CONTEXT):
+        (_, old_first, _, new_first, _), (_, _, old_last, _, new_last) = hunk[0], hunk[-1]
+        parts.append(f"@@ -{_range(old_first, old_last)} +{_range(new_first, new_last)} @@\n")
+        for kind, old_start, old_end, new_start, new_end in hunk:
+            parts.append(_marked(" " if kind == "equal" else "-", old_lines[old_start:old_end]))
+            if kind != "equal":
+                parts.append(_marked("+", new_lines[new_start:new_end]))
     return "".join(parts)
 
 
@@ -62,42 +68,6 @@ def _name(side: str, path: str) -> str:
 
 def _lines(text: str | None) -> list[str]:
     return io.StringIO(text, newline="\n").readlines()
-
-
-def _changes(old: list[str], new: list[str]) -> Iterator[_Change]:
-    i = j = 0
-    for block_i, block_j, size in shared_blocks(old, new):
-        if block_i > i or block_j > j:
-            yield _Change(i, block_i, j, block_j)
-        i, j = block_i + size, block_j + size
-
-
-def _grouped(changes: Iterator[_Change]) -> Iterator[list[_Change]]:
-    """Changes whose context would touch share a hunk."""
-    group: list[_Change] = []
-    for change in changes:
-        if group and change.old_start - group[-1].old_end > 2 * _CONTEXT:
-            yield group
-            group = []
-        group.append(change)
-    yield group
-
-
-def _hunk(changes: list[_Change], old: list[str], new: list[str]) -> str:
-    first, last = changes[0], changes[-1]
-    before = min(_CONTEXT, first.old_start)
-    after = min(_CONTEXT, len(old) - last.old_end)
-    at = first.old_start - before
-    old_range = _range(at, last.old_end + after)
-    new_range = _range(first.new_start - before, last.new_end + after)
-    parts = [f"@@ -{old_range} +{new_range} @@\n"]
-    for old_start, old_end, new_start, new_end in changes:
-        parts.append(_marked(" ", old[at:old_start]))
-        parts.append(_marked("-", old[old_start:old_end]))
-        parts.append(_marked("+", new[new_start:new_end]))
-        at = old_end
-    parts.append(_marked(" ", old[at : at + after]))
-    return "".join(parts)
 
 
 def _range(start: int, end: int) -> str:

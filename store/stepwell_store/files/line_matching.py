@@ -22,7 +22,7 @@ _MAX_BLOCKS = 50_000
 
 
 def shared_blocks(old_lines: list[str], new_lines: list[str]) -> list[Block]:
-    """Runs of lines that are equal on both sides, in order. Some may be empty or adjacent."""
+    """Runs of lines that are equal on both sides, in order. Only an empty one touches another."""
     numbers: dict[str, int] = {}
     old = list(map(numbers.setdefault, old_lines, count()))
     new = list(map(numbers.setdefault, new_lines, count(len(old))))

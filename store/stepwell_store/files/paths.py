@@ -16,8 +16,12 @@ _TOO_LONG = f"is longer than {limits.PATH_CHARACTERS:,} characters. Shorten it"
 
 def normalize(path: str) -> str:
     """The stored spelling of `path`. Normalising that again changes nothing."""
-    if type(path) is not str:
-        path = _plain_str(path)
+    if not isinstance(path, str):
+        raise StepwellError(
+            Code.ARTIFACT_INVALID_PATH,
+            f"A path is a string such as 'reports/summary.md', not {type(path).__name__}.",
+        )
+    path = str.__str__(path)  # A subclass, such as an enum, becomes plain text.
     if len(path) <= limits.PATH_CHARACTERS and _ALREADY_NORMAL.fullmatch(path):
         return path
     if len(path) > _TYPED_CHARACTERS:
@@ -42,21 +46,7 @@ def normalize(path: str) -> str:
 
 def ancestors(path: str) -> list[str]:
     """The folders above a normalised path, outermost first."""
-    folders = []
-    end = path.find("/")
-    while end != -1:
-        folders.append(path[:end])
-        end = path.find("/", end + 1)
-    return folders
-
-
-def _plain_str(path: object) -> str:
-    if isinstance(path, str):
-        return str.__str__(path)
-    raise StepwellError(
-        Code.ARTIFACT_INVALID_PATH,
-        f"A path is a string such as 'reports/summary.md', not {type(path).__name__}.",
-    )
+    return [path[: slash.start()] for slash in re.finditer("/", path)]
 
 
 def _invalid(path: str, problem: str) -> StepwellError:

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import re2
 
@@ -18,12 +17,8 @@ _BEFORE_MATCH = 100
 _INSTRUCTIONS = 10_000
 _ESCAPES = re.compile(r"\\Q.*?(?:\\E|\Z)|\\.", re.DOTALL)
 
-
-@dataclass(frozen=True, slots=True)
-class Pattern:
-    """A compiled pattern. No match of it holds a line ending."""
-
-    _search: Callable[[bytes, int], Any] = field(repr=False)
+Pattern: TypeAlias = Callable[[bytes, int], Any]
+"""Finds the next match from an offset. No match holds a line ending."""
 
 
 def compile_pattern(pattern: str | None) -> Pattern:
@@ -47,14 +42,14 @@ def compile_pattern(pattern: str | None) -> Pattern:
         raise _invalid(pattern, error.args[0].decode(errors="replace").partition(":")[0]) from None
     if regex.programsize > _INSTRUCTIONS:
         raise _invalid(pattern, "it is too complex")
-    return Pattern(regex.search)
+    return regex.search  # type: ignore[no-any-return]
 
 
 def matching_lines(pattern: Pattern, text: str) -> Iterator[tuple[int, str]]:
     """Each matching line's number, from 1, and its text, clipped around its first match."""
     data = text.removeprefix("\ufeff").encode().replace(b"\r\n", b"\n")
     number, at = 1, 0
-    while at < len(data) and (match := pattern._search(data, at)):
+    while at < len(data) and (match := pattern(data, at)):
         found = match.start()
         start = data.rfind(b"\n", 0, found) + 1
         if start == len(data):  # What follows the last line ending is no line.

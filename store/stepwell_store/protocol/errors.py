@@ -1,6 +1,7 @@
 """The one error root, and the catalogue of codes."""
 
 from enum import StrEnum, auto
+from functools import partial
 from typing import Any, NamedTuple
 
 
@@ -38,6 +39,9 @@ def _code(text: str, status: int | None = None, *, retry: bool = True) -> Any:
     return auto()
 
 
+_final = partial(_code, retry=False)
+
+
 class Code(StrEnum):
     """Every code of Stepwell's own. `RUN_NOT_FOUND` is spelled "run.not_found"."""
 
@@ -46,41 +50,27 @@ class Code(StrEnum):
         return name.lower().replace("_", ".", 1)
 
     API_CANNOT_LISTEN = _code("The port is in use, or the address is not this host's.")
-    ARTIFACT_CHECKOUT_FAILED = _code(
-        "A checkout's folder could not be written or read.", retry=False
+    ARTIFACT_CHECKOUT_FAILED = _final("A checkout's folder could not be written or read.")
+    ARTIFACT_DIFF_TOO_LARGE = _final("A version to diff is over 1 MiB.", 413)
+    ARTIFACT_DIFF_UNSUPPORTED_MEDIA_TYPE = _final("A version to diff is not text.", 415)
+    ARTIFACT_EXISTS = _final("A move's target is already a file.")
+    ARTIFACT_INVALID_CONTENT = _final("A file's content is neither text nor bytes.", 400)
+    ARTIFACT_INVALID_GLOB = _final("`glob` has unbalanced braces, or is too complex.", 400)
+    ARTIFACT_INVALID_MIME_TYPE = _final("A media type is malformed.", 400)
+    ARTIFACT_INVALID_PATH = _final(
+        "A path is empty, absolute, too long or leaves the workspace.", 400
     )
-    ARTIFACT_DIFF_TOO_LARGE = _code("A version to diff is over 1 MiB.", 413, retry=False)
-    ARTIFACT_DIFF_UNSUPPORTED_MEDIA_TYPE = _code("A version to diff is not text.", 415, retry=False)
-    ARTIFACT_EXISTS = _code("A move's target is already a file.", retry=False)
-    ARTIFACT_INVALID_CONTENT = _code(
-        "A file's content is neither text nor bytes.", 400, retry=False
+    ARTIFACT_INVALID_PATTERN = _final("`pattern` is missing, malformed or too complex.", 400)
+    ARTIFACT_INVALID_VERSION = _final(
+        "A version is missing, or is not a whole number in range.", 400
     )
-    ARTIFACT_INVALID_GLOB = _code(
-        "`glob` has unbalanced braces, or is too complex.", 400, retry=False
-    )
-    ARTIFACT_INVALID_MIME_TYPE = _code("A media type is malformed.", 400, retry=False)
-    ARTIFACT_INVALID_PATH = _code(
-        "A path is empty, absolute, too long or leaves the workspace.", 400, retry=False
-    )
-    ARTIFACT_INVALID_PATTERN = _code(
-        "`pattern` is missing, malformed or too complex.", 400, retry=False
-    )
-    ARTIFACT_INVALID_VERSION = _code(
-        "A version is missing, or is not a whole number in range.", 400, retry=False
-    )
-    ARTIFACT_NOT_FOUND = _code("This view of the workspace has no such file.", 404, retry=False)
-    ARTIFACT_NOT_TEXT = _code("A binary file was used as text.", retry=False)
-    ARTIFACT_PATH_CONFLICT = _code(
-        "A step uses one path as both a file and a folder.", 400, retry=False
-    )
-    ARTIFACT_PATH_REQUIRED = _code("`path` is missing.", 400, retry=False)
-    ARTIFACT_TOO_LARGE = _code("A file is over the project's `max_write_bytes`.", 413, retry=False)
-    ARTIFACT_VERSION_CONFLICT = _code(
-        "The file is not at the version that was expected.", retry=False
-    )
-    ARTIFACT_VERSION_NOT_FOUND = _code(
-        "The file has not reached that version in this view.", 404, retry=False
-    )
+    ARTIFACT_NOT_FOUND = _final("This view of the workspace has no such file.", 404)
+    ARTIFACT_NOT_TEXT = _final("A binary file was used as text.")
+    ARTIFACT_PATH_CONFLICT = _final("A step uses one path as both a file and a folder.", 400)
+    ARTIFACT_PATH_REQUIRED = _final("`path` is missing.", 400)
+    ARTIFACT_TOO_LARGE = _final("A file is over the project's `max_write_bytes`.", 413)
+    ARTIFACT_VERSION_CONFLICT = _final("The file is not at the version that was expected.")
+    ARTIFACT_VERSION_NOT_FOUND = _final("The file has not reached that version in this view.", 404)
     AUTH_FORBIDDEN = _code("The token does not allow this request.", 403)
     AUTH_REQUIRED = _code("The token is missing, wrong or expired.", 401)
     BACKUP_EXISTS = _code("The backup's name is taken.")
@@ -90,9 +80,9 @@ class Code(StrEnum):
     CLIENT_TIMEOUT = _code("The run had not ended when the wait did.")
     CLIENT_UNREACHABLE = _code("The server did not answer.")
     CONFIG_INVALID = _code("A flag, a variable or `stepwell.toml` is wrong.")
-    EDIT_AMBIGUOUS = _code("`old` occurs more than once.", retry=False)
-    EDIT_INVALID = _code("`old` is empty, or equal to `new`.", retry=False)
-    EDIT_NO_MATCH = _code("`old` is not in the file.", retry=False)
+    EDIT_AMBIGUOUS = _final("`old` occurs more than once.")
+    EDIT_INVALID = _final("`old` is empty, or equal to `new`.")
+    EDIT_NO_MATCH = _final("`old` is not in the file.")
     EVENTS_CURSOR_AHEAD = _code("This store never gave out the cursor, or a restore undid it.", 409)
     MODEL_CONTEXT_EXCEEDED = _code("The conversation is too long for the model.")
     MODEL_FAILED = _code("The provider failed or refused, or its reply was unusable.")
@@ -133,7 +123,7 @@ class Code(StrEnum):
     STEP_FORKED_CHILD = _code("A tool's forked child used its files.")
     STEP_INTERRUPTED = _code("The worker shut down during the attempt.")
     STEP_LOOP_BLOCKED = _code("Another async tool held the event loop.")
-    STEP_TOO_LARGE = _code("A step has over 1,000 files.", 413, retry=False)
+    STEP_TOO_LARGE = _final("A step has over 1,000 files.", 413)
     STEP_WORKER_LOST = _code("The step's worker died, went silent or could not go on.")
     STORE_CANNOT_OPEN = _code("The database's file cannot be opened.", 503)
     STORE_DAMAGED = _code("Something in the database cannot be read.", 503)
@@ -149,15 +139,15 @@ class Code(StrEnum):
     TOOL_FAILED = _code("The tool raised an exception.")
     TOOL_IMPORT_FAILED = _code("A module of tools cannot be imported.")
     TOOL_INTERRUPTED = _code("Told to a model, of a call whose run ended first.")
-    TOOL_INVALID_ARGUMENTS = _code("The arguments do not fit the tool.", retry=False)
-    TOOL_INVALID_DEFINITION = _code("The function cannot be a tool.", retry=False)
-    TOOL_INVALID_RESULT = _code("The result cannot be stored as JSON.", retry=False)
-    TOOL_NOT_FOUND = _code("The project has no such tool.", retry=False)
+    TOOL_INVALID_ARGUMENTS = _final("The arguments do not fit the tool.")
+    TOOL_INVALID_DEFINITION = _final("The function cannot be a tool.")
+    TOOL_INVALID_RESULT = _final("The result cannot be stored as JSON.")
+    TOOL_NOT_FOUND = _final("The project has no such tool.")
     TOOL_RETRY = _code("The tool asked to run again.")
     TOOL_TIMEOUT = _code("The tool outlasted its `timeout`.")
     WORKER_CANNOT_START = _code("The process that runs tools keeps failing to start.")
     WORKER_FAILED = _code("The worker can no longer take tasks.")
-    WORKSPACE_TOO_LARGE = _code("The workspace would have over 100,000 files.", retry=False)
+    WORKSPACE_TOO_LARGE = _final("The workspace would have over 100,000 files.")
 
 
 MEANINGS: dict[str, Meaning] = dict(zip(Code, _declared, strict=True))

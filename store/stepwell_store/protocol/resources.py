@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias, TypedDict
 
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
-from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 
 
 class Wire:
@@ -65,8 +65,15 @@ def json_keys(kind: Any) -> dict[str, str]:
     return {each.name: each.metadata.get("key") or camel(each.name) for each in fields(kind)}
 
 
+def by_json_key(value: Any) -> dict[str, Any]:
+    """A resource's fields, as they are, under their keys in JSON."""
+    return {key: getattr(value, name) for name, key in json_keys(value.__class__).items()}
+
+
 class Value:
     """A dataclass whose fields are the API's, in snake_case. Unknown fields are ignored."""
+
+    __slots__ = ()
 
     @classmethod
     def from_json(cls, sent: JsonObject) -> Self:
@@ -161,7 +168,7 @@ class Event(Value):
 
 
 @dataclass(frozen=True, slots=True)
-class FileInfo:
+class FileInfo(Value):
     """One version of a file, without its content."""
 
     path: str
@@ -169,6 +176,36 @@ class FileInfo:
     mime_type: str
     size_bytes: Count
     content_hash: Hash
+
+
+@dataclass(frozen=True, slots=True)
+class Deletion(Value):
+    """The version at which a file was deleted."""
+
+    path: str
+    version: int
+    deleted: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class File(FileInfo):
+    """One version of a file. `content` is `str` for text and `bytes` for anything else."""
+
+    content: Content = field(repr=False)
+
+    @property
+    def data(self) -> bytes:
+        return self.content.encode() if isinstance(self.content, str) else self.content
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, bytes):
+            raise StepwellError(
+                Code.ARTIFACT_NOT_TEXT,
+                f"{quoted(self.path)} is binary ({self.mime_type}), not UTF-8 text. "
+                "Read it as bytes, or replace it whole.",
+            )
+        return self.content
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """The `artifact.*` steps of a script."""
 
 from stepwell_store.files import paths
-from stepwell_store.files.values import Deletion, FileInfo
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.messages import PlanRestore
+from stepwell_store.protocol.resources import Deletion, FileInfo, by_json_key
 from stepwell_worker.tools.context import Context
 from stepwell_worker.workspace.artifacts import info_of
 from stepwell_worker.workspace.view import is_file
@@ -47,16 +47,4 @@ BY_TYPE = {"artifact.write": write, "artifact.delete": delete, "artifact.restore
 
 
 def _result(receipts: list[FileInfo | Deletion]) -> JsonObject:
-    return {"files": [_receipt(receipt) for receipt in receipts]}
-
-
-def _receipt(file: FileInfo | Deletion) -> JsonObject:
-    if isinstance(file, Deletion):
-        return {"path": file.path, "version": file.version, "deleted": True}
-    return {
-        "path": file.path,
-        "version": file.version,
-        "mimeType": file.mime_type,
-        "sizeBytes": file.size_bytes,
-        "contentHash": file.content_hash,
-    }
+    return {"files": [by_json_key(receipt) for receipt in receipts]}

@@ -12,13 +12,12 @@ from typing import Any, TypeVar, cast, overload
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.messages import DEFAULT_QUEUE
 from stepwell_worker.tools import callables
 from stepwell_worker.tools.context import Context
 from stepwell_worker.tools.parameters import Parameters, bad_definition
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-DEFAULT_QUEUE = "default"
 
 _MARK = "__stepwell_tool__"
 # What every model provider takes as the name of a tool.

@@ -23,14 +23,7 @@ from pydantic_core import ErrorDetails
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
-from stepwell_worker.tools import callables
-from stepwell_worker.tools.byte_arguments import (
-    BYTES_SCHEMA,
-    BYTES_WANTED,
-    apart_from_bytes,
-    mentions_bytes,
-    with_bytes,
-)
+from stepwell_worker.tools import byte_arguments, callables
 from stepwell_worker.tools.context import Context
 
 _PROBLEMS_SHOWN = 10
@@ -61,7 +54,7 @@ class Parameters:
         self._is_open = any(each.kind is each.VAR_KEYWORD for each in declared)
         self._model, self.schema = _model_and_schema(tool_name, fields, self._is_open)
         self._keys = _keys(self._model)
-        self._takes_bytes = mentions_bytes(self.schema)
+        self._takes_bytes = byte_arguments.mentions_bytes(self.schema)
         self._by_any_name = _by_any_name(self._model, self.schema) if self._takes_bytes else {}
 
     def bind(
@@ -121,10 +114,12 @@ class Parameters:
         relaxed = _model_or_errors(partial(self._model.model_validate, strict=False), given)
         if isinstance(as_json, BaseModel) or not isinstance(relaxed, BaseModel):
             return relaxed
-        return apart_from_bytes(as_json, arguments) or relaxed
+        return byte_arguments.apart_from_bytes(as_json, arguments) or relaxed
 
     def _given(self, arguments: JsonObject, schema: JsonObject) -> Any:
-        return with_bytes(arguments, schema) if self._takes_bytes else _copied(arguments)
+        if self._takes_bytes:
+            return byte_arguments.with_bytes(arguments, schema)
+        return _copied(arguments)
 
     def _invalid(self, problems: list[str]) -> StepwellError:
         if len(problems) > _PROBLEMS_SHOWN:
@@ -140,7 +135,7 @@ class Parameters:
 
 class _SchemaWriter(GenerateJsonSchema):
     def bytes_schema(self, schema: Any) -> JsonObject:
-        return copy.deepcopy(BYTES_SCHEMA)
+        return copy.deepcopy(byte_arguments.BYTES_SCHEMA)
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -255,7 +250,7 @@ def _describe_problem(problem: ErrorDetails) -> str:
         case "string_type":
             wanted = "must be text (a JSON string)"
         case "bytes_type":
-            wanted = BYTES_WANTED
+            wanted = byte_arguments.BYTES_WANTED
         case _ if problem["msg"].startswith("Input should"):
             wanted = problem["msg"].removeprefix("Input ")
         case _:

@@ -11,9 +11,10 @@ from types import FunctionType, MethodType, ModuleType
 from typing import cast
 
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
+from stepwell_store.protocol.messages import DEFAULT_QUEUE
 from stepwell_worker.tools.builtin.file_tools import BUILT_IN, EXTRA
 from stepwell_worker.tools.callables import source_of
-from stepwell_worker.tools.declaration import DEFAULT_QUEUE, Tool, is_tool, tool_of
+from stepwell_worker.tools.declaration import Tool, is_tool, tool_of
 from stepwell_worker.tools.parameters import bad_definition
 from stepwell_worker.tools.project_imports import ProjectImports
 

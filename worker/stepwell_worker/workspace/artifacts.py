@@ -8,9 +8,9 @@ from pathlib import Path
 
 from stepwell_store.files import content as contents
 from stepwell_store.files import paths, rules
-from stepwell_store.files.values import Deletion, File, FileInfo
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Entry
+from stepwell_store.protocol.resources import Deletion, File, FileInfo
 from stepwell_worker.workspace.checkout import checkout
 from stepwell_worker.workspace.staging import Staging
 from stepwell_worker.workspace.view import is_file

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from stepwell_store.files import content as contents
 from stepwell_store.files import media_types, paths, rules
+from stepwell_store.files.content import digest
 from stepwell_store.files.globs import Glob, compile_glob
-from stepwell_store.files.values import digest
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import Entry
 from stepwell_worker.workspace.staging import Staging

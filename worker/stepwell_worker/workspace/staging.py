@@ -7,9 +7,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from stepwell_store.files import paths, rules
-from stepwell_store.files.content import Content
+from stepwell_store.files.content import Content, digest
 from stepwell_store.files.globs import compile_glob
-from stepwell_store.files.values import digest
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import Copy, Delete, Entry, FileChange, Write

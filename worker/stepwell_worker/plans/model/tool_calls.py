@@ -4,8 +4,8 @@ import base64
 import hashlib
 import json
 import logging
-import os
 import re
+import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -21,18 +21,14 @@ log = logging.getLogger("stepwell.worker")
 
 def new_call_id() -> str:
     """One that every provider takes: Mistral's rule is nine letters or digits."""
-    return _short_id(os.urandom(10))
+    return portable_call_id(uuid.uuid4().hex)
 
 
 def portable_call_id(call_id: str) -> str:
     """The same on every turn, so that the provider's cache of the conversation stays valid."""
     if re.fullmatch(r"[A-Za-z0-9]{9}", call_id):
         return call_id
-    return _short_id(hashlib.sha256(call_id.encode()).digest())
-
-
-def _short_id(data: bytes) -> str:
-    return base64.b32encode(data).decode()[:9]
+    return base64.b32encode(hashlib.sha256(call_id.encode()).digest()).decode()[:9]
 
 
 def warn_of_refused_names(config: ModelConfig | None, tools: Iterable[Tool]) -> None:

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from stepwell_store.files import media_types, search
-from stepwell_store.files.values import File
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
+from stepwell_store.protocol.resources import File, by_json_key
 from stepwell_worker.tools.builtin.edits import edit
 from stepwell_worker.tools.builtin.line_pages import PAGE_BYTES, page_of
 from stepwell_worker.tools.context import Context
@@ -124,8 +124,7 @@ def delete_file(
     path: Annotated[str, Field(description="Relative to the workspace. One file, not a folder.")],
 ) -> JsonObject:
     """Delete a file from the workspace. Its earlier versions are kept."""
-    deletion = ctx.artifacts.delete(path)
-    return {"path": deletion.path, "version": deletion.version, "deleted": True}
+    return by_json_key(ctx.artifacts.delete(path))
 
 
 @tool
