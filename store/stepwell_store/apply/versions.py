@@ -7,7 +7,7 @@ from stepwell_store.apply.run import RunRow
 from stepwell_store.db import blobs
 from stepwell_store.db.buffer import Insert
 from stepwell_store.files import content, paths, rules
-from stepwell_store.files.values import digest
+from stepwell_store.files.content import digest
 from stepwell_store.protocol.events import EventType
 from stepwell_store.protocol.messages import Copy, Delete, FileChange, Write
 

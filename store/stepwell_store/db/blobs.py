@@ -2,7 +2,7 @@
 
 from stepwell_store.db.buffer import Buffer, InsertShared
 from stepwell_store.db.database import Connection, scalar
-from stepwell_store.files.values import digest
+from stepwell_store.files.content import digest
 from stepwell_store.protocol.errors import Code, StepwellError
 
 BLOBS = InsertShared("blobs", "hash data")
