@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from stepwell_store.protocol.errors import StepwellError
     from stepwell_store.protocol.resources import (
         Access,
+        Approval,
         Change,
         Deletion,
         Edit,
@@ -26,17 +27,22 @@ if TYPE_CHECKING:
         Thread,
         Version,
     )
+    from stepwell_worker.plans.workflow.api import Child, Decision, Workflow
     from stepwell_worker.tools.context import Context
     from stepwell_worker.tools.declaration import Retry, ToolError, tool
+    from stepwell_worker.tools.workflows import workflow
     from stepwell_worker.workspace.artifacts import Artifacts
 
 __all__ = [
     "Access",
+    "Approval",
     "Artifacts",
     "AsyncClient",
     "Change",
+    "Child",
     "Client",
     "Context",
+    "Decision",
     "Deletion",
     "Edit",
     "Event",
@@ -53,22 +59,28 @@ __all__ = [
     "Thread",
     "ToolError",
     "Version",
+    "Workflow",
     "local",
     "testing",
     "tool",
+    "workflow",
 ]
 
 # Imported on first use, so that the command line starts quickly. The rest are resources.
 _HOMES = {
     "Artifacts": "stepwell_worker.workspace.artifacts",
     "AsyncClient": "stepwell.client.clients",
+    "Child": "stepwell_worker.plans.workflow.api",
     "Client": "stepwell.client.clients",
     "Context": "stepwell_worker.tools.context",
+    "Decision": "stepwell_worker.plans.workflow.api",
     "Retry": "stepwell_worker.tools.declaration",
     "StepwellError": "stepwell_store.protocol.errors",
     "ToolError": "stepwell_worker.tools.declaration",
+    "Workflow": "stepwell_worker.plans.workflow.api",
     "local": "stepwell.embedded",
     "tool": "stepwell_worker.tools.declaration",
+    "workflow": "stepwell_worker.tools.workflows",
 }
 
 _NEEDS_UNIX = (

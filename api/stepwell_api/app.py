@@ -10,6 +10,7 @@ from stepwell_api.auth import guards
 from stepwell_api.backend.services import Backend
 from stepwell_api.http import responses
 from stepwell_api.routes import (
+    approvals,
     archives,
     changes,
     events,
@@ -26,6 +27,7 @@ from stepwell_store.protocol.errors import StepwellError
 
 _MODULES_BY_TAG = {
     "Runs": [runs],
+    "Approvals": [approvals],
     "Threads": [threads],
     "Workspaces": [workspaces, changes, search, archives],
     "Events": [events],

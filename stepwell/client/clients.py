@@ -1,12 +1,14 @@
 """The two clients."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import timedelta
-from typing import Self
+from typing import Any, Self
 
-from stepwell.client import exchanges
+from stepwell.client import exchanges, submissions, targets
+from stepwell.client.approvals import Approvals
+from stepwell.client.targets import Target
 from stepwell.client.drivers import Asyncio, Blocking, Driver, RequestGroup, call
 from stepwell.client.events import Events
 from stepwell.client.operations import Operation
@@ -14,7 +16,7 @@ from stepwell.client.runs import Runs
 from stepwell.client.server import Server
 from stepwell.client.threads import Threads
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.resources import Access, Pruned
+from stepwell_store.protocol.resources import Access, Priority, Pruned
 
 DEFAULT_URL = "http://127.0.0.1:8787"
 TIMEOUT = 30
@@ -46,11 +48,36 @@ class _BaseClient(RequestGroup[Driver]):
         self.runs: Runs[Driver] = Runs(driver)
         self.threads: Threads[Driver] = Threads(driver)
         self.events: Events[Driver] = Events(driver)
+        self.approvals: Approvals[Driver] = Approvals(driver)
 
     @property
     def url(self) -> str | None:
         """The server's address, and its viewer's. None for a `local()` that has no port."""
         return None if self._server.socket_path else self._server.url
+
+    @call
+    def run(
+        self,
+        target: Target,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        timeout: float | timedelta | None = None,
+        thread_id: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        priority: Priority | None = None,
+        idempotency_key: str | None = None,
+    ) -> Operation[Any]:
+        """Run a tool or a workflow, and give its result or raise its error.
+
+        Given the function and not its name, the result is of the function's return type. Past
+        `timeout` this raises `client.timeout`, and the run goes on.
+        """
+        request = targets.request(target, arguments) | {"idempotency_key": idempotency_key}
+        request |= {"thread_id": thread_id, "metadata": metadata, "priority": priority}
+        run = yield from submissions.submit(self._server, request)
+        seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+        ended = yield from submissions.wait(self._server, run.id, seconds)
+        return targets.typed(target, ended.result())
 
     @call
     def prune(self, older_than: float | timedelta, *, dry_run: bool = False) -> Operation[Pruned]:

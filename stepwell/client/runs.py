@@ -1,18 +1,20 @@
 """`client.runs`."""
 
 import builtins
+import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from stepwell.client import exchanges, submissions
+from stepwell.client import exchanges, submissions, targets
 from stepwell.client.drivers import Driver, RequestGroup, call, iterate
 from stepwell.client.operations import Emit, Items, Operation
 from stepwell.client.server import route
+from stepwell.client.targets import Target
 from stepwell.client.workspaces import Workspace
 from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_store.protocol.resources import Event, Priority, Run, Status
+from stepwell_store.protocol.resources import Event, Kind, Priority, Run, Status, WaitType
 
 
 class Runs(RequestGroup[Driver]):
@@ -28,9 +30,12 @@ class Runs(RequestGroup[Driver]):
         metadata: Mapping[str, Any] | None = None,
         priority: Priority | None = None,
         idempotency_key: str | None = None,
+        workflow: Target | None = None,
+        arguments: Mapping[str, Any] | None = None,
     ) -> Operation[Run]:
-        """Submit a script, or a message for the model. This returns once the run is on disk."""
-        work = {"script": script, "message": message, "instructions": instructions, "tools": tools}
+        """Submit a script, a message for the model or a workflow. It is on disk on return."""
+        work: dict[str, Any] = {"script": script, "workflow": workflow, "arguments": arguments}
+        work |= {"message": message, "instructions": instructions, "tools": tools}
         place = {"thread_id": thread_id, "metadata": metadata, "priority": priority}
         return submissions.submit(self._server, work | place | {"idempotency_key": idempotency_key})
 
@@ -59,9 +64,16 @@ class Runs(RequestGroup[Driver]):
         thread_id: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         created_after: datetime | None = None,
+        kind: Kind | None = None,
+        parent_id: str | None = None,
+        waiting_for: WaitType | None = None,
     ) -> Items[Run]:
-        """The runs that match every filter, newest first. A naive time is local time."""
+        """The runs that match every filter, newest first. A naive time is local time.
+
+        A `parent_id` of "none" leaves out children.
+        """
         query = exchanges.metadata_filter(metadata) | {"status": status, "threadId": thread_id}
+        query |= {"kind": kind, "parentId": parent_id, "waitingFor": waiting_for}
         if created_after:
             query["createdAfter"] = created_after.astimezone().isoformat()
         return exchanges.pages(self._server, "/v1/runs", query, "runs", Run.from_json)
@@ -86,6 +98,27 @@ class Runs(RequestGroup[Driver]):
         repeat = Code.RUN_NOT_RESUMABLE, resumed
         sent = yield from exchanges.mutate(server, "POST", f"{path}/resume", None, repeat)
         return Run.from_json(sent)
+
+    @call
+    def signal(
+        self,
+        run_id: str,
+        name: str,
+        payload: Any = None,
+        *,
+        files: Mapping[str, str | bytes] | Sequence[Mapping[str, Any]] | None = None,
+        idempotency_key: str | None = None,
+    ) -> Operation[None]:
+        """Send a workflow a signal. It is on disk on return, and kept until it is received.
+
+        `files` maps paths to content, or lists entries as `artifact.write` does. They commit with
+        the step that receives the signal.
+        """
+        if isinstance(files, Mapping):
+            files = [{"path": path, "content": content} for path, content in files.items()]
+        body = {"name": name, "payload": targets.plain(payload, "payload"), "files": files}
+        body["idempotencyKey"] = idempotency_key or uuid.uuid4().hex
+        yield from exchanges.mutate(self._server, "POST", f"{route('run', run_id)}/signals", body)
 
     @call
     def delete(self, run_id: str) -> Operation[None]:

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
-from stepwell.client import exchanges
+from stepwell.client import exchanges, targets
 from stepwell.client.operations import Operation, Pause
 from stepwell.client.server import Server, route
 from stepwell_store.protocol.codec import JsonObject
@@ -18,6 +18,10 @@ _POLL_SECONDS = 30
 def run_body(request: Mapping[str, Any]) -> JsonObject:
     """A run's request as the API takes it. The key is chosen here, once for all its tries."""
     given = {camel(name): value for name, value in request.items() if value is not None}
+    if "workflow" in given:
+        given["workflow"] = targets.name_of(given["workflow"])
+    if "arguments" in given:
+        given["arguments"] = targets.plain(given["arguments"])
     return {"idempotencyKey": uuid.uuid4().hex} | given
 
 

@@ -16,6 +16,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
+from stepwell_store.files.globs import compile_glob
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 
@@ -48,6 +49,14 @@ def _origin(text: str) -> str:
     return str(url).removesuffix("/")
 
 
+def _glob(pattern: str) -> str:
+    try:
+        compile_glob(pattern)
+    except StepwellError as error:
+        raise ValueError(error.message.removesuffix(".")) from None
+    return pattern
+
+
 _Keyword = BeforeValidator(_keyword)
 _ExtraTool = Annotated[Literal["delete_file", "move_file", "search_files"], _Keyword]
 
@@ -74,6 +83,11 @@ class ApiSettings(_Table):
     cors_origins: list[Annotated[str, AfterValidator(_origin)]] = []
 
 
+class ApprovalSettings(_Table):
+    paths: list[Annotated[str, AfterValidator(_glob)]] = []
+    timeout_seconds: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+
+
 class ModelSettings(_Table):
     provider: Annotated[Literal["openai", "anthropic", "google"], _Keyword] = "openai"
     name: str = Field(min_length=1)
@@ -90,6 +104,7 @@ class ProjectSettings(_Table):
     runs: RunSettings = RunSettings()
     events: EventSettings = EventSettings()
     api: ApiSettings = ApiSettings()
+    approvals: ApprovalSettings = ApprovalSettings()
     model: ModelSettings | None = None
 
 

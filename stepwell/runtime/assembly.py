@@ -73,7 +73,8 @@ class Assembly:
         tools += [tool for tool in self._inline_tools if tool not in tools]
         model = ModelConfig(**self.settings.model.model_dump()) if self.settings.model else None
         artifacts = self.settings.artifacts
-        return ProjectToolkit(Registry(tools, artifacts.access, artifacts.extra_tools), model)
+        registry = Registry(tools, artifacts.access, artifacts.extra_tools)
+        return ProjectToolkit(registry, model, self.settings.approvals.paths)
 
     @contextmanager
     def everything(self, listener: socket.socket, tokens: "Tokens | None" = None) -> Iterator[None]:
@@ -149,7 +150,12 @@ class Assembly:
         from stepwell_store.apply.batch import Policy
         from stepwell_worker.writer.service import run_writer
 
-        policy = Policy(self.settings.runs.lease_seconds, self.settings.artifacts.max_write_bytes)
+        settings = self.settings
+        policy = Policy(
+            lease_seconds=settings.runs.lease_seconds,
+            max_write_bytes=settings.artifacts.max_write_bytes,
+            approval_seconds=settings.approvals.timeout_seconds,
+        )
         stream = None
         if self.options.broker:
             from stepwell_worker.bus.redis_connections import connect

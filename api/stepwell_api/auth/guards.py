@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from enum import Enum, auto
 from typing import Any
 
@@ -12,18 +13,20 @@ from stepwell_api.auth.tokens import Authority, Rights
 from stepwell_api.http import responses
 from stepwell_store.db.database import Connection
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
-from stepwell_store.read import runs
+from stepwell_store.read import approvals, runs
 
 _LOOPBACK = re.compile(r"(localhost\.?|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
+_RUN_FILTERS = {"parentId", "runId"}
+"""A list that does not take one of these refuses it, so none is ever left wide by it."""
 
 
 class Access(Enum):
     """Who may call a route. The full token always may, and the read token may if it is a `GET`."""
 
     OWNER = auto()
-    """A thread's token may read it if the path names that thread, or one of its runs."""
+    """A thread's token may read it if the path names that thread, or a run or approval of it."""
     THREAD_FILTER = auto()
-    """A thread's token may read it with that thread as `threadId`."""
+    """A thread's token may read it with that thread as `threadId`, or narrowed to one of its runs."""
     ANY_TOKEN = auto()
     """It shows nothing of any thread."""
     OPEN = auto()
@@ -84,6 +87,12 @@ def admit(request: Request, access: Access, authority: Authority, read: Callable
     thread_id = query.get("threadId") if access is Access.THREAD_FILTER else path.get("thread")
     if "run" in path:
         read(check_run, request, path["run"])
+    elif "approval" in path:
+        if read(_thread_of_approval, path["approval"]) != rights.thread_id:
+            raise _outside_scope(rights)
+    elif access is Access.THREAD_FILTER and not thread_id and _RUN_FILTERS & query.keys():
+        for name in _RUN_FILTERS & query.keys():
+            read(check_run, request, query[name])
     elif thread_id != rights.thread_id:
         raise _outside_scope(rights)
 
@@ -108,8 +117,15 @@ def _outside_scope(rights: Rights) -> StepwellError:
     )
 
 
+def _thread_of_approval(db: Connection, approval_id: str) -> str | None:
+    with suppress(StepwellError):
+        thread_id: str | None = approvals.find(db, approval_id).thread_id
+        return thread_id
+    return None
+
+
 def _thread_of_run(db: Connection, run_id: str) -> str | None:
     try:
-        return runs.head(db, run_id).thread_id
+        return runs.thread_at_top(db, run_id)
     except StepwellError:
         return None  # Refused like another thread's run, so as not to reveal which exist.

@@ -143,12 +143,15 @@ Script: TypeAlias = Annotated[
 class RunRequest(Body):
     """Without `threadId`, the run gets a workspace to itself."""
 
-    model_config = _either(script="array", message="string")
+    model_config = _either(script="array", message="string", workflow="string", target="string")
 
     script: Script | None = None
     message: Annotated[str, Field(pattern=r"\S")] | None = None
     instructions: str | None = None
     tools: list[Key] | None = Field(default=None, max_length=1000, fail_fast=True)
+    workflow: Key | None = None
+    target: Annotated[Key, Field(description="The name of a workflow or of a tool.")] | None = None
+    arguments: dict[str, Any] | None = None
     thread_id: str | None = None
     metadata: Metadata | None = None
     priority: Literal["high", "normal", "low"] | None = None
@@ -156,15 +159,43 @@ class RunRequest(Body):
 
     @model_validator(mode="after")
     def _has_work(self) -> "RunRequest":
-        if (self.script is None) == (self.message is None):
-            raise ValueError("a run needs either a `script` or a `message`")
-        if self.script and (self.instructions is not None or self.tools is not None):
-            raise ValueError("`instructions` and `tools` go with a `message`, not a `script`")
+        if [self.script, self.message, self.workflow, self.target].count(None) != 3:
+            raise ValueError("a run needs either a `script` or a `message` or a `workflow`")
+        if self.message is None and (self.instructions is not None or self.tools is not None):
+            other = "script" if self.script else "workflow"
+            raise ValueError(f"`instructions` and `tools` go with a `message`, not a `{other}`")
+        if self.arguments is not None and not (self.workflow or self.target):
+            raise ValueError("`arguments` goes with a `workflow`")
         return self
 
 
 class BatchRequest(Body):
     runs: list[RunRequest] = Field(max_length=limits.BATCH_RUNS, fail_fast=True)
+
+
+def _small(value: Any) -> Any:
+    if len(codec.dumps(value)) > limits.RESULT_BYTES:
+        message = "A payload, or changed arguments, may be 2 MiB as JSON. Put larger data in a file."
+        raise StepwellError(Code.REQUEST_TOO_LARGE, message)
+    return value
+
+
+class SignalRequest(Body):
+    """`files` are written by the step that receives it."""
+
+    name: Annotated[Key, Field(pattern=r"\S")]
+    payload: Annotated[Any, AfterValidator(_small)] = None
+    files: list[FileToWrite] | None = Field(default=None, max_length=limits.STEP_WRITES, fail_fast=True)
+    idempotency_key: Key | None = None
+
+
+class DecisionRequest(Body):
+    """`arguments` replace those of a call that has not executed."""
+
+    decision: Literal["approve", "reject"]
+    message: str | None = Field(default=None, max_length=limits.MESSAGE_CHARACTERS)
+    by: Key | None = None
+    arguments: Annotated[dict[str, Any], AfterValidator(_small)] | None = None
 
 
 class ThreadRequest(Body):

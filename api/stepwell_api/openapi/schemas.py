@@ -95,6 +95,8 @@ _SAID = {"runId": TEXT, "stepId": schema_of(r.StepId | None), "createdAt": TIME}
 SCHEMAS: dict[str, JsonObject] = {
     **{shape.__name__: record(**fields_of(shape)) for shape in _NAMED},
     "RunPage": record(runs=array(ref("Run")), nextCursor=_CURSOR),
+    "Approval": schema_of(r.Approval),
+    "ApprovalPage": record(approvals=array(ref("Approval")), nextCursor=_CURSOR),
     "RunBatch": record(runs=array(ref("Run"))),
     "ThreadPage": record(threads=array(ref("Thread")), nextCursor=_CURSOR),
     "Token": record(token=TEXT, expiresAt=TIME),
@@ -108,6 +110,7 @@ SCHEMAS: dict[str, JsonObject] = {
         toolName=TEXT,
         result_=schema_of(r.AnyJson),
         error_=ref("Error"),
+        approvedArguments_=about({"type": "object"}, "If a person changed the call's."),
         **_SAID,
     ),
     "Message": tagged_union(

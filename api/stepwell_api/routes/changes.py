@@ -10,6 +10,7 @@ from starlette.responses import Response
 from stepwell_api.auth import guards
 from stepwell_api.backend.services import backend_of
 from stepwell_api.http import responses
+from stepwell_api.routes import patches
 from stepwell_api.routes.views import locate
 from stepwell_api.routing.answers import TEXT, answer, enum
 from stepwell_api.routing.endpoints import Endpoint
@@ -23,11 +24,6 @@ from stepwell_store.read.changes import Change
 from stepwell_store.read.snapshots import Snapshot
 
 _CHUNK_PATHS = 500
-_PATCH_HEADERS = {"x-content-type-options": "nosniff", "content-security-policy": "sandbox"}
-_LEFT_OUT: dict[str, str] = {
-    Code.ARTIFACT_DIFF_UNSUPPORTED_MEDIA_TYPE: "Binary file",
-    Code.ARTIFACT_DIFF_TOO_LARGE: "File too large to diff",
-}
 _SINCE = Parameter(
     "since",
     "Compare with the end of this run. By default a run is compared with its own start, and a "
@@ -66,24 +62,8 @@ async def list_changes(
             comma = b","
         yield b"]}"
 
-    def patch_of(change: Change) -> bytes:
-        try:
-            texts = read.run(workspaces.texts_to_diff, change.old, change.new)
-        except StepwellError as error:
-            if error.code not in _LEFT_OUT:
-                raise
-            # `git apply` passes over such a line. It would refuse git's own "Binary files differ".
-            note = f"# {_LEFT_OUT[error.code]}, {change.status}, not in this patch"
-            return f"{note}: {change.new.path}\n".encode()
-        return diffs.unified_diff(change.new.path, *texts).encode()
-
-    async def patch() -> AsyncIterator[bytes]:
-        async for chunk in found():
-            for change in chunk:
-                yield await asyncio.to_thread(patch_of, change)
-
     if form == "patch":
-        return responses.Streamed(patch(), headers=_PATCH_HEADERS, media_type="text/x-diff")
+        return patches.response(read, found())
     return responses.streamed_json(listing())
 
 

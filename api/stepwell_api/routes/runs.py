@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator
-from typing import Annotated
+from typing import Annotated, get_args
 
 from starlette.responses import Response
 
@@ -12,7 +12,7 @@ from stepwell_api.backend.wakeups import RunTopic
 from stepwell_api.http import responses
 from stepwell_api.http.bodies import JsonBody
 from stepwell_api.http.buffers import Buffer
-from stepwell_api.http.requests import BatchRequest, RunRequest
+from stepwell_api.http.requests import BatchRequest, RunRequest, SignalRequest
 from stepwell_api.routes import submissions
 from stepwell_api.routing import parameters
 from stepwell_api.routing.answers import TEXT, TIME, answer, enum
@@ -22,13 +22,23 @@ from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Cancel, DeleteRun, Resume, Submission, Submit
-from stepwell_store.protocol.resources import Run, RunStatus, json_keys
+from stepwell_store.protocol.resources import Kind, WaitType, Run, RunStatus, json_keys
 from stepwell_store.read import runs
 
 _BLANK_RUN = dict.fromkeys(json_keys(Run).values())
 _STATUS = Parameter("status", "Only runs with this status.", enum(*runs.STATUSES), is_filter=True)
 _CREATED_AFTER = Parameter(
     "createdAfter", "Only runs created after this time.", TIME, is_filter=True
+)
+_KIND = Parameter("kind", "Only runs of this kind.", enum(*get_args(Kind)), is_filter=True)
+_PARENT = Parameter(
+    "parentId",
+    "Only this run's children. `none` leaves out all children.",
+    is_filter=True,
+    errors=[Code.RUN_NOT_FOUND],
+)
+_WAITING_FOR = Parameter(
+    "waitingFor", "Only runs that wait for this.", enum(*get_args(WaitType)), is_filter=True
 )
 _WAIT = Parameter(
     "wait",
@@ -52,15 +62,16 @@ async def create_run(
 ) -> Json:
     """Submit a run.
 
-    A run has either a `script` or a `message`. `instructions` and `tools` go with a message.
+    A run has a `script`, a `message` or a `workflow`. `instructions` and `tools` go with a message,
+    and `arguments` with a workflow.
     """
     wanted = await body.read_with(
         lambda run, sent: submissions.prepare(run, sent, key, backend.policy)
     )
-    ((run_id, created_at),) = await backend.command(Submit([wanted]))
+    ((run_id, created_at, behind),) = await backend.command(Submit([wanted]))
     if created_at is None:  # An earlier request made it.
         return await backend.read.run_in_thread(runs.get, run_id)
-    return _new_run(wanted, created_at)
+    return _new_run(wanted, created_at, behind)
 
 
 @Endpoint(
@@ -88,21 +99,21 @@ async def create_runs(
 
     wanted = await body.read_with(prepare)
     outcomes = await backend.command(Submit(wanted))
-    if all(created_at for _, created_at in outcomes):
-        made = [_new_run(run, at) for run, (_, at) in zip(wanted, outcomes, strict=True)]
+    if all(created_at for _, created_at, _ in outcomes):
+        made = [_new_run(run, *made) for run, (_, *made) in zip(wanted, outcomes, strict=True)]
         return responses.json({"runs": made}, 202)
 
     # Streamed, since each run that is a repeat may have ended with a large output.
     new, sizes = Buffer(), []
-    for submission, (_, created_at) in zip(wanted, outcomes, strict=True):
-        encoded = codec.dumps(_new_run(submission, created_at)) if created_at else b""
+    for submission, (_, created_at, behind) in zip(wanted, outcomes, strict=True):
+        encoded = codec.dumps(_new_run(submission, created_at, behind)) if created_at else b""
         new.write(encoded)
         sizes.append(len(encoded))
 
     async def chunks() -> AsyncIterator[bytes]:
         start = 0
         yield b'{"runs":['
-        for index, ((run_id, _), size) in enumerate(zip(outcomes, sizes, strict=True)):
+        for index, ((run_id, *_), size) in enumerate(zip(outcomes, sizes, strict=True)):
             comma = b"," if index else b""
             if size:
                 yield comma + new.read(start, size)
@@ -121,12 +132,15 @@ async def list_runs(
     thread_id: Annotated[str | None, parameters.THREAD],
     created_after: Annotated[int | None, _CREATED_AFTER],
     metadata: MetadataFilter,
+    kind: Annotated[str | None, _KIND],
+    parent_id: Annotated[str | None, _PARENT],
+    waiting_for: Annotated[str | None, _WAITING_FOR],
     before: Before,
     limit: Limit,
 ) -> Json:
     """List runs."""
     wanted = runs.Filter(
-        status=status, thread_id=thread_id, metadata=metadata, created_after=created_after or 0
+        status=status, thread_id=thread_id, metadata=metadata, created_after=created_after or 0, kind=kind, parent_id=parent_id, waiting_for=waiting_for
     )
     found, last = await backend.read.run_in_thread(runs.page, wanted, before, limit)
     return {"runs": found, "nextCursor": parameters.next_cursor(last)}
@@ -166,9 +180,27 @@ async def resume_run(backend: Backend, run: str) -> Json:
 
 
 @Endpoint(
+    "POST /v1/runs/{run}/signals",
+    {202: answer("The signal is on disk, and is kept until the workflow receives it.")},
+    errors=submissions.SIGNAL_ERRORS,
+)
+async def signal_run(
+    backend: Backend,
+    run: str,
+    key: Annotated[str | None, _idempotency_key("The same key and signal are kept once.")],
+    body: JsonBody[SignalRequest],
+) -> None:
+    """Send a workflow a signal."""
+    signal = await body.read_with(
+        lambda valid, sent: submissions.prepare_signal(run, valid, sent, key, backend.policy)
+    )
+    await backend.command(signal)
+
+
+@Endpoint(
     "DELETE /v1/runs/{run}",
     {204: answer("The run, its events and its files are gone.")},
-    errors=[Code.RUN_IN_THREAD, Code.RUN_UNFINISHED],
+    errors=[Code.RUN_HAS_PARENT, Code.RUN_IN_THREAD, Code.RUN_UNFINISHED],
 )
 async def delete_run(backend: Backend, run: str) -> None:
     """Delete a run that has no thread."""
@@ -185,7 +217,7 @@ async def _wait(backend: Backend, run_id: str, end: float) -> None:
                 return
 
 
-def _new_run(submission: Submission, created_at: str) -> JsonObject:
+def _new_run(submission: Submission, created_at: str, behind: str | None) -> JsonObject:
     """As it was committed, however far it has got since."""
     return _BLANK_RUN | {
         "runId": submission.run_id,
@@ -194,4 +226,7 @@ def _new_run(submission: Submission, created_at: str) -> JsonObject:
         "createdAt": created_at,
         "priority": submission.priority,
         "metadata": submission.metadata,
+        "kind": submission.run_kind,
+        "name": submission.workflow,
+        "waitingFor": behind and {"type": "thread", "runId": behind},
     }

@@ -1,22 +1,23 @@
-"""Turning a request for a run into a submission, refusing at once whatever can be seen now."""
+"""Turning a run's or a signal's request into a command, refusing at once what can be seen now."""
 
 import orjson
 
 from stepwell_api.backend.services import Policy
-from stepwell_api.http.requests import DeleteStep, RestoreStep, RunRequest, WriteStep
+from stepwell_api.http.requests import DeleteStep, FileToWrite, RestoreStep, RunRequest, SignalRequest, WriteStep
 from stepwell_store.files import content, paths, rules
 from stepwell_store.files.content import digest
 from stepwell_store.protocol import clock
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_store.protocol.messages import Submission
+from stepwell_store.protocol.messages import Signal, Submission
 
-ERRORS = (
+_SHARED = (
     *(Code.ARTIFACT_INVALID_CONTENT, Code.ARTIFACT_INVALID_MIME_TYPE, Code.ARTIFACT_INVALID_PATH),
     *(Code.ARTIFACT_PATH_CONFLICT, Code.ARTIFACT_TOO_LARGE, Code.STEP_TOO_LARGE),
-    *(Code.MODEL_NOT_CONFIGURED, Code.REQUEST_IDEMPOTENCY_CONFLICT),
-    *(Code.RUN_NOT_FOUND, Code.THREAD_NOT_FOUND),
+    Code.REQUEST_IDEMPOTENCY_CONFLICT,
 )
+ERRORS = (*_SHARED, Code.MODEL_NOT_CONFIGURED, Code.RUN_NOT_FOUND, Code.THREAD_NOT_FOUND)
+SIGNAL_ERRORS = (*_SHARED, Code.RUN_ENDED, Code.WORKFLOW_TOO_LARGE)
 
 
 def prepare(
@@ -31,24 +32,36 @@ def prepare(
     for index, step in enumerate(request.script or ()):
         try:
             if isinstance(step, WriteStep):
-                _check_writes(step, policy.max_write_bytes)
+                _check_writes(step.files, policy.max_write_bytes)
             elif isinstance(step, DeleteStep | RestoreStep):
                 for path in step.paths or ():
                     paths.normalize(path)
         except StepwellError as error:
             raise StepwellError(error.code, f"script[{index}]: {error.message}") from None
-    if header_key and request.idempotency_key not in (None, header_key):
+    key = _key(request.idempotency_key, header_key)
+    return Submission(clock.new_id("run"), sent, key, key and _fingerprint(sent))
+
+
+def prepare_signal(
+    run_id: str, request: SignalRequest, sent: JsonObject, header_key: str | None, policy: Policy
+) -> Signal:
+    _check_writes(request.files or [], policy.max_write_bytes)
+    key, files = _key(request.idempotency_key, header_key), sent.get("files") or []
+    return Signal(run_id, request.name, request.payload, files, key, key and _fingerprint(sent))
+
+
+def _key(in_body: str | None, in_header: str | None) -> str | None:
+    if in_header and in_body not in (None, in_header):
         raise StepwellError(
             Code.REQUEST_INVALID,
             "`idempotencyKey` and the Idempotency-Key header differ. Send one.",
         )
-    key = request.idempotency_key or header_key
-    return Submission(clock.new_id("run"), sent, key, key and _fingerprint(sent))
+    return in_body or in_header
 
 
-def _check_writes(step: WriteStep, max_write_bytes: int) -> None:
+def _check_writes(files: list[FileToWrite], max_write_bytes: int) -> None:
     written: dict[str, None] = {}
-    for file in step.files:
+    for file in files:
         path = paths.normalize(file.path)
         content.prepare(path, file.content, file.mime_type, max_write_bytes)
         written[path] = None

@@ -10,7 +10,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stepwell_store.apply import checkpoints, claims, control, removal, steps, submissions, sweeping
+from stepwell_store.apply import approvals, checkpoints, claims, control, removal, signals, steps, submissions, sweeping
 from stepwell_store.apply.batch import Batch, Effects, Policy, is_of_a_request
 from stepwell_store.apply.cache import RunCache
 from stepwell_store.apply.timekeeper import Timekeeper
@@ -32,6 +32,8 @@ from stepwell_store.protocol.messages import (
     Request,
     Resume,
     Submit,
+    Signal,
+    Decide,
     WriteEvent,
 )
 from stepwell_store.read import backlog, runs
@@ -216,6 +218,10 @@ def _command(batch: Batch, command: Command) -> Json:
         case Resume():
             control.resume(batch, command.run_id)
             return runs.get(batch.db, command.run_id)
+        case Signal():
+            signals.accept(batch, command)
+        case Decide():
+            approvals.decide(batch, command)
         case Prune():
             return removal.prune(batch, command.workspaces, command.idle_since)
         case DeleteThread():

@@ -25,6 +25,7 @@ class Policy:
 
     lease_seconds: float
     max_write_bytes: int
+    approval_seconds: float | None = None
 
 
 @dataclass

@@ -2,6 +2,8 @@
 
 import logging
 
+from stepwell_store.apply import approvals, endings
+from stepwell_store.read.approvals import verdict as verdict_of
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.known_paths import KnownPaths
 from stepwell_store.apply.run import RunRow
@@ -11,7 +13,7 @@ from stepwell_store.db.database import CorruptError, one, scalar
 from stepwell_store.protocol import codec, limits
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code
-from stepwell_store.protocol.messages import Claim, Failure, Fenced, Grant, ScriptPage
+from stepwell_store.protocol.messages import Claim, Failure, Fenced, Grant, Journal, ScriptPage
 from stepwell_store.read import runs
 from stepwell_store.read.snapshots import Version
 
@@ -35,8 +37,7 @@ def fail_unreadable(batch: Batch, unreadable: UnreadableRun) -> None:
     if run is None:
         return
     log.error("run.unreadable", extra={"fields": {"run": run.name}}, exc_info=unreadable.cause)
-    run.fail(Failure.of(documents.damaged(unreadable.cause)))
-    run.save()
+    endings.fail(run, Failure.of(documents.damaged(unreadable.cause)))
 
 
 def claim(batch: Batch, request: Claim, repeated: bool, may_be_live: bool) -> Grant | Fenced:
@@ -67,7 +68,7 @@ def lapse(batch: Batch, token: str) -> RunRow | None:
             f"The step's worker died or went silent {run.losses} times. Look in the workers' logs "
             "for a crash or a lack of memory, then resume the run."
         )
-        run.fail(Failure(Code.STEP_WORKER_LOST, message))
+        endings.fail(run, Failure(Code.STEP_WORKER_LOST, message))
     else:
         if run.executing:
             run.record_failed_attempt(Failure(Code.STEP_WORKER_LOST, "The worker's lease lapsed."))
@@ -77,7 +78,8 @@ def lapse(batch: Batch, token: str) -> RunRow | None:
 
 
 def wake(batch: Batch) -> None:
-    """Make ready the runs whose time to retry has come."""
+    """Make ready the runs whose sleep is over, and end the approvals that have waited too long."""
+    approvals.expire(batch)
     batch.db.execute(
         "UPDATE runs SET state = 'ready' WHERE state = 'sleeping' AND ready_at <= ?",
         (batch.steady,),
@@ -108,9 +110,11 @@ def _grant(run: RunRow, request: Claim) -> Grant:
     db, policy = run.batch.stale_db, run.batch.policy
     page = runs.script_page(db, run.id, run.step, SCRIPT_PAGE_BYTES)
     call = None if run.executing else _own_call(page, run.step, request.tools)
-    opens_turn = run.length is None and run.started_at is None
-    message = runs.request(db, run.name)["message"] if opens_turn else None
-    stored = scalar(db, "SELECT metadata FROM requests WHERE run = ?", run.id)
+    is_new = run.length is None and run.started_at is None
+    submitted = runs.body(db, run.id) if is_new else {}
+    message = submitted["message"] if is_new and run.workflow is None else None
+    verdict = verdict_of(db, run.id, run.step) if run.has_ties else None
+    stored = scalar(db, "SELECT metadata FROM requests WHERE run = ?", run.root or run.id)
     metadata = stored and codec.loads(stored)
     every: list[Version] | None = []
     if run.started_at is None and run.thread_id is None and run.inherits is None:
@@ -126,6 +130,9 @@ def _grant(run: RunRow, request: Claim) -> Grant:
     if call:  # Saves the worker a round trip, and the disk a commit.
         run.begin(call["toolName"], call.get("arguments") or {})
     run.save()
+    journal = None
+    if is_new and run.workflow and len(codec.dumps(submitted)) <= SCRIPT_PAGE_BYTES:
+        journal = Journal([], run.started_at or 0, submitted)
     return Grant(
         run_id=run.name,
         thread_id=run.thread_id,
@@ -140,6 +147,9 @@ def _grant(run: RunRow, request: Claim) -> Grant:
         entries=entries,
         script=page,
         has_begun=bool(run.executing),
+        workflow=run.workflow,
+        journal=journal,
+        verdict=verdict,
     )
 
 

@@ -11,21 +11,24 @@ from stepwell_store.db import documents
 from stepwell_store.db.buffer import Insert, Row, Update
 from stepwell_store.db.database import one, scalar
 from stepwell_store.db.documents import Document, Owner
-from stepwell_store.protocol import clock
-from stepwell_store.protocol.codec import Json
+from stepwell_store.protocol import clock, codec
+from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.events import EventType, RunFailed, StepRetried, ToolCalled
-from stepwell_store.protocol.messages import Failure, step_id
+from stepwell_store.protocol.messages import Failure, Mark, step_id
 from stepwell_store.protocol.resources import RunStatus
 from stepwell_store.read import backlog
 from stepwell_store.read.runs import run_not_found
 from stepwell_store.read.snapshots import Snapshot
 
-_LONGEST_WAIT = 100 * 365 * 86_400
 _MESSAGES = Insert("messages", "position workspace run_name step created_at refs body")
+_STEPS = Insert("steps", "run number attempt claim")
+_JOURNAL = Insert(
+    "steps", "run number attempt claim name arguments ordinal ended_at position ending"
+)
 
 # The cursor is in no index, so a step that keeps its claim touches none.
-_CURSOR = "id step attempt failures losses announced executing sequence position"
-_SCHEDULE = "id status started_at ended_at state queue ready_at turn_at claim"
+_CURSOR = "id step attempt failures losses announced executing sequence position has_ties"
+_SCHEDULE = "id status started_at ended_at state queue ready_at turn_at claim waiting"
 _SAVE_CURSOR, _cursor_of = Update("runs", _CURSOR), attrgetter(*_CURSOR.split())
 _SAVE_SCHEDULE, _schedule_of = Update("runs", _SCHEDULE), attrgetter(*_SCHEDULE.split())
 _STATE = _SCHEDULE.split().index("state")
@@ -53,6 +56,13 @@ class RunRow:
     ready_at: int
     turn_at: int
     claim: str | None
+    waiting: str | None
+    workflow: str | None
+    parent: int
+    parent_step: int
+    root: int
+    depth: int
+    has_ties: bool
     step: int = 1
     attempt: int = 1
     failures: int = 0
@@ -169,6 +179,16 @@ class RunRow:
             self.emit(EventType.TOOL_CALL, call)
         self.announced = self.executing = True
 
+    def settle(self, mark: Mark | None, ending: JsonObject | int, ordinal: int = 0) -> None:
+        """Move on from the current step. A workflow's has a mark, and an ending or its position."""
+        step = self.id, self.step, self.attempt, self.claim
+        if mark is None:
+            self.batch.rows.add(_STEPS, *step)
+        else:
+            kept = (ending, None) if isinstance(ending, int) else (None, codec.dumps(ending).decode())
+            self.batch.rows.add(_JOURNAL, *step, mark.name, mark.arguments, ordinal, mark.at, *kept)
+        self.start_over(self.step + 1, 1)
+
     def start_over(self, step: int, attempt: int) -> None:
         self.step, self.attempt = step, attempt
         self.failures = self.losses = 0
@@ -187,12 +207,14 @@ class RunRow:
         """
         self._void_claim()
         self.state, self.queue = "sleeping" if delay else "ready", queue
-        self.ready_at = self.batch.steady + int(min(delay, _LONGEST_WAIT) * clock.SECOND)
+        self.waiting = None
+        self.ready_at = self.batch.steady + clock.span(delay)
         if not keeps_turn:
             self.turn_at = self.ready_at
         self.batch.effects.backlog_changed = True
 
     def end(self, status: RunStatus, kind: EventType, payload: Mapping[str, object]) -> None:
+        """For `endings`, which sees to all else that an end means."""
         self._void_claim()
         self.emit(kind, payload)
         self.status, self.ended_at, self.state = status, self.batch.now, None
@@ -207,10 +229,6 @@ class RunRow:
                 (self.batch.steady, self.workspace),
             )
             self.batch.effects.backlog_changed |= db.changes() > 0
-
-    def fail(self, error: Failure) -> None:
-        payload = RunFailed(error={**error.to_json(), "stepId": self.step_id})
-        self.end(RunStatus.FAILED, EventType.RUN_FAILED, payload)
 
     def _void_claim(self) -> None:
         if self.claim is not None:

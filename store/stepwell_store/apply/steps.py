@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from stepwell_store.apply import versions
+from stepwell_store.apply import approvals, children, endings, versions, waits
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.run import RunRow
 from stepwell_store.db import documents
@@ -12,6 +12,11 @@ from stepwell_store.db.documents import Document
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.events import EventType, OfStep, RunCompleted, ToolResult
 from stepwell_store.protocol.messages import (
+    Answer,
+    Hold,
+    Progress,
+    Suspend,
+    Waits,
     Begin,
     Complete,
     Fail,
@@ -24,9 +29,8 @@ from stepwell_store.protocol.messages import (
     TryAgain,
     WriteEvent,
 )
-from stepwell_store.protocol.resources import RunStatus
+from stepwell_store.read import journal
 
-_STEPS = Insert("steps", "run number attempt claim")
 _RECEIPT = Receipt()
 
 
@@ -39,7 +43,7 @@ class _Checked(NamedTuple):
     changes: list[versions.Checked]
 
 
-def apply(batch: Batch, event: WriteEvent) -> Receipt | Fenced | Failure:
+def apply(batch: Batch, event: WriteEvent) -> Answer:
     """A refusal that is returned costs the batch nothing. One that is raised has it done again."""
     run_id, _, number = event.step_id.rpartition(":")
     run = RunRow.remembered(batch, run_id) or RunRow.find(batch, "r.name = ?", run_id)
@@ -47,19 +51,37 @@ def apply(batch: Batch, event: WriteEvent) -> Receipt | Fenced | Failure:
         return Fenced()
     if not _is_current(run, event):
         sql = "SELECT claim FROM steps WHERE run = ? AND number = ?"
-        return _RECEIPT if scalar(batch.db, sql, run.id, number) == event.token else Fenced()
+        is_repeat = scalar(batch.db, sql, run.id, number) == event.token
+        return _receipt(run, event, int(number)) if is_repeat else Fenced()
     if not _holds_claim(run, event):
         return Fenced()
+    step = run.step
     if event.outcome:
         try:
             checked = _check(run, event.outcome, event.then)
         except StepwellError as error:
             batch.runs.update(run)  # It may know more paths now.
             return Failure.of(error)
-        _record(run, checked, event.token)
-    _proceed(run, event.then)
+        _record(run, event.outcome, checked)
+    if not (event.waits and _settle_wait(run, event.waits, event.then)):
+        _proceed(run, event.then)
     run.save()
-    return _RECEIPT
+    return _receipt(run, event, step)
+
+
+def _receipt(run: RunRow, event: WriteEvent, step: int) -> Receipt | Progress:
+    """From what is stored, so that a repeat of the event gets the same."""
+    step += event.outcome is not None
+    wait = None
+    if event.waits and run.step > step:
+        wait = journal.entry(run.batch.db, run.id, step, event.token)
+    if not (wait or (event.outcome and event.outcome.is_held)):
+        return _RECEIPT
+    snapshot, db = run.snapshot, run.batch.db
+    sql = """SELECT run_name = ? AND step >= ? AND workspace = ? FROM versions WHERE position = ?"""
+    first = step - bool(event.outcome and event.outcome.is_held)
+    has_written = scalar(db, sql, run.name, first, run.workspace, snapshot.last_position(db))
+    return Progress(wait, snapshot.file_count(db) if has_written else None)
 
 
 def _is_current(run: RunRow, event: WriteEvent) -> bool:
@@ -87,19 +109,33 @@ def _check(run: RunRow, outcome: Outcome, then: NextAction) -> _Checked:
     if error and isinstance(then, Fail):  # A step that fails its run stays open, for a resume.
         return _Checked(events, False, None, [])
     message = None if outcome.message is None else documents.prepare(outcome.message)
-    return _Checked(events, True, message, versions.check(run, outcome.writes))
+    if outcome.children:
+        children.check(run, outcome.children)
+    writes = approvals.approved_files(run) if outcome.is_held else outcome.writes
+    return _Checked(events, True, message, versions.check(run, writes))
 
 
-def _record(run: RunRow, checked: _Checked, token: str) -> None:
+def _record(run: RunRow, outcome: Outcome, checked: _Checked) -> None:
     for kind, payload in checked.events:
         run.emit(kind, payload)
     if not checked.settles:
         return
+    ending = run.position if checked.events else outcome.ending()
     if checked.message is not None:
         run.append_message(checked.message, run.step)
     versions.append(run, checked.changes)
-    run.batch.rows.add(_STEPS, run.id, run.step, run.attempt, token)
-    run.start_over(run.step + 1, 1)
+    if outcome.children:
+        children.start(run, outcome.children)
+    if outcome.cancels is not None:
+        endings.cancel_children(run, outcome.cancels)
+    run.settle(outcome.mark, ending)
+
+
+def _settle_wait(run: RunRow, change: Waits, then: NextAction) -> bool:
+    """No wait takes the number of a step that has begun, since that is its idempotency key."""
+    waits.update(run, change)
+    has_begun = run.announced or run.attempt > 1
+    return (isinstance(then, Suspend) or not has_begun) and waits.settle_first(run, change.before)
 
 
 def _proceed(run: RunRow, then: NextAction) -> None:
@@ -113,6 +149,12 @@ def _proceed(run: RunRow, then: NextAction) -> None:
             run.failures += then.uses_retry
             run.release(run.queue, then.delay, keeps_turn=then.error.code == Code.STEP_INTERRUPTED)
         case Complete():
-            run.end(RunStatus.COMPLETED, EventType.RUN_COMPLETED, RunCompleted(output=then.output))
+            endings.complete(run, then.output)
         case Fail():
-            run.fail(then.error)
+            if then.reopens:
+                waits.reopen_last(run)
+            endings.fail(run, then.error)
+        case Suspend():
+            waits.suspend(run, then.queue)
+        case Hold():
+            approvals.hold(run, then)

@@ -1,5 +1,6 @@
 """Appending a step's changes to its workspace. The worker's checks are made again here."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from stepwell_store.apply.known_paths import Latest
@@ -12,7 +13,7 @@ from stepwell_store.protocol.events import EventType
 from stepwell_store.protocol.messages import Copy, Delete, FileChange, Write
 
 
-class _Content(NamedTuple):
+class Content(NamedTuple):
     """A version's columns that describe its content. A deletion has none."""
 
     hash: bytes | None = None
@@ -21,12 +22,19 @@ class _Content(NamedTuple):
     is_text: bool = False
 
 
+class Stored(NamedTuple):
+    """A change whose content is in the store already. It counts against no step's limits."""
+
+    path: str
+    content: Content
+
+
 class Checked(NamedTuple):
     """A change that breaks no rule."""
 
     path: str
     previous: Latest
-    content: _Content
+    content: Content
     data: bytes | None
     """None unless it brings its bytes."""
     file_count: int
@@ -40,7 +48,7 @@ _VERSIONS = Insert(
 )
 
 
-def check(run: RunRow, changes: list[FileChange]) -> list[Checked]:
+def check(run: RunRow, changes: Sequence[FileChange | Stored]) -> list[Checked]:
     """Raises with nothing changed, or moves the run's paths on, and `append` must follow."""
     if not changes:
         return []
@@ -50,7 +58,8 @@ def check(run: RunRow, changes: list[FileChange]) -> list[Checked]:
     try:
         for change in changes:
             path = paths.normalize(change.path)
-            previous, exists = known.latest(db, path), not isinstance(change, Delete)
+            previous, is_stored = known.latest(db, path), isinstance(change, Stored)
+            exists = not _deletes(change)
             if not (exists or previous.exists):
                 raise rules.no_such_file(path)
             file_count += exists - previous.exists
@@ -59,7 +68,7 @@ def check(run: RunRow, changes: list[FileChange]) -> list[Checked]:
                 known.check_free(db, path)
             stored, data = _content(run, path, change, checked)
             size += len(data or b"")
-            rules.check_step_size(len(changes), size)
+            rules.check_step_size(0 if is_stored else len(changes), size)
             checked.append(Checked(path, previous, stored, data, file_count))
             known.set(path, Latest(previous.version + 1, exists, True))
     except BaseException:
@@ -81,24 +90,28 @@ def append(run: RunRow, changes: list[Checked]) -> None:
         batch.rows.add(_VERSIONS, *where, *stored, file_count, run.name, run.step, batch.now)
 
 
+def _deletes(change: FileChange | Stored) -> bool:
+    return change.content.hash is None if isinstance(change, Stored) else isinstance(change, Delete)
+
+
 def _content(
-    run: RunRow, path: str, change: FileChange, earlier: list[Checked]
-) -> tuple[_Content, bytes | None]:
+    run: RunRow, path: str, change: FileChange | Stored, earlier: list[Checked]
+) -> tuple[Content, bytes | None]:
     if isinstance(change, Write):
         limit = run.batch.policy.max_write_bytes
         file = content.prepare(path, change.content, change.mime_type, limit)
-        return _Content(digest(file.data), file.mime_type, len(file.data), file.is_text), file.data
+        return Content(digest(file.data), file.mime_type, len(file.data), file.is_text), file.data
     if isinstance(change, Copy):
         source = _source(run, change, earlier)
         if source is None or source.hash is None:
             raise rules.no_such_file(change.source)
         return source, None
-    return _Content(), None
+    return change.content if isinstance(change, Stored) else Content(), None
 
 
-def _source(run: RunRow, copy: Copy, earlier: list[Checked]) -> _Content | None:
+def _source(run: RunRow, copy: Copy, earlier: list[Checked]) -> Content | None:
     if found := run.snapshot.numbered(run.batch.db, copy.source, copy.version):
-        return _Content(found.hash, found.mime_type, found.size, found.is_text)
+        return Content(found.hash, found.mime_type, found.size, found.is_text)
     for each in earlier:
         if (each.path, each.previous.version + 1) == (copy.source, copy.version):
             return each.content

@@ -32,6 +32,8 @@ class Owner(IntEnum):
     REQUEST = 2
     SCRIPT = 3
     MESSAGE = 4
+    SIGNAL = 5
+    APPROVAL = 6
 
 
 class Document(NamedTuple):

@@ -18,6 +18,11 @@ def elapsed() -> int:
     return time.clock_gettime_ns(_ELAPSED) // 1000
 
 
+def span(seconds: float) -> int:
+    """As microseconds. No wait is longer than a century."""
+    return int(min(seconds, 100 * 365 * 86_400) * SECOND)
+
+
 def iso(moment: int) -> str:
     return (_EPOCH + timedelta(microseconds=moment)).isoformat(timespec="microseconds") + "Z"
 

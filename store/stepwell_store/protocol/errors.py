@@ -50,6 +50,9 @@ class Code(StrEnum):
         return name.lower().replace("_", ".", 1)
 
     API_CANNOT_LISTEN = _code("The port is in use, or the address is not this host's.")
+    APPROVAL_DECIDED = _code("The approval has been decided otherwise, or has lapsed.", 409)
+    APPROVAL_NOT_FOUND = _code("There is no such approval.", 404)
+    APPROVAL_REJECTED = _final("A person declined the call, or nobody decided in time.")
     ARTIFACT_CHECKOUT_FAILED = _final("A checkout's folder could not be written or read.")
     ARTIFACT_DIFF_TOO_LARGE = _final("A version to diff is over 1 MiB.", 413)
     ARTIFACT_DIFF_UNSUPPORTED_MEDIA_TYPE = _final("A version to diff is not text.", 415)
@@ -114,6 +117,8 @@ class Code(StrEnum):
     )
     ROUTE_NOT_FOUND = _code("There is no such route.", 404)
     RUN_CANCELLED = _code("The result of a cancelled run was asked for.")
+    RUN_ENDED = _code("A signal was sent to a run that has ended.", 409)
+    RUN_HAS_PARENT = _code("A child is deleted only with its parent.", 409)
     RUN_IN_THREAD = _code("A thread's run cannot be deleted alone.", 409)
     RUN_NOT_FOUND = _code("There is no such run, or none in this workspace's history.", 404)
     RUN_NOT_RESUMABLE = _code(
@@ -148,6 +153,14 @@ class Code(StrEnum):
     TOOL_TIMEOUT = _code("The tool outlasted its `timeout`.")
     WORKER_CANNOT_START = _code("The process that runs tools keeps failing to start.")
     WORKER_FAILED = _code("The worker can no longer take tasks.")
+    WORKFLOW_DIVERGED = _code("Changed code asks for a recorded step with other arguments.")
+    WORKFLOW_FAILED = _code("The workflow raised an exception, or its body blocked.")
+    WORKFLOW_INVALID_ARGUMENTS = _final("The arguments do not fit the workflow, or a `wf` method.")
+    WORKFLOW_INVALID_DEFINITION = _final("The function cannot be a workflow.")
+    WORKFLOW_NOT_FOUND = _final("The project has no such workflow.")
+    WORKFLOW_OUTSIDE_BODY = _final("`wf` was used inside a step, or after its run.")
+    WORKFLOW_TOO_LARGE = _final("A workflow has too many steps, waits, children or signals.", 413)
+    WORKSPACE_CONFLICT = _final("A child and its parent changed a path differently.")
     WORKSPACE_TOO_LARGE = _final("The workspace would have over 100,000 files.")
 
 

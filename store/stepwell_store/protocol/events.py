@@ -65,6 +65,38 @@ class Forked(TypedDict):
     forkFrom: str
 
 
+class RunWaiting(TypedDict):
+    waitingFor: resources.WaitingFor
+
+
+class SignalReceived(OfStep):
+    name: str
+    payload: AnyJson
+    error: NotRequired[Annotated[_Error, "Why its files could not be written."]]
+
+
+class ChildStarted(OfStep):
+    childId: str
+
+
+class ChildMerged(ChildStarted):
+    fileCount: Annotated[Count, "The files that it changed. Their events follow."]
+
+
+class ApprovalRequested(OfStep):
+    approvalId: str
+    message: str
+    toolName: str | None
+
+
+class ApprovalDecided(OfStep):
+    approvalId: str
+    status: resources.ApprovalStatus
+    message: str | None
+    by: str | None
+    arguments: Annotated[AnyJson, "Null unless the person changed them."]
+
+
 class EventType(StrEnum):
     """Each has a name, a meaning, and the shapes whose fields make up its payload."""
 
@@ -82,6 +114,12 @@ class EventType(StrEnum):
     RUN_CANCELLED = "run.cancelled", "The run was cancelled."
     RUN_COMPLETED = "run.completed", "The run has ended well.", RunCompleted
     RUN_FAILED = "run.failed", "A step has failed the run.", RunFailed
+    RUN_WAITING = "run.waiting", "The run has given up its worker, to wait.", RunWaiting
+    SIGNAL_RECEIVED = "signal.received", "The workflow has taken a signal.", SignalReceived
+    CHILD_STARTED = "child.started", "The workflow has made a child run.", ChildStarted
+    CHILD_MERGED = "child.merged", "The workflow has taken a child's result and files.", ChildMerged
+    APPROVAL_REQUESTED = "approval.requested", "A person is asked to decide.", ApprovalRequested
+    APPROVAL_DECIDED = "approval.decided", "An approval is no longer pending.", ApprovalDecided
     TOOL_CALL = "tool.call", "A tool's step begins.", ToolCalled
     TOOL_RESULT = "tool.result", "A step has ended, with either `result` or `error`.", ToolResult
     STEP_RETRIED = "step.retried", "That attempt has ended, and another will follow.", StepRetried

@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_snake
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import StepwellError
-from stepwell_store.protocol.resources import Priority
+from stepwell_store.protocol.resources import ApprovalStatus, Kind, Priority
 
 DEFAULT_QUEUE = "default"
 PRIORITIES = ("high", "normal", "low")
@@ -88,6 +88,14 @@ class Submission:
     def message(self) -> str | None:
         return self.request.get("message")
 
+    @property
+    def workflow(self) -> str | None:
+        return self.request.get("workflow") or self.request.get("target")
+
+    @property
+    def run_kind(self) -> Kind:
+        return "workflow" if self.workflow else "model" if self.script is None else "script"
+
 
 class Submit(Message):
     runs: list[Submission]
@@ -120,7 +128,51 @@ class Prune(Message):
     idle_since: Number
 
 
-Command: TypeAlias = Submit | CreateThread | Cancel | Resume | DeleteThread | DeleteRun | Prune
+class Signal(Message):
+    run_id: str
+    name: str
+    payload: Json = None
+    files: list[JsonObject] = field(default_factory=list)
+    """As in an `artifact.write` step."""
+    idempotency_key: str | None = None
+    fingerprint: str | None = None
+
+
+class Decide(Message):
+    approval_id: str
+    is_approved: bool
+    message: str | None = None
+    by: str | None = None
+    arguments: JsonObject | None = None
+
+
+Command: TypeAlias = (
+    Submit | CreateThread | Cancel | Resume | DeleteThread | DeleteRun | Prune | Signal | Decide
+)
+
+
+# A step's changes to its files.
+
+
+class Write(Message):
+    path: str
+    content: Content
+    mime_type: str
+
+
+class Copy(Message):
+    """A write whose content is that of a version in the workspace's history."""
+
+    path: str
+    source: str
+    version: Number
+
+
+class Delete(Message):
+    path: str
+
+
+FileChange: TypeAlias = Annotated[Write | Copy | Delete, Field(discriminator="kind")]
 
 
 # What a run does after a write event. All but `Begin` end the claim.
@@ -149,9 +201,81 @@ class Complete(Message):
 
 class Fail(Message):
     error: Failure
+    reopens: bool = False
+    """The last step was a wait that ended in this error, and a resume should wait again."""
 
 
-NextAction: TypeAlias = Begin | HandBack | TryAgain | Complete | Fail
+class Suspend(Message):
+    """The workflow can only wait. It goes on in this queue."""
+
+    queue: str
+
+
+class Hold(Message):
+    """The current step waits for a person. With `writes`, it has executed and gave `result`."""
+
+    tool_name: str
+    arguments: Json
+    result: Json = None
+    writes: list[FileChange] | None = None
+
+
+NextAction: TypeAlias = Begin | HandBack | TryAgain | Complete | Fail | Suspend | Hold
+
+
+# A workflow's steps and waits.
+
+
+@dataclass(frozen=True)
+class Mark:
+    """What a replay knows a step by, and the date that `wf.now` gives after it."""
+
+    name: str
+    arguments: str
+    at: Number
+    is_skipped: bool = False
+    """It was in flight when the code changed, and gives up its place without a result."""
+
+
+@dataclass(frozen=True)
+class Children:
+    """Runs to start on forks of the workspace, at most `limit` at once."""
+
+    runs: list[Submission]
+    queue: str
+    limit: Number
+
+
+@dataclass(frozen=True)
+class Wait:
+    """The first three fields tell it from a run's other waits."""
+
+    type: Literal["sleep", "signal", "approval", "children"]
+    subject: str
+    """A signal's name, a summary of an approval's message, or the step that started children."""
+    ordinal: Number
+    """How many with that type and subject came before it."""
+    order: Number
+    """Its place among all that the workflow has asked for."""
+    seconds: Seconds | None = None
+    message: str = ""
+    tolerates_errors: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"wf.{self.type}"
+
+
+@dataclass(frozen=True)
+class Waits:
+    """How a workflow's waits have changed. The writer settles the first that is over, if any."""
+
+    added: list[Wait]
+    dropped: list[Wait]
+    is_whole: bool
+    """Whether `added` replaces all that the writer has."""
+    before: Number | None
+    """The order of the step that would be next. Waits asked for after it do not overtake it."""
 
 
 # Requests from workers.
@@ -168,27 +292,6 @@ class Claim(Message):
     """False for a task's later claims, which use up no task on the broker."""
 
 
-class Write(Message):
-    path: str
-    content: Content
-    mime_type: str
-
-
-class Copy(Message):
-    """A write whose content is that of a version in the workspace's history."""
-
-    path: str
-    source: str
-    version: Number
-
-
-class Delete(Message):
-    path: str
-
-
-FileChange: TypeAlias = Annotated[Write | Copy | Delete, Field(discriminator="kind")]
-
-
 @dataclass(frozen=True)
 class Outcome:
     """How a step ended. A tool's name makes a `tool.result` event."""
@@ -201,6 +304,18 @@ class Outcome:
     """The payload of a `model.response` event."""
     message: JsonObject | None = None
     """Joins the conversation if the step settles. Its key `native` is not shown to users."""
+    is_held: bool = False
+    """Its files are those that a person has approved, which the writer has kept."""
+    mark: Mark | None = None
+    children: Children | None = None
+    cancels: Number | None = None
+    """The step whose children are to be cancelled."""
+
+    def ending(self) -> JsonObject:
+        """As a journal gives it back."""
+        if self.mark and self.mark.is_skipped:
+            return {"skipped": True}
+        return {"error": self.error.to_json()} if self.error else {"result": self.result}
 
 
 class WriteEvent(Message):
@@ -211,6 +326,8 @@ class WriteEvent(Message):
     token: str
     outcome: Outcome | None
     then: Annotated[NextAction, Field(discriminator="kind")]
+    waits: Waits | None = None
+    """If one of them is over, it becomes the next step and `then` does not happen."""
 
 
 class Renew(Message):
@@ -263,6 +380,20 @@ class ReadConversation(Message):
     after: Number = 0
 
 
+class ReadJournal(Message):
+    run_id: str
+    first: Number
+    with_request: bool = False
+
+
+class ReadResults(Message):
+    """Answered with `Results`, of the children that a step started."""
+
+    run_id: str
+    step: Number
+    after: Number = 0
+
+
 class FindVersion(Message):
     run_id: str
     path: str
@@ -279,7 +410,7 @@ class PlanRestore(Message):
 
 
 FileQuery: TypeAlias = LookUp | ListFiles | ReadContent | ReadContents | FindVersion | PlanRestore
-Query: TypeAlias = FileQuery | ReadScript | ReadConversation
+Query: TypeAlias = FileQuery | ReadScript | ReadConversation | ReadJournal | ReadResults
 Body: TypeAlias = Command | Claim | WriteEvent | Renew | Vouch | Query
 
 
@@ -320,6 +451,49 @@ class Conversation(Message):
     """What was submitted for the run, with the first part."""
 
 
+@dataclass(frozen=True)
+class JournalEntry:
+    """A workflow's settled step. One that was reopened has no name, and is never asked for."""
+
+    number: int
+    name: str | None
+    arguments: str
+    ordinal: int
+    at: int
+    ending: JsonObject
+    """Has `result`, `error`, `timedOut` or `skipped`."""
+
+
+class Journal(Message):
+    """Some of a workflow's steps, in order."""
+
+    entries: list[JournalEntry]
+    started_at: int
+    request: JsonObject | None = None
+    in_flight: JsonObject | None = None
+    """With the last entries: the `tool.call` of the current step, if it has ever begun."""
+
+
+class Results(Message):
+    endings: list[JsonObject]
+    """Each has `error` or `result`."""
+    next_after: int | None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What was decided about a run's current step."""
+
+    status: ApprovalStatus
+    tool_name: str
+    arguments: Json
+    """Those to execute it with, or that it was executed with."""
+    has_executed: bool
+    result: Json
+    message: str | None
+    by: str | None
+
+
 class Grant(Message):
     """A claimed run: its cursor, and as much of the rest as is small."""
 
@@ -337,6 +511,10 @@ class Grant(Message):
     """Every path that the workspace has ever had, or None if there are many."""
     script: ScriptPage | None
     has_begun: bool = False
+    workflow: str | None = None
+    journal: Journal | None = None
+    """For a workflow that is starting."""
+    verdict: Verdict | None = None
 
 
 class Receipt(Message):
@@ -345,11 +523,31 @@ class Receipt(Message):
     value: Json = None
 
 
+class Progress(Message):
+    """A receipt that says what the writer added to the write event."""
+
+    wait: JournalEntry | None
+    """The wait that it settled as the next step."""
+    file_count: int | None
+    """Given if files have changed that the worker does not know of."""
+
+
 class Fenced(Message):
     """The sender holds no live claim."""
 
 
-Answer: TypeAlias = Receipt | Failure | Fenced | Grant | ScriptPage | Files | Conversation
+Answer: TypeAlias = (
+    Receipt
+    | Progress
+    | Failure
+    | Fenced
+    | Grant
+    | ScriptPage
+    | Files
+    | Conversation
+    | Journal
+    | Results
+)
 
 
 @dataclass(frozen=True)

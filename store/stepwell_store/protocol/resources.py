@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime
 from enum import StrEnum
 from functools import cache
-from typing import Annotated, Any, Literal, Self, TypeAlias, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, Self, TypeAlias, TypedDict
 
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
@@ -34,6 +34,9 @@ class RunStatus(StrEnum):
 Status: TypeAlias = Literal["queued", "running", "completed", "failed", "cancelled"]
 """A `RunStatus` as the plain string that a client's user passes and gets."""
 Priority: TypeAlias = Literal["high", "normal", "low"]
+Kind: TypeAlias = Literal["script", "model", "workflow"]
+WaitType: TypeAlias = Literal["sleep", "signal", "approval", "children", "retry", "limit", "thread"]
+ApprovalStatus: TypeAlias = Literal["pending", "approved", "rejected", "expired", "cancelled"]
 Count: TypeAlias = Annotated[int, Wire(minimum=0)]
 Ordinal: TypeAlias = Annotated[int, Wire(minimum=1)]
 StepId: TypeAlias = Annotated[str, "`<runId>:<n>`, with steps counted from 1."]
@@ -90,6 +93,8 @@ def _converted(name: str, value: Json) -> Any:
         return None
     if name == "timestamp" or name.endswith("_at"):
         return datetime.fromisoformat(value)
+    if name == "changes":
+        return [Change.from_json(change) for change in value]
     return RunError.from_json(value) if name == "error" else decoded(value)
 
 
@@ -104,6 +109,16 @@ class ToolCall(TypedDict):
     arguments: Annotated[
         Any, Wire(type=["object", "string", "null"]), "No object if the model's were unusable."
     ]
+
+
+class WaitingFor(TypedDict):
+    """Why a run holds no worker. Of several waits, it names the one that most needs a person."""
+
+    type: WaitType
+    until: NotRequired[Annotated[str, Wire(datetime), "When the wait ends by itself."]]
+    name: NotRequired[Annotated[str, "The signal's."]]
+    approvalId: NotRequired[str]
+    runId: NotRequired[Annotated[str, "The run of its thread that is in its way."]]
 
 
 @dataclass(frozen=True)
@@ -123,10 +138,16 @@ class Run(Value):
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
-    output: Annotated[Any, "Once completed: the last step's result, or the model's answer."]
+    output: Annotated[
+        Any, "The last step's result, the model's answer or what a workflow returned."
+    ]
     error: RunError | None
     priority: Priority
     metadata: Metadata
+    kind: Kind = "script"
+    name: Annotated[str | None, "The workflow's."] = None
+    parent_id: Annotated[str | None, "The workflow's run that started this one."] = None
+    waiting_for: WaitingFor | None = None
 
     @property
     def has_ended(self) -> bool:
@@ -241,6 +262,27 @@ class Change(Value):
     status: Literal["added", "modified", "deleted"]
     from_version: Count
     to_version: Ordinal
+
+
+@dataclass(frozen=True)
+class Approval(Value):
+    """A decision that a run has asked a person for."""
+
+    id: str
+    run_id: str
+    thread_id: Annotated[str | None, "That of the run, or of the workflow at the top of it."]
+    step_id: StepId
+    status: ApprovalStatus
+    message: Annotated[str, "What the person is asked."]
+    tool_name: Annotated[str | None, "Null for a workflow's own question."]
+    arguments: Annotated[Any, "The call's, as the run made it."]
+    changes: Annotated[list[Change] | None, "Null unless the tool has executed."]
+    created_at: datetime
+    expires_at: datetime | None
+    decided_at: datetime | None
+    decided_by: str | None
+    decision_message: str | None
+    approved_arguments: Annotated[Any, "Null unless the person changed them."]
 
 
 @dataclass(frozen=True)

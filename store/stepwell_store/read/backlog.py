@@ -36,7 +36,13 @@ def _queues(db: Connection) -> Iterator[str]:
 
 
 def next_wake(db: Connection) -> int | None:
-    moment: int | None = scalar(db, "SELECT min(ready_at) FROM runs WHERE state = 'sleeping'")
+    """When a sleep ends or an approval expires."""
+    moment: int | None = scalar(
+        db,
+        """SELECT min(moment) FROM (SELECT min(ready_at) AS moment FROM runs WHERE state = 'sleeping'
+        UNION ALL SELECT min(deadline) FROM approvals INDEXED BY approvals_expiring
+            WHERE status = 'pending' AND deadline IS NOT NULL)""",
+    )
     return moment
 
 

@@ -20,8 +20,10 @@ from stepwell_store.protocol.messages import (
     ReadContents,
     ReadConversation,
     ReadScript,
+    ReadJournal,
+    ReadResults,
 )
-from stepwell_store.read import changes, conversation, runs, workspaces
+from stepwell_store.read import changes, conversation, journal, runs, workspaces
 
 
 def answer(db: Connection, query: Query) -> Answer:
@@ -34,7 +36,14 @@ def answer(db: Connection, query: Query) -> Answer:
         case ReadConversation():
             snapshot = workspaces.of_run(db, query.run_id).snapshot
             request = None if query.after else runs.request(db, query.run_id)
-            return Conversation(*conversation.page(db, snapshot, query.after), request)
+            after = query.after
+            if not after and runs.head(db, query.run_id).is_child:  # It inherits only files.
+                after = snapshot.layers[1][1]
+            return Conversation(*conversation.page(db, snapshot, after), request)
+        case ReadJournal():
+            return journal.page(db, query)
+        case ReadResults():
+            return journal.results(db, query.run_id, query.step, query.after)
         case FindVersion():
             snapshot = workspaces.of_run(db, query.run_id).snapshot
             latest = workspaces.latest_of(db, snapshot, query.path)

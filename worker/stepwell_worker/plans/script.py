@@ -14,11 +14,11 @@ from stepwell_store.protocol.messages import (
 )
 from stepwell_worker.plans import file_steps
 from stepwell_worker.steps.claim import HeldClaim
-from stepwell_worker.steps.plan import Step, tool_outcome, tool_step
+from stepwell_worker.steps.plan import Plan, Step, tool_outcome, tool_step
 from stepwell_worker.tools.registry import Registry
 
 
-class ScriptPlan:
+class ScriptPlan(Plan):
     def __init__(self, claim: HeldClaim, registry: Registry) -> None:
         self._claim = claim
         self._registry = registry

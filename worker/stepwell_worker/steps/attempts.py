@@ -60,7 +60,7 @@ def classify_error(
         log.warning("step.timed_out", extra={"fields": fields})
         failure = Failure(Code.TOOL_TIMEOUT, f"The tool did not finish within {step.timeout:g} s.")
     else:
-        errors = list(_leaves(error))
+        errors = list(leaves(error))
         final = [each for each in errors if _is_final(each, step)]
         delays = [each.after for each in errors if isinstance(each, Retry)]
         if len(final) + len(delays) < len(errors):
@@ -82,7 +82,7 @@ def is_from_a_signal(error: BaseException) -> bool:
     return any(
         isinstance(each, KeyboardInterrupt | BrokenExecutor)
         or (isinstance(each, CalledProcessError) and each.returncode in _SIGNALLED)
-        for each in _leaves(error)
+        for each in leaves(error)
     )
 
 
@@ -97,11 +97,11 @@ def back_off(failures: int) -> float:
     return random.uniform(longest / 2, longest)
 
 
-def _leaves(error: BaseException) -> Iterator[BaseException]:
+def leaves(error: BaseException) -> Iterator[BaseException]:
     """The errors inside a group, such as a `TaskGroup` raises, or else the error itself."""
     if isinstance(error, BaseExceptionGroup):
         for member in error.exceptions:
-            yield from _leaves(member)
+            yield from leaves(member)
     else:
         yield error
 
@@ -122,8 +122,8 @@ def _failure(decisive: BaseException, errors: list[BaseException]) -> Failure:
         return Failure.of(decisive)
     code = decisive.code if isinstance(decisive, StepwellError) else Code.TOOL_FAILED
     if len(errors) == 1:
-        return Failure.of(StepwellError(code, _describe(decisive)))
-    counts = Counter(map(_describe, errors))
+        return Failure.of(StepwellError(code, describe(decisive)))
+    counts = Counter(map(describe, errors))
     room = max(_MESSAGE_CHARACTERS // len(counts) - 20, 60)
     named = [
         text[:room] + ("…" if len(text) > room else "") + (f" ({count} times)" if count > 1 else "")
@@ -132,7 +132,7 @@ def _failure(decisive: BaseException, errors: list[BaseException]) -> Failure:
     return Failure.of(StepwellError(code, f"{len(errors)} errors: {'; '.join(named)}"))
 
 
-def _describe(error: BaseException) -> str:
+def describe(error: BaseException) -> str:
     try:
         text = str(error)
     except Exception:  # `__str__` is the user's code too.

@@ -6,9 +6,11 @@ import os
 import sys
 import threading
 import traceback
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
+from types import FrameType
 from typing import Any, Literal, TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -23,6 +25,14 @@ _PLUMBING = ("asyncio", "selectors", "stepwell_worker", "threading")
 step_is_over: ContextVar[threading.Event | None] = ContextVar("stepwell_over", default=None)
 """Of the step that started the present task, or any task above it."""
 _owners: WeakKeyDictionary[asyncio.Task[Any], threading.Event | None] = WeakKeyDictionary()
+
+
+def users_line(frames: Iterable[tuple[FrameType, int]]) -> str | None:
+    """The function, file and line of the first frame that is not Stepwell's or asyncio's."""
+    for frame, line in frames:
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _PLUMBING:
+            return f"{frame.f_code.co_qualname} ({frame.f_code.co_filename}, line {line})"
+    return None
 
 
 class SharedLoop:
@@ -59,10 +69,7 @@ class SharedLoop:
     def blocker(self) -> str:
         """The function that has the loop at this moment, and its line. For any thread to call."""
         top = sys._current_frames().get(self._thread.ident or 0) if self._thread else None
-        for frame, line in reversed(list(traceback.walk_stack(top))) if top else ():
-            if frame.f_globals.get("__name__", "").partition(".")[0] not in _PLUMBING:
-                return f"{frame.f_code.co_qualname} ({frame.f_code.co_filename}, line {line})"
-        return "a callback"
+        return users_line(reversed(list(traceback.walk_stack(top))) if top else ()) or "a callback"
 
     def retire_if_hung(self) -> None:
         """For a loop that is blocked: give it up if its blocker's step is over."""

@@ -62,6 +62,22 @@ class Executor:
     def run_in_thread(
         self, call: Callable[[], Result], *give_up: Flag, until: float = math.inf
     ) -> Result:
+        return _result(self._start(call), give_up, until)  # type: ignore[no-any-return]
+
+    def run_watched(
+        self, call: Callable[[], None], may_go_on: Callable[[], bool], *give_up: Flag
+    ) -> None:
+        """On a thread. `may_go_on` is asked after each second that it takes."""
+        results = self._start(call)
+        while True:
+            try:
+                _result(results, give_up, time.monotonic() + 1)
+                return
+            except Interrupted as interrupted:
+                if not (interrupted.timed_out and may_go_on()):
+                    raise
+
+    def _start(self, call: Callable[[], Any]) -> fibers.Queue:
         results, context = fibers.new_queue(), contextvars.copy_context()
 
         def job() -> None:
@@ -71,7 +87,7 @@ class Executor:
                 results.put((None, error))
 
         self._threads.submit(job)
-        return _result(results, give_up, until)  # type: ignore[no-any-return]
+        return results
 
     def close(self) -> None:
         self._threads.close()

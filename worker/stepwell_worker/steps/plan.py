@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import partial
+from typing import Any, Protocol, TypeAlias
 
 from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.errors import StepwellError
@@ -12,12 +13,17 @@ from stepwell_store.protocol.messages import (
     Complete,
     Fail,
     Failure,
+    JournalEntry,
     Outcome,
+    Suspend,
+    Waits,
 )
 from stepwell_worker.steps.claim import HeldClaim
 from stepwell_worker.steps.event_loop import LoopName
+from stepwell_worker.steps.execution import Executor
 from stepwell_worker.tools import results
 from stepwell_worker.tools.context import Context
+from stepwell_worker.tools.declaration import ApprovalKind
 from stepwell_worker.tools.registry import Registry
 
 
@@ -31,25 +37,48 @@ class Step:
     retries: int = 0
     timeout: float | None = None
     loop: LoopName = "tools"
+    approval: ApprovalKind | None = None
+    with_arguments: Callable[[Json], "Step"] | None = None
+    """The same call, as a person has changed it."""
+    check: Callable[[Context], object] | None = None
+    """Raises if the arguments do not fit, so that nobody is asked about such a call."""
+    step_id: str | None = None
+    """For `ctx`, if that is not the ID of its place in the run."""
 
     def begin(self) -> Begin:
         return Begin(self.tool_name, self.arguments)
 
 
+Upcoming: TypeAlias = Step | Suspend | Complete | Fail
+
+
 class Plan(Protocol):
-    def current(self) -> Step | Complete | Fail:
+    def current(self) -> Upcoming:
         """The first step that is not settled."""
 
     def succeeded(self, value: Any) -> Outcome:
         """The step's outcome, less its files, given what it returned. Called on a thread."""
 
-    def failed(self, error: Failure) -> Outcome | None: ...
+    def failed(self, error: Failure) -> Outcome | None:
+        """Also called after `after`, if the writer refuses that outcome."""
 
-    def after(self, outcome: Outcome) -> Step | Complete | Fail:
-        """What would follow if the current step ended so. Changes nothing."""
+    def after(self, outcome: Outcome) -> Upcoming:
+        """What would follow if the current step ended so."""
 
     def advance(self, outcome: Outcome) -> None:
         """The current step is settled. The claim's cursor moves on after this."""
+
+    def waits(self) -> Waits | None:
+        """What the writer should look at before the upcoming step."""
+        return None
+
+    def after_wait(self, entry: JournalEntry) -> Upcoming:
+        """What follows one of `waits`, which the writer has settled."""
+        return self.current()
+
+    def close(self) -> None:
+        """The claim is over."""
+        return
 
 
 class Toolkit(Protocol):
@@ -57,7 +86,10 @@ class Toolkit(Protocol):
 
     def tools_on(self, queue: str) -> list[str]: ...
 
-    def plan(self, claim: HeldClaim) -> Plan: ...
+    def is_guarded(self, path: str) -> bool:
+        """Whether a tool's change to this file needs a person's approval."""
+
+    def plan(self, claim: HeldClaim, executor: Executor) -> Plan: ...
 
 
 def tool_step(registry: Registry, name: str, arguments: Json) -> Step:
@@ -72,6 +104,9 @@ def tool_step(registry: Registry, name: str, arguments: Json) -> Step:
         queue=tool.queue,
         retries=tool.retries,
         timeout=tool.timeout,
+        approval=tool.approval,
+        with_arguments=partial(tool_step, registry, name),
+        check=partial(tool.bind, arguments=arguments),
     )
 
 

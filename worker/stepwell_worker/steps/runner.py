@@ -78,7 +78,7 @@ class Runner:
             view = View(
                 grant.run_id, grant.file_count, grant.entries, lambda q: claim.ask(q, Files)
             )
-            Session(claim, self._toolkit.plan, view, self._shared).run()
+            Session(claim, self._toolkit, view, self._shared).run()
         except ClaimLost:
             log.info("claim.void", extra={"fields": {"run": grant.run_id}})
         finally:

@@ -2,34 +2,38 @@
 
 import copy
 import logging
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import (
+    Answer,
     Begin,
     Complete,
     Fail,
     Failure,
     HandBack,
+    JournalEntry,
     NextAction,
     Outcome,
+    Progress,
+    Suspend,
     TryAgain,
+    Waits,
     WriteEvent,
     step_id,
 )
 from stepwell_worker.process.fibers import Flag, Interrupted
 from stepwell_worker.process.log_context import step_fields
 from stepwell_worker.process.shutdown import Shutdown
-from stepwell_worker.steps import attempts
+from stepwell_worker.steps import approvals, attempts
 from stepwell_worker.steps.budget import Budget
 from stepwell_worker.steps.claim import ClaimLost, HeldClaim
 from stepwell_worker.steps.execution import Executor, LoopBlocked
-from stepwell_worker.steps.plan import Plan, Step
+from stepwell_worker.steps.plan import Step, Toolkit, Upcoming
 from stepwell_worker.tools.context import Context
 from stepwell_worker.workspace.artifacts import Artifacts
 from stepwell_worker.workspace.staging import Staging
@@ -55,22 +59,20 @@ class Stop(Enum):
     HANDED_BACK = auto()
 
 
+State: TypeAlias = Step | JournalEntry | Stop
+
+
 class Session:
     """Takes a claimed run's steps in turn, until the run ends or has to be handed back.
 
-    Its state is the `Step` that has begun, or a `Stop`. Each write event leads to the next state.
-    It runs on a fiber, and has the executor call all that may run users' code.
+    Its state is the `Step` that has begun, a wait that the writer has settled, or a `Stop`. Each
+    write event leads to the next state. It runs on a fiber, and has the executor call all that may
+    run users' code.
     """
 
-    def __init__(
-        self,
-        claim: HeldClaim,
-        make_plan: Callable[[HeldClaim], Plan],
-        view: View,
-        shared: Shared,
-    ) -> None:
+    def __init__(self, claim: HeldClaim, toolkit: Toolkit, view: View, shared: Shared) -> None:
         self._claim = claim
-        self._make_plan = make_plan
+        self._toolkit = toolkit
         self._view = view
         self._shared = shared
         self._grant, self._cursor = claim.grant, claim.cursor
@@ -78,11 +80,10 @@ class Session:
     def run(self) -> None:
         """Returns when the run has ended or been handed back. Raises `ClaimLost`."""
         try:
-            self._plan = self._make_plan(self._claim)
-            state = self._begin()
-            while isinstance(state, Step):
-                state = self._attempt(state)
-        except StepwellError as error:  # The writer cannot read what the plan asked for.
+            self._plan = self._toolkit.plan(self._claim, self._shared.executor)
+            with closing(self._plan):
+                self._take_steps()
+        except StepwellError as error:  # The plan cannot be made, or cannot read what it needs.
             self._fail(Failure.of(error))
         except Exception as error:
             # Left to lapse, the run would meet the same fault under every later claim.
@@ -93,39 +94,52 @@ class Session:
             )
             self._fail(Failure(Code.STEP_WORKER_LOST, message))
 
+    def _take_steps(self) -> None:
+        upcoming = self._plan.current()
+        state = _state(upcoming, Begin()) if self._grant.has_begun else self._proceed(upcoming)
+        while not isinstance(state, Stop):
+            if isinstance(state, Step):
+                state = self._attempt(state)
+            else:
+                state = self._proceed(self._plan.after_wait(state))
+
     def _step_id(self) -> str:
         return step_id(self._grant.run_id, self._cursor.step)
 
-    def _begin(self) -> Step | Stop:
-        upcoming = self._plan.current()
-        if self._grant.has_begun:
-            return _state(upcoming, Begin())
+    def _proceed(self, upcoming: Upcoming) -> State:
         try:
-            self._emit(None, then := self._next_action(upcoming))
+            return self._move(None, upcoming)
         except _Refused as refused:
             return self._fail(refused.failure)
-        return _state(upcoming, then)
 
-    def _attempt(self, step: Step) -> Step | Stop:
+    def _attempt(self, step: Step) -> State:
+        is_first = self._cursor.step == self._grant.step
+        gate = approvals.Gate(step, self._grant.verdict if is_first else None)
+        if rejection := gate.rejection():
+            return self._settle_error(rejection)
         staging = Staging(self._view, self._grant.max_write_bytes)
-        ending = self._execute(step, staging)
+        ending = self._execute(gate.step(), staging, gate.is_asking)
         if isinstance(ending, TryAgain):
             with suppress(_Refused):
                 self._emit(None, ending)
             return Stop.HANDED_BACK
         if isinstance(ending, Failure):
-            return self._settle_error(ending)
+            return self._settle_error(ending, gate)
         try:
             with self._shared.budget.reserve(staging.size, self._claim.void):
-                state = self._settle(replace(ending, writes=staging.changes()))
+                outcome = gate.outcome(ending, staging.changes())
+                if hold := gate.hold(outcome, self._toolkit.is_guarded):
+                    self._emit(None, hold)
+                    return Stop.HANDED_BACK
+                return self._move(outcome, self._plan.after(outcome), staging)
         except Interrupted:
             raise ClaimLost from None
         except _Refused as refused:  # That is now the step's error.
-            return self._settle_error(refused.failure)
-        staging.committed()
-        return state
+            return self._settle_error(refused.failure, gate)
 
-    def _execute(self, step: Step, staging: Staging) -> Outcome | Failure | TryAgain:
+    def _execute(
+        self, step: Step, staging: Staging, only_checks: bool
+    ) -> Outcome | Failure | TryAgain:
         claim, grant, shared, is_over = self._claim, self._grant, self._shared, False
 
         def is_cancelled() -> bool:
@@ -135,13 +149,13 @@ class Session:
             if is_cancelled():  # What it returns on being told to stop is no result.
                 raise Interrupted(timed_out=False)
             staging.seal()
-            return self._plan.succeeded(value)
+            return Outcome() if only_checks else self._plan.succeeded(value)
 
         ctx = Context(
             artifacts=Artifacts(staging),
             run_id=grant.run_id,
             thread_id=grant.thread_id,
-            step_id=self._step_id(),
+            step_id=step.step_id or self._step_id(),
             attempt=self._cursor.attempt,
             metadata=copy.deepcopy(grant.metadata) if grant.metadata else {},
             _is_cancelled=is_cancelled,
@@ -176,18 +190,31 @@ class Session:
         except Interrupted:
             raise ClaimLost from None
 
-    def _settle(self, outcome: Outcome) -> Step | Stop:
-        """Commit the current step's outcome. This is the one place where the cursor moves."""
-        upcoming = self._plan.after(outcome)
-        self._emit(outcome, then := self._next_action(upcoming))
-        self._plan.advance(outcome)
-        self._cursor.advance()
+    def _move(
+        self, outcome: Outcome | None, upcoming: Upcoming, staging: Staging | None = None
+    ) -> State:
+        """Commit an outcome and what follows. This is the one place where the cursor moves."""
+        then = self._next_action(upcoming)
+        goes_on = isinstance(upcoming, Step | Suspend) and not self._shared.shutdown.has_begun()
+        answer = self._emit(outcome, then, self._plan.waits() if goes_on else None)
+        if outcome:
+            self._plan.advance(outcome)
+            self._cursor.advance()
+        if staging:
+            staging.committed()
+        if isinstance(answer, Progress) and answer.file_count is not None:
+            self._view.forget(answer.file_count)
+        if isinstance(answer, Progress) and answer.wait:
+            self._cursor.advance()
+            return answer.wait
         return _state(upcoming, then)
 
-    def _settle_error(self, error: Failure) -> Step | Stop:
-        outcome = self._plan.failed(error)
+    def _settle_error(self, error: Failure, gate: approvals.Gate | None = None) -> State:
+        if (outcome := self._plan.failed(error)) is None:
+            return self._fail(error)
+        outcome = gate.told(outcome) if gate else outcome
         try:
-            return self._settle(outcome) if outcome else self._fail(error)
+            return self._move(outcome, self._plan.after(outcome))
         except _Refused as refused:
             return self._fail(refused.failure)
 
@@ -196,18 +223,24 @@ class Session:
             self._emit(None, Fail(error))
         return Stop.RUN_ENDED
 
-    def _next_action(self, upcoming: Step | Complete | Fail) -> NextAction:
-        if not isinstance(upcoming, Step):
+    def _next_action(self, upcoming: Upcoming) -> NextAction:
+        if isinstance(upcoming, Complete | Fail):
             return upcoming
-        if upcoming.queue != self._claim.queue or self._shared.shutdown.has_begun():
+        if self._shared.shutdown.has_begun():
             return HandBack(upcoming.queue)
-        return upcoming.begin()
+        if isinstance(upcoming, Suspend):
+            return upcoming
+        return upcoming.begin() if upcoming.queue == self._claim.queue else HandBack(upcoming.queue)
 
-    def _emit(self, outcome: Outcome | None, then: NextAction) -> None:
-        event = WriteEvent(self._step_id(), self._cursor.attempt, self._claim.token, outcome, then)
+    def _emit(
+        self, outcome: Outcome | None, then: NextAction, waits: Waits | None = None
+    ) -> Answer:
+        attempt, token = self._cursor.attempt, self._claim.token
+        event = WriteEvent(self._step_id(), attempt, token, outcome, then, waits)
         answer = self._claim.send("writes", event)
         if isinstance(answer, Failure):
             raise _Refused(answer)
+        return answer
 
 
 class _Refused(Exception):
@@ -217,7 +250,7 @@ class _Refused(Exception):
         self.failure = failure
 
 
-def _state(upcoming: Step | Complete | Fail, then: NextAction) -> Step | Stop:
-    if not isinstance(upcoming, Step):
+def _state(upcoming: Upcoming, then: NextAction) -> Step | Stop:
+    if isinstance(upcoming, Complete | Fail):
         return Stop.RUN_ENDED
-    return upcoming if isinstance(then, Begin) else Stop.HANDED_BACK
+    return upcoming if isinstance(upcoming, Step) and isinstance(then, Begin) else Stop.HANDED_BACK

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from types import MethodType
-from typing import Any, TypeVar, cast, overload
+from typing import Any, Literal, TypeAlias, TypeVar, cast, overload
 
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import JsonObject
@@ -18,6 +18,7 @@ from stepwell_worker.tools.context import Context
 from stepwell_worker.tools.parameters import Parameters, bad_definition
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+ApprovalKind: TypeAlias = Literal["call", "changes"]
 
 _MARK = "__stepwell_tool__"
 # What every model provider takes as the name of a tool.
@@ -40,7 +41,7 @@ class Retry(Exception):
     """Runs the step again `after` so many seconds. It frees the worker and uses up no retry."""
 
     def __init__(self, after: float) -> None:
-        if not _is_seconds(after):
+        if not is_seconds(after):
             raise ValueError(f"after must be a finite number of seconds, 0 or more, not {after!r}")
         super().__init__(after)
         self.after = float(after)
@@ -48,7 +49,7 @@ class Retry(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Tool:
-    """What `@tool` records about a function, for a worker to offer and call it."""
+    """What `@tool` or `@workflow` records about a function, for a worker to offer and call it."""
 
     name: str
     description: str
@@ -60,6 +61,8 @@ class Tool:
     parameters: Parameters = field(repr=False, compare=False)
     # Makes imports inside the function find the modules of the project that it came from.
     enter_project: Callable[[], None] | None = field(default=None, repr=False, compare=False)
+    approval: ApprovalKind | None = None
+    is_workflow: bool = False
 
     @property
     def schema(self) -> JsonObject:
@@ -82,6 +85,7 @@ def tool(
     retries: int = 0,
     timeout: float | None = None,
     queue: str = DEFAULT_QUEUE,
+    approval: ApprovalKind | None = None,
 ) -> Callable[[Function], Function]: ...
 def tool(
     function: Callable[..., Any] | None = None,
@@ -91,20 +95,24 @@ def tool(
     retries: int = 0,
     timeout: float | None = None,
     queue: str = DEFAULT_QUEUE,
+    approval: ApprovalKind | None = None,
 ) -> Any:
     """Declare a function as a tool. It stays the same function, and can be called as before.
 
     A model sees its docstring and its type hints. If it raises, it is tried `retries` more times.
     Each attempt has `timeout` seconds, and runs on a worker that serves `queue`.
+    With `approval`, a person decides on the "call" before it executes, or on its "changes" after.
 
     For a bound method or a callable object, the tool is the new callable that this returns.
     """
 
     def declare(function: Callable[..., Any]) -> Callable[..., Any]:
-        _check_function(function)
+        check_function(function)
         own_name = callables.name_of(function)
         chosen = own_name if name is None else name
-        _check_options(own_name, chosen, retries, timeout, queue)
+        check_options(own_name, chosen, retries, timeout, queue)
+        if approval not in (None, "call", "changes"):
+            raise bad_definition(own_name, f'has approval={approval!r}. Give "call" or "changes"')
         is_object = not (inspect.isfunction(function) or hasattr(function, "__wrapped__"))
         if inspect.ismethod(function) or (is_object and not isinstance(function, partial)):
             function = partial(function)  # Which, unlike them, is sure to take the mark.
@@ -117,8 +125,9 @@ def tool(
             timeout=timeout,
             queue=queue,
             parameters=Parameters(chosen, function),
+            approval=approval,
         )
-        _mark(function, declared)
+        mark(function, declared)
         return function
 
     return declare if function is None else declare(function)
@@ -140,12 +149,13 @@ def tool_of(function: Callable[..., Any]) -> Tool:
         return declared
     # A decorator above @tool copied the mark, and must not be bypassed.
     declared = replace(declared, function=function, is_async=callables.is_async(function))
-    if isinstance(function, partial | MethodType):  # It takes fewer arguments than was declared.
+    # A partial or a method takes fewer arguments than were declared.
+    if isinstance(function, partial | MethodType) and not declared.is_workflow:
         return replace(declared, parameters=Parameters(declared.name, function))
     return declared
 
 
-def _mark(function: Callable[..., Any], declared: Tool) -> None:
+def mark(function: Callable[..., Any], declared: Tool) -> None:
     earlier = getattr(function, _MARK, None)
     if isinstance(earlier, Tool) and earlier.function is function and earlier != declared:
         raise bad_definition(
@@ -154,7 +164,7 @@ def _mark(function: Callable[..., Any], declared: Tool) -> None:
     setattr(function, _MARK, declared)
 
 
-def _check_function(function: Any) -> None:
+def check_function(function: Any) -> None:
     if isinstance(function, str):
         raise bad_definition(function, f"needs its name as a keyword: @tool(name={function!r})")
     name = callables.name_of(function)
@@ -164,14 +174,14 @@ def _check_function(function: Any) -> None:
         raise bad_definition(name, "is a generator. Return one result instead of yielding")
 
 
-def _check_options(
+def check_options(
     label: str, name: object, retries: object, timeout: object, queue: object
 ) -> None:
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         problem = f"has the name {name!r}. Give it name=…, of 1 to 64 ASCII letters, digits, _ or -"
     elif type(retries) is not int or retries < 0:
         problem = f"has retries={retries!r}. Give a whole number, 0 or more"
-    elif timeout is not None and (not _is_seconds(timeout) or timeout == 0):
+    elif timeout is not None and (not is_seconds(timeout) or timeout == 0):
         problem = f"has timeout={timeout!r}. Give a number of seconds above 0, or None"
     elif not isinstance(queue, str) or not limits.QUEUE_NAME.fullmatch(queue):
         problem = f"has queue={queue!r}. Give 1 to 64 ASCII letters, digits, _, - or ."
@@ -180,6 +190,6 @@ def _check_options(
     raise bad_definition(label, problem)
 
 
-def _is_seconds(value: object) -> bool:
+def is_seconds(value: object) -> bool:
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     return is_number and 0 <= cast(float, value) <= sys.float_info.max

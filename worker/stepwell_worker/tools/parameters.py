@@ -57,8 +57,16 @@ class Parameters:
         self._takes_bytes = byte_arguments.mentions_bytes(self.schema)
         self._by_any_name = _by_any_name(self._model, self.schema) if self._takes_bytes else {}
 
+    @property
+    def takes_context(self) -> bool:
+        return bool(self._contexts)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._names.values())
+
     def bind(
-        self, function: Callable[..., Any], ctx: Context, arguments: JsonObject
+        self, function: Callable[..., Any], ctx: Context | None, arguments: JsonObject
     ) -> Callable[[], Any]:
         if not isinstance(arguments, dict):
             raise self._invalid([f"they must be a JSON object, not {_describe_value(arguments)}"])

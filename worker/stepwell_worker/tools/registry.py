@@ -4,7 +4,7 @@ import difflib
 import importlib
 import pkgutil
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import FunctionType, MethodType, ModuleType
@@ -17,6 +17,7 @@ from stepwell_worker.tools.callables import source_of
 from stepwell_worker.tools.declaration import Tool, is_tool, tool_of
 from stepwell_worker.tools.parameters import bad_definition
 from stepwell_worker.tools.project_imports import ProjectImports
+from stepwell_worker.tools.workflows import bad_workflow
 
 RESERVED_NAMES = frozenset(tool.name for tool in BUILT_IN["read-write"] + EXTRA["read-write"])
 _NAMES_SHOWN = 20
@@ -29,20 +30,23 @@ class Registry:
         self._access = access
         self._by_name = {tool.name: tool for tool in BUILT_IN[access]}
         self._by_name |= {tool.name: tool for tool in EXTRA[access] if tool.name in extra}
+        self.workflows: dict[str, Tool] = {}
         for tool in tools:
+            refuse = bad_workflow if tool.is_workflow else bad_definition
             if tool.name in RESERVED_NAMES:
-                raise bad_definition(
+                raise refuse(
                     tool.name, f"in {_origin(tool)} has a name reserved for a built-in. Rename it"
                 )
-            if earlier := self._by_name.get(tool.name):
-                raise bad_definition(
+            if earlier := self._by_name.get(tool.name) or self.workflows.get(tool.name):
+                raise refuse(
                     tool.name,
                     f"is a duplicate: it is in {_origin(earlier)} and in {_origin(tool)}. "
                     "Rename one of them",
                 )
-            self._by_name[tool.name] = tool
+            (self.workflows if tool.is_workflow else self._by_name)[tool.name] = tool
         self.offered = list(self._by_name.values())
-        self.queues = list(dict.fromkeys([DEFAULT_QUEUE, *(tool.queue for tool in self.offered)]))
+        queues = (each.queue for each in (*self.offered, *self.workflows.values()))
+        self.queues = list(dict.fromkeys([DEFAULT_QUEUE, *queues]))
 
     def get(self, name: str) -> Tool:
         if tool := self._by_name.get(name):
@@ -51,16 +55,42 @@ class Registry:
             Code.TOOL_NOT_FOUND, f"There is no tool {quoted(name)}. {self._hint(name)}"
         )
 
+    def workflow(self, name: str) -> Tool:
+        if found := self.workflows.get(name):
+            return found
+        if name in self._by_name:
+            hint = "That is a tool: call it from a script or a workflow."
+        elif self.workflows:
+            hint = _closest(name, self.workflows)
+        else:
+            hint = "This project has none: declare one with @workflow in tools.py."
+        raise StepwellError(Code.WORKFLOW_NOT_FOUND, f"There is no workflow {quoted(name)}. {hint}")
+
+    def target(self, name: str) -> Tool:
+        """A workflow or a tool. They share their names."""
+        if found := self.workflows.get(name):
+            return found
+        if self.workflows and name not in self._by_name and name not in RESERVED_NAMES:
+            hint = _closest(name, self._by_name | self.workflows)
+            message = f"There is no tool or workflow {quoted(name)}. {hint}"
+            raise StepwellError(Code.TOOL_NOT_FOUND, message)
+        return self.get(name)
+
     def _hint(self, name: str) -> str:
+        if name in self.workflows:
+            return "That is a workflow: submit it as one, or start it with wf.spawn."
         if any(tool.name == name for tool in EXTRA[self._access]):
             return "Add it to artifacts.extra_tools in stepwell.toml."
         if name in RESERVED_NAMES:
             return f"This project sets artifacts.access to {self._access!r}."
         if not self._by_name:
             return "This project has none: declare one with @tool in tools.py."
-        closest = difflib.get_close_matches(name[:100], self._by_name, _NAMES_SHOWN, cutoff=0)
-        more = ", …" if len(self._by_name) > _NAMES_SHOWN else ""
-        return f"Use one of: {', '.join(closest)}{more}."
+        return _closest(name, self._by_name)
+
+
+def _closest(name: str, names: Collection[str]) -> str:
+    closest = difflib.get_close_matches(name[:100], names, _NAMES_SHOWN, cutoff=0)
+    return f"Use one of: {', '.join(closest)}{', …' if len(names) > _NAMES_SHOWN else ''}."
 
 
 def load_tools(project: Path, modules: Sequence[str] | None) -> list[Tool]:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Set, ValuesView
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from pydantic import BaseModel, SecretBytes, SecretStr
 from pydantic_core import PydanticSerializationError, to_jsonable_python
@@ -27,16 +27,28 @@ _PLACES_SHOWN = 12
 _NETWORKS = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 
-def to_json(value: object) -> Json:
+class Subject(NamedTuple):
+    """What a value is, for the message that refuses it."""
+
+    title: str
+    name: str
+    code: Code
+    most_bytes: int = limits.RESULT_BYTES
+
+
+RESULT = Subject("The tool's result", "result", Code.TOOL_INVALID_RESULT)
+
+
+def to_json(value: object, subject: Subject = RESULT) -> Json:
     """A copy of `value` made of plain JSON values only, with bytes tagged."""
-    walk = _Walk()
+    walk = _Walk(subject)
     try:
         plain = walk.convert(value)
     except _Unstorable as refusal:
-        raise refusal.as_error() from None
-    could_be_too_large = walk.least_bytes * _WORST_GROWTH > limits.RESULT_BYTES
-    if could_be_too_large and len(codec.dumps(plain)) > limits.RESULT_BYTES:
-        _too_large()
+        raise refusal.as_error(subject) from None
+    could_be_too_large = walk.least_bytes * _WORST_GROWTH > subject.most_bytes
+    if could_be_too_large and len(codec.dumps(plain)) > subject.most_bytes:
+        _too_large(subject)
     return plain
 
 
@@ -47,21 +59,22 @@ class _Unstorable(Exception):
         self.problem = problem
         self.places: list[str] = []
 
-    def as_error(self) -> StepwellError:
+    def as_error(self, subject: Subject) -> StepwellError:
         place = "".join(self.places[::-1][:_PLACES_SHOWN])
         more = "…" if len(self.places) > _PLACES_SHOWN else ""
         return StepwellError(
-            Code.TOOL_INVALID_RESULT,
-            f"The tool's result cannot be stored: result{place}{more} {self.problem}.",
+            subject.code,
+            f"{subject.title} cannot be stored: {subject.name}{place}{more} {self.problem}.",
         )
 
 
 class _Walk:
     """Counts the least that the JSON will take, so that a flood is refused before it is read."""
 
-    __slots__ = ("_open", "least_bytes")
+    __slots__ = ("_open", "_subject", "least_bytes")
 
-    def __init__(self) -> None:
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
         self.least_bytes = 0
         self._open: set[int] = set()
 
@@ -99,7 +112,7 @@ class _Walk:
             return self._object(value.items(), len(value), value)
         if isinstance(value, range):
             # Its length may be past what `len` can give; this much is already too large.
-            value = value[: limits.RESULT_BYTES]
+            value = value[: self._subject.most_bytes]
         if isinstance(value, list | tuple | deque | range | ValuesView | Set):
             ordered = _sorted(value) if isinstance(value, set | frozenset) else value
             return self._array(ordered, len(value), value)
@@ -172,8 +185,8 @@ class _Walk:
 
     def _charge(self, least_bytes: int) -> None:
         self.least_bytes += least_bytes
-        if self.least_bytes > limits.RESULT_BYTES:
-            _too_large()
+        if self.least_bytes > self._subject.most_bytes:
+            _too_large(self._subject)
 
 
 def _sorted(items: Iterable[Any]) -> Iterable[Any]:
@@ -219,9 +232,10 @@ def _scalar(value: object) -> object:
     )
 
 
-def _too_large() -> NoReturn:
+def _too_large(subject: Subject) -> NoReturn:
+    verb = "return" if subject.name == "result" else "pass"
     raise StepwellError(
-        Code.TOOL_INVALID_RESULT,
-        f"The tool's result is more than {limits.RESULT_BYTES // limits.MIB} MiB as JSON. "
-        "Write the data to files with ctx.artifacts.write, and return their paths.",
+        subject.code,
+        f"{subject.title} is more than {subject.most_bytes // limits.MIB} MiB as JSON. "
+        f"Write the data to files with ctx.artifacts.write, and {verb} their paths.",
     )

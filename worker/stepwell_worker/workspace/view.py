@@ -110,6 +110,12 @@ class View:
             cache.update(contents)
         self.file_count = file_count
 
+    def forget(self, file_count: int) -> None:
+        """The writer has changed files, as in a merge."""
+        self._is_complete, self.file_count = False, file_count
+        for known in self._entries, self._folders, self._files, self._writable:
+            known.clear()
+
     def _count(self, path: str, change: int) -> None:
         if not self._is_complete:
             for folder in self._folders.keys() & paths.ancestors(path):

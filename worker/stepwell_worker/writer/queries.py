@@ -17,6 +17,7 @@ from stepwell_store.protocol.messages import (
     ReadContents,
     ReadConversation,
     Request,
+    ReadJournal,
 )
 from stepwell_store.read import queries
 from stepwell_worker.writer.inbox import Inbox
@@ -69,6 +70,8 @@ class Queries:
 def _may_be_slow(query: Query) -> bool:
     if isinstance(query, LookUp):
         return len(query.paths) > _FEW_PATHS
+    if isinstance(query, ReadJournal):
+        return query.with_request
     return isinstance(query, ListFiles | PlanRestore | ReadContents | ReadConversation)
 
 

@@ -19,7 +19,7 @@ from stepwell_store.protocol.messages import (
 from stepwell_worker.plans.model.config import ModelConfig
 from stepwell_worker.plans.model.tool_calls import check_names, decode_json_text
 from stepwell_worker.steps.claim import HeldClaim
-from stepwell_worker.steps.plan import Step, refused_step, tool_step
+from stepwell_worker.steps.plan import Plan, Step, refused_step, tool_step
 from stepwell_worker.tools import results
 from stepwell_worker.tools.context import Context
 from stepwell_worker.tools.declaration import Tool
@@ -42,7 +42,7 @@ def read_conversation(claim: HeldClaim) -> tuple[JsonObject, list[JsonObject]]:
     return request, messages
 
 
-class ModelPlan:
+class ModelPlan(Plan):
     """The steps of a run that was given a message: the model's turns, and their tool calls."""
 
     def __init__(

@@ -1,0 +1,79 @@
+"""Keeping signals, in order, until a workflow receives them."""
+
+from stepwell_store.apply import versions, waking
+from stepwell_store.apply.batch import Batch
+from stepwell_store.apply.run import RunRow
+from stepwell_store.db import documents
+from stepwell_store.db.database import insert, one
+from stepwell_store.db.documents import Owner
+from stepwell_store.files import content, paths, rules
+from stepwell_store.protocol import codec, limits
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
+from stepwell_store.protocol.events import EventType, SignalReceived
+from stepwell_store.protocol.messages import Failure, Signal, Write
+
+
+def accept(batch: Batch, signal: Signal) -> None:
+    db, run = batch.db, RunRow.named(batch, signal.run_id)
+    key = signal.idempotency_key
+    sql = "SELECT fingerprint FROM signals WHERE run = ? AND idempotency_key = ?"
+    if earlier := one(db, sql, run.id, key):
+        if earlier.fingerprint == signal.fingerprint:
+            return
+        raise StepwellError(
+            Code.REQUEST_IDEMPOTENCY_CONFLICT,
+            f"The idempotency key {quoted(key or '')} was used for a different signal.",
+        )
+    if run.state is None:
+        raise StepwellError(Code.RUN_ENDED, f"The run is {run.status}, so it takes no signal.")
+    if run.workflow is None:
+        raise StepwellError(Code.REQUEST_INVALID, "Only a workflow's run can receive a signal.")
+    sql = """SELECT 1 FROM signals INDEXED BY signals_kept WHERE run = ? AND taken IS NULL
+        LIMIT 1 OFFSET ?"""
+    if one(db, sql, run.id, limits.KEPT_SIGNALS - 1):
+        message = f"The run has {limits.KEPT_SIGNALS:,} signals that it has not received."
+        raise StepwellError(Code.WORKFLOW_TOO_LARGE, message)
+    document = documents.prepare({"payload": signal.payload, "files": signal.files})
+    row = insert(
+        db,
+        "signals",
+        run=run.id,
+        name=signal.name,
+        idempotency_key=key,
+        fingerprint=signal.fingerprint,
+        arrived=batch.steady,
+        refs=bool(document.parts),
+        body=document.text,
+    )
+    documents.pack(batch.rows, Owner.SIGNAL, row, document)
+    waking.refresh(batch, run.id, "signal", signal.name)
+
+
+def receive(run: RunRow, name: str) -> int:
+    """Take the oldest, with its files, as the current step. Gives its event's position."""
+    db = run.batch.db
+    sql = """SELECT id, refs, body FROM signals INDEXED BY signals_kept
+        WHERE run = ? AND name = ? AND taken IS NULL LIMIT 1"""
+    row = one(db, sql, run.id, name)
+    body = documents.unpack(db, Owner.SIGNAL, *row)
+    db.execute("UPDATE signals SET taken = ? WHERE id = ?", (run.step, row.id))
+    waking.refresh(run.batch, run.id, "signal", name)
+    received = SignalReceived(stepId=run.step_id, name=name, payload=body["payload"])
+    try:
+        changes = versions.check(run, [_write(run, file) for file in body["files"]])
+    except StepwellError as error:
+        changes, received["error"] = [], Failure.of(error).to_json()
+    position = run.emit(EventType.SIGNAL_RECEIVED, received)
+    versions.append(run, changes)
+    return position
+
+
+def _write(run: RunRow, file: JsonObject) -> Write:
+    path, data = paths.normalize(file["path"]), codec.decode_content(file["content"])
+    if (expected := file.get("ifVersion")) is not None:
+        latest = run.known_paths().latest(run.batch.db, path)
+        if expected != (present := latest.version if latest.exists else 0):
+            raise rules.version_conflict(path, expected, present)
+    prepared = content.prepare(path, data, file.get("mimeType"), run.batch.policy.max_write_bytes)
+    return Write(path, data, prepared.mime_type)

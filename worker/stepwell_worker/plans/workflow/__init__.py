@@ -1,0 +1,1 @@
+"""Runs whose steps a Python function asks for."""

@@ -1,0 +1,141 @@
+"""What a workflow has asked for and not yet been given."""
+
+import contextvars
+from collections import Counter, OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import orjson
+
+from stepwell_store.files.content import digest
+from stepwell_store.protocol import limits
+from stepwell_store.protocol.codec import Json, JsonObject
+from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.messages import Wait, Waits
+
+Key: TypeAlias = tuple[str, str]
+"""A step's name, and the `summary` of its arguments."""
+
+_SUMMARY_BYTES = 200
+
+
+def summary(arguments: Json) -> str:
+    """Equal only for equal arguments, and short. A person can read how it starts."""
+    text = orjson.dumps(arguments, option=orjson.OPT_SORT_KEYS)
+    if len(text) <= _SUMMARY_BYTES:
+        return text.decode()
+    return f"{text[:_SUMMARY_BYTES].decode(errors='ignore')}… ({digest(text).hex()[:32]})"
+
+
+@dataclass(frozen=True, slots=True)
+class CallTool:
+    arguments: JsonObject
+
+
+@dataclass(frozen=True, slots=True)
+class CallFunction:
+    function: Callable[..., Any]
+    variables: contextvars.Context
+    retries: int
+    timeout: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class StartChildren:
+    """Its result has the `step` that started them, and the first one's `runId`."""
+
+    target: str | None
+    """None for model runs."""
+    arguments: list[JsonObject]
+    """For each: the target's arguments, or a model run's request."""
+    limit: int
+
+
+@dataclass(frozen=True, slots=True)
+class CancelChildren:
+    step: int
+
+
+Action: TypeAlias = CallTool | CallFunction | StartChildren | CancelChildren | Wait
+"""The result of a `Wait` for children is a list of their endings."""
+
+
+@dataclass(eq=False, slots=True)
+class Ask:
+    key: Key
+    order: int
+    action: Action
+    give: Callable[[JsonObject], None]
+    """Takes its ending, which has `result` or `error`."""
+
+
+class Asks:
+    def __init__(self) -> None:
+        self.on_add: Callable[[Key], None] | None = None
+        self._count = 0
+        self._ordinals: Counter[Key] = Counter()
+        self._steps: OrderedDict[Ask, None] = OrderedDict()
+        self._waits: dict[Ask, Wait] = {}
+        self._by_key: dict[Key, dict[int, Ask]] = {}
+        """By a wait's ordinal, or a step's order."""
+        self._added: dict[Ask, Wait] = {}
+        self._dropped: list[Wait] = []
+
+    def add(self, key: Key, action: Action, give: Callable[[JsonObject], None]) -> Ask:
+        self._count += 1
+        ask = Ask(key, self._count, action, give)
+        if isinstance(action, Wait):
+            if len(self._waits) == limits.WORKFLOW_WAITS:
+                message = f"A workflow may wait for {len(self._waits):,} things at once."
+                raise StepwellError(Code.WORKFLOW_TOO_LARGE, message)
+            ask.action = replace(action, ordinal=self._ordinals[key], order=ask.order)
+            self._waits[ask] = self._added[ask] = ask.action
+            self._ordinals[key] += 1
+        else:
+            self._steps[ask] = None
+        self._by_key.setdefault(key, {})[_place(ask)] = ask
+        if self.on_add:
+            self.on_add(key)
+        return ask
+
+    def remove(self, ask: Ask, is_settled: bool = False) -> None:
+        """Harmless if it has been removed."""
+        if self._by_key.get(ask.key, {}).pop(_place(ask), None) is None:
+            return
+        if not self._by_key[ask.key]:
+            del self._by_key[ask.key]
+        self._steps.pop(ask, None)
+        if (wait := self._waits.pop(ask, None)) and not (self._added.pop(ask, None) or is_settled):
+            self._dropped.append(wait)
+
+    def find(self, key: Key, ordinal: int = 0) -> Ask | None:
+        """The first with this key. A wait with that ordinal goes before it."""
+        if not (found := self._by_key.get(key)):
+            return None
+        first = next(iter(found.values()))
+        return found.get(ordinal, first) if isinstance(first.action, Wait) else first
+
+    def next_step(self) -> Ask | None:
+        return next(iter(self._steps), None)
+
+    def waits(self) -> list[Ask]:
+        return list(self._waits)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._by_key
+
+    def take_changes(self, is_whole: bool, before: int | None) -> Waits | None:
+        """What the writer has yet to hear of the waits. None if there is nothing to say."""
+        added, dropped = self._waits if is_whole else self._added, self._dropped
+        self._added, self._dropped = {}, []
+        if is_whole:
+            return Waits(list(added.values()), [], True, before)
+        if self._waits or dropped:
+            return Waits(list(added.values()), dropped, False, before)
+        return None
+
+
+def _place(ask: Ask) -> int:
+    return ask.action.ordinal if isinstance(ask.action, Wait) else ask.order

@@ -1,0 +1,149 @@
+"""One execution of a workflow's function, from its top. Only an answer moves it."""
+
+import asyncio
+import contextvars
+import logging
+import traceback
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from stepwell_store.protocol import clock
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.messages import Complete, Fail, Failure, Wait
+from stepwell_worker.plans.workflow.asks import Action, Ask, Asks, Key
+from stepwell_worker.plans.workflow.loop import Loop
+from stepwell_worker.process.log_context import step_fields
+from stepwell_worker.steps import attempts
+from stepwell_worker.steps.event_loop import users_line
+from stepwell_worker.steps.fork_guard import exit_if_forked
+from stepwell_worker.tools import results
+from stepwell_worker.tools.registry import Registry
+
+log = logging.getLogger("stepwell.step")
+
+_CLOSING_TRIES = 8
+_OUTPUT = results.RESULT._replace(title="The workflow's result")
+_STUCK = (
+    "The workflow awaits something that none of its steps or waits will end. Await only wf's "
+    "methods, and tasks that do."
+)
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    run_id: str
+    thread_id: str | None
+    metadata: JsonObject
+    started_at: int
+
+
+class Instance:
+    """`start`, `answer` and `close` run users' code, so no fiber may call them."""
+
+    def __init__(self, run: RunInfo, registry: Registry) -> None:
+        self.run = run
+        self.registry = registry
+        self.asks = Asks()
+        self.now = run.started_at
+        self.ending: Complete | Fail | None = None
+        self._loop = Loop(self)  # type: ignore[abstract]  # It serves no I/O.
+        self._main: asyncio.Task[Any] | None = None
+        self._is_closing = False
+
+    def start(self, body: Callable[[], Coroutine[Any, Any, Any]]) -> None:
+        async def main() -> Any:
+            step_fields.set({"run": self.run.run_id})
+            return await body()
+
+        self._main = self._loop.create_task(main(), context=contextvars.Context())
+        self._run()
+
+    def answer(self, ask: Ask, ending: JsonObject, at: int) -> None:
+        self.now = max(self.now, at)
+        self.asks.remove(ask, is_settled=True)
+        ask.give(ending)
+        self._run()
+
+    @property
+    def needs_closing(self) -> bool:
+        return bool(self._loop.tasks)
+
+    def abandon(self) -> None:
+        """For any thread: the body gets no further turn."""
+        self._loop.is_stopped = True
+
+    def close(self) -> None:
+        """Unwinds its tasks as Python unwinds a generator, which can start nothing."""
+        self.abandon()
+        self._is_closing = True
+        for task in list(self._loop.tasks):
+            coroutine: Any = task.get_coro()
+            for _ in range(_CLOSING_TRIES):  # A `finally` may await, and has to be closed again.
+                with suppress(Exception, BaseExceptionGroup, asyncio.CancelledError):
+                    contextvars.Context().run(coroutine.close)
+                    break
+        self._loop.tasks.clear()
+        self._is_closing = False
+
+    def check_in_body(self) -> None:
+        if self._loop.is_running() and not self._loop.is_stopped:
+            return
+        if self._is_closing:
+            raise GeneratorExit
+        raise StepwellError(
+            Code.WORKFLOW_OUTSIDE_BODY,
+            "This run's workflow has ended here, so its `wf` can do nothing more."
+            if self.ending or self._loop.is_stopped
+            else "`wf` was used inside a step. Return from the step, and use it in the workflow.",
+        )
+
+    async def ask(self, key: Key, action: Action) -> JsonObject:
+        """The step's or the wait's ending."""
+        self.check_in_body()
+        future: asyncio.Future[JsonObject] = self._loop.create_future()
+        ask = self.asks.add(key, action, future.set_result)
+        try:
+            return await future
+        finally:
+            self.asks.remove(ask)
+
+    def seconds(self) -> float:
+        return self.now / clock.SECOND
+
+    def start_timer(self, seconds: float, fire: Callable[[], None]) -> Callable[[], None]:
+        wait = Wait("sleep", "", 0, 0, min(seconds, 1e12))
+        ask = self.asks.add((wait.name, ""), wait, lambda _: fire())
+        return lambda: self.asks.remove(ask)
+
+    def _run(self) -> None:
+        with exit_if_forked():
+            self._loop.run_until_idle()
+        if self._main and self._main.done():
+            self.ending = self._ending(self._main)
+        elif self.asks.is_empty:
+            self.ending = Fail(Failure(Code.WORKFLOW_FAILED, _STUCK))
+
+    def _ending(self, main: asyncio.Task[Any]) -> Complete | Fail:
+        try:
+            value = main.result()
+        except BaseException as error:
+            return Fail(self._failure(error))
+        try:
+            return Complete(results.to_json(value, _OUTPUT))
+        except StepwellError as error:
+            return Fail(Failure.of(error))
+
+    def _failure(self, error: BaseException) -> Failure:
+        errors = list(attempts.leaves(error))
+        if coded := [each for each in errors if isinstance(each, StepwellError)]:
+            return Failure.of(coded[0])
+        if not self._loop.is_stopped:
+            log.warning(
+                "workflow.raised", extra={"fields": {"run": self.run.run_id}}, exc_info=error
+            )
+        place = users_line(reversed(list(traceback.walk_tb(errors[0].__traceback__))))
+        message = attempts.describe(errors[0]) + (f", in {place}" if place else "")
+        return Failure.of(StepwellError(Code.WORKFLOW_FAILED, message))

@@ -1,0 +1,148 @@
+"""Bringing a workflow's function up to date with its run's journal."""
+
+import heapq
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import Code
+from stepwell_store.protocol.messages import Failure, Journal, JournalEntry, Wait, step_id
+from stepwell_worker.plans.workflow.asks import Ask, Key, summary
+from stepwell_worker.plans.workflow.instance import Instance
+
+
+class Source(Protocol):
+    def journal(self, first: int) -> Journal: ...
+
+    def endings(self, step: int) -> list[JsonObject]:
+        """Those of the children that a step started."""
+
+    def in_body(self, turn: Callable[[], None]) -> None:
+        """Give the function a turn, and keep watch."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """The last step that a replay has seen. Its date tells it from one that a restore undid."""
+
+    number: int = 0
+    at: int = 0
+
+
+class Replay:
+    """Gives recorded steps back in their recorded order.
+
+    One that the function does not ask for is kept by number, in case changed code asks later.
+    """
+
+    def __init__(self, instance: Instance) -> None:
+        self.instance = instance
+        self.place = Place()
+        self.in_flight: Key | None = None
+        """The current step, if it has ever begun."""
+        self.last_was_failed_wait = False
+        self._unused: dict[Key, deque[int]] = {}
+        self._unused_names: Counter[str] = Counter()
+        self._skipped: defaultdict[Key, deque[int]] = defaultdict(deque)
+        self._matches: list[tuple[int, Key]] = []
+        """A heap of unused steps that may have been asked for."""
+        self._page: dict[int, JournalEntry] = {}
+        instance.asks.on_add = self._offer
+
+    def catch_up(self, source: Source, page: Journal, current: int) -> None:
+        """Up to the step `current`, starting with `page`."""
+        while True:
+            for entry in page.entries:
+                if entry.number > self.place.number:
+                    self._load(entry)
+            self._page = {entry.number: entry for entry in page.entries}
+            self._give_matches(source)
+            if self.place.number >= current - 1 or self.instance.ending:
+                break
+            page = source.journal(self.place.number + 1)
+        self._page, call = {}, page.in_flight
+        self.in_flight = None if call is None else (call["toolName"], summary(call["arguments"]))
+
+    def give(self, source: Source, ask: Ask | None, entry: JournalEntry) -> None:
+        """A step that is settled now. One that is skipped has no `ask`."""
+        self.in_flight = None
+        self._note(entry)
+        if ask:
+            self._answer(source, ask, entry)
+            self._give_matches(source)
+        self._page = {}
+
+    def first_number(self, ask: Ask) -> int | None:
+        """The number under which this step was in flight when the code changed."""
+        numbers = self._skipped.get(ask.key)
+        return numbers[0] if numbers else None
+
+    def divergence(self, ask: Ask) -> Failure | None:
+        name, arguments = ask.key
+        if not self._unused_names[name]:
+            return None
+        number, recorded = min((n[0], key[1]) for key, n in self._unused.items() if key[0] == name)
+        return Failure(
+            Code.WORKFLOW_DIVERGED,
+            f"The workflow asks for {name} with {arguments}, but its step "
+            f"{step_id(self.instance.run.run_id, number)} had {recorded}. Restore the code or give "
+            "the changed step a new name, then resume the run.",
+        )
+
+    def _note(self, entry: JournalEntry) -> bool:
+        """Whether it has an ending to give."""
+        self.place, self.last_was_failed_wait = Place(entry.number, entry.at), False
+        if entry.name is None:
+            return False
+        key = entry.name, entry.arguments
+        if entry.ending.get("skipped"):
+            self._skipped[key].append(entry.number)
+            return False
+        if numbers := self._skipped.get(key):
+            numbers.popleft()
+        return True
+
+    def _load(self, entry: JournalEntry) -> None:
+        if self._note(entry) and entry.name:
+            key = entry.name, entry.arguments
+            self._unused.setdefault(key, deque()).append(entry.number)
+            self._unused_names[entry.name] += 1
+            if self.instance.asks.find(key):
+                self._offer(key)
+
+    def _offer(self, key: Key) -> None:
+        if numbers := self._unused.get(key):
+            heapq.heappush(self._matches, (numbers[0], key))
+
+    def _give_matches(self, source: Source) -> None:
+        asks = self.instance.asks
+        while self._matches and not self.instance.ending:
+            number, key = heapq.heappop(self._matches)
+            numbers = self._unused.get(key)
+            if not (numbers and numbers[0] == number and asks.find(key)):
+                continue
+            numbers.popleft()
+            self._unused_names[key[0]] -= 1
+            if not numbers:
+                del self._unused[key]
+            self._offer(key)
+            if number not in self._page:
+                self._page = {each.number: each for each in source.journal(number).entries}
+            entry = self._page[number]
+            ask = asks.find(key, entry.ordinal)
+            assert ask
+            self._answer(source, ask, entry)
+
+    def _answer(self, source: Source, ask: Ask, entry: JournalEntry) -> None:
+        ending, wait = entry.ending, ask.action
+        has_failed = "error" in ending or "timedOut" in ending
+        is_last = entry.number == self.place.number
+        self.last_was_failed_wait = is_last and has_failed and isinstance(wait, Wait)
+        if isinstance(wait, Wait) and wait.type == "children" and not has_failed:
+            endings = source.endings(int(wait.subject))
+            for index, error in ending["result"].items():  # Those that could not be merged.
+                endings[int(index)] = {"error": error}
+            ending = {"result": endings}
+        source.in_body(lambda: self.instance.answer(ask, ending, entry.at))

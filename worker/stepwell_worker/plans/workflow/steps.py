@@ -1,0 +1,92 @@
+"""The steps that a workflow's asks become."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from stepwell_store.protocol import clock, codec, limits
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.messages import DEFAULT_QUEUE, Children, Outcome, Submission
+from stepwell_worker.plans.workflow.asks import (
+    Ask,
+    CallFunction,
+    CallTool,
+    CancelChildren,
+    StartChildren,
+)
+from stepwell_worker.process.log_context import step_fields
+from stepwell_worker.steps.plan import Step, tool_step
+from stepwell_worker.tools.context import Context
+from stepwell_worker.tools.registry import Registry
+
+
+def step_of(ask: Ask, number: int, registry: Registry, own_queue: str, here: str) -> Step:
+    """Those that run none of users' code give an `Outcome`, and can execute on the queue `here`."""
+    match action := ask.action:
+        case CallTool():
+            return tool_step(registry, ask.key[0], action.arguments)
+        case CallFunction():
+            return Step(
+                lambda ctx: call_function(action, ctx),
+                tool_name=ask.key[0],
+                queue=own_queue,
+                retries=action.retries,
+                timeout=action.timeout,
+            )
+        case StartChildren():
+            return Step(lambda _: _start(action, number, registry), queue=here)
+    assert isinstance(action, CancelChildren)
+    return Step(lambda _: Outcome(cancels=action.step), queue=here)
+
+
+def call_function(action: CallFunction, ctx: Context) -> Any:
+    """With the context variables that the workflow had when it asked."""
+
+    def inherit() -> None:
+        for variable, value in action.variables.items():
+            if variable is not step_fields:
+                variable.set(value)
+
+    async def awaited(work: Awaitable[Any]) -> Any:
+        inherit()
+        return await work
+
+    inherit()
+    function = action.function
+    value = function(ctx) if _takes_context(function) else function()
+    return awaited(value) if inspect.isawaitable(value) else value
+
+
+def _takes_context(function: Callable[..., Any]) -> bool:
+    """`lambda item=item: …` takes none."""
+    try:
+        first = next(iter(inspect.signature(function).parameters.values()), None)
+    except ValueError:  # A built-in, such as `time.time`.
+        return False
+    if first is None or first.kind > first.POSITIONAL_OR_KEYWORD:
+        return False
+    return first.default is first.empty or first.name == "ctx"
+
+
+def _start(action: StartChildren, number: int, registry: Registry) -> Outcome:
+    requests: list[JsonObject] = action.arguments
+    queue = DEFAULT_QUEUE
+    if action.target is not None:
+        target = registry.target(action.target)
+        call = {"type": "tool.call", "toolName": target.name}
+        queue = target.queue
+        requests = [
+            {"workflow": target.name, "arguments": each}
+            if target.is_workflow
+            else {"script": [call | {"arguments": each}]}
+            for each in requests
+        ]
+    if len(codec.dumps(requests)) > limits.REQUEST_BYTES:
+        raise StepwellError(
+            Code.WORKFLOW_TOO_LARGE,
+            "A map's arguments may be 16 MiB in all. Put the data in files, and pass paths.",
+        )
+    runs = [Submission(clock.new_id("run"), request) for request in requests]
+    started = {"step": number, "runId": runs[0].run_id}
+    return Outcome(result=started, children=Children(runs, queue, action.limit))

@@ -1,0 +1,63 @@
+"""Holding a tool call for a person, and going on as they decided. Plans know nothing of it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.messages import Failure, FileChange, Hold, Outcome, Verdict
+from stepwell_worker.steps.plan import Step
+
+
+class Gate:
+    """One attempt at a step, in the light of what has been decided about it."""
+
+    __slots__ = ("_arguments", "_step", "_verdict", "is_asking")
+
+    def __init__(self, step: Step, verdict: Verdict | None) -> None:
+        self._step = step
+        self._verdict = verdict if verdict and verdict.tool_name == step.tool_name else None
+        self._arguments = self._verdict.arguments if self._verdict else step.arguments
+        self.is_asking = step.approval == "call" and self._verdict is None
+        """Whether this attempt only checks the arguments, and then asks a person."""
+
+    def rejection(self) -> Failure | None:
+        verdict = self._verdict
+        if verdict is None or verdict.status == "approved":
+            return None
+        if verdict.status == "expired":
+            message = "Nobody approved this call in time."
+        else:
+            message = verdict.message or f"{verdict.by or 'A person'} declined this call."
+        return Failure.of(StepwellError(Code.APPROVAL_REJECTED, message))
+
+    def step(self) -> Step:
+        """What to execute."""
+        step, verdict = self._step, self._verdict
+        if self.is_asking and step.check:
+            return replace(step, call=step.check)
+        if verdict and verdict.has_executed:
+            return replace(step, call=lambda _: verdict.result, timeout=None)
+        if verdict and step.with_arguments:
+            return replace(step.with_arguments(self._arguments), step_id=step.step_id)
+        return step
+
+    def outcome(self, outcome: Outcome, writes: list[FileChange]) -> Outcome:
+        if self._verdict and self._verdict.has_executed:
+            return self.told(replace(outcome, is_held=True))
+        return self.told(replace(outcome, writes=writes) if writes else outcome)
+
+    def told(self, outcome: Outcome) -> Outcome:
+        """A model learns that a person changed its arguments."""
+        if outcome.message is None or self._arguments == self._step.arguments:
+            return outcome
+        return replace(outcome, message=outcome.message | {"approvedArguments": self._arguments})
+
+    def hold(self, outcome: Outcome, is_guarded: Callable[[str], bool]) -> Hold | None:
+        name = self._step.tool_name
+        if name is None or outcome.is_held:
+            return None
+        if self.is_asking:
+            return Hold(name, self._arguments)
+        if self._step.approval == "changes" or any(is_guarded(w.path) for w in outcome.writes):
+            return Hold(name, self._arguments, outcome.result, outcome.writes)
+        return None
