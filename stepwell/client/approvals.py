@@ -60,5 +60,7 @@ class Approvals(RequestGroup[Driver]):
         return self._decide(approval_id, {"decision": "reject", "message": message, "by": by})
 
     def _decide(self, approval_id: str, body: JsonObject) -> Operation[Approval]:
-        sent = yield from exchanges.mutate(self._server, "POST", route("approval", approval_id), body)
+        sent = yield from exchanges.mutate(
+            self._server, "POST", route("approval", approval_id), body
+        )
         return Approval.from_json(sent)

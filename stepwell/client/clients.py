@@ -8,12 +8,12 @@ from typing import Any, Self
 
 from stepwell.client import exchanges, submissions, targets
 from stepwell.client.approvals import Approvals
-from stepwell.client.targets import Target
 from stepwell.client.drivers import Asyncio, Blocking, Driver, RequestGroup, call
 from stepwell.client.events import Events
 from stepwell.client.operations import Operation
 from stepwell.client.runs import Runs
 from stepwell.client.server import Server
+from stepwell.client.targets import Target
 from stepwell.client.threads import Threads
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.resources import Access, Priority, Pruned

@@ -6,7 +6,7 @@ import apsw
 import pytest
 
 import stepwell
-from stepwell_store.admin.verify import verify
+from stepwell_store.admin.verify import find_damage
 from stepwell_worker.plans.workflow import plan
 from tests.support.waiting import PATIENCE, wait_for
 
@@ -58,7 +58,9 @@ class Engine:
 
     def events(self, run, kind=None):
         events = self.client.runs.events(run.id, follow=False)
-        return [event.payload if kind else event.type for event in events if kind in (None, event.type)]
+        return [
+            event.payload if kind else event.type for event in events if kind in (None, event.type)
+        ]
 
     def files(self, run):
         workspace = self.client.runs.workspace(run.id)
@@ -75,11 +77,11 @@ class Engine:
 
 @pytest.fixture(params=["kept", "replayed"])
 def engine(request, tmp_path, monkeypatch):
-    """With "replayed", no suspended workflow is kept, so each wait ends in a replay from the top."""
+    """With "replayed", no suspended workflow is kept, so each wait ends in a whole replay."""
     if request.param == "replayed":
         monkeypatch.setattr(plan, "KEPT", 0)
     engine = Engine(tmp_path)
     yield engine
     engine.stop()
     if engine.db.exists():
-        assert verify(engine.db).problems == []
+        assert list(find_damage(engine.db)) == []

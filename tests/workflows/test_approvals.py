@@ -51,7 +51,11 @@ def test_a_call_waits_for_a_person_who_may_change_its_arguments(engine, tools, e
     client = engine.start(*tools)
     for _ in range(2):
         decided = client.approvals.approve(asked.id, "less", by="Al", arguments={"amount": 13})
-    assert (decided.status, decided.decided_by, decided.approved_arguments) == ("approved", "Al", {"amount": 13})
+    assert (decided.status, decided.decided_by, decided.approved_arguments) == (
+        "approved",
+        "Al",
+        {"amount": 13},
+    )
     assert (engine.output(run), executed) == (13, [13, 13])
     for other in client.approvals.reject, client.approvals.approve:
         with pytest.raises(StepwellError, match=r"approval\.decided"):
@@ -76,7 +80,9 @@ def test_a_rejected_call_never_executes_and_a_resume_asks_again(engine, tools, e
 
 
 @pytest.mark.parametrize("is_approved", [True, False])
-def test_held_changes_are_unseen_until_approved_and_execute_once(engine, tools, executed, is_approved):
+def test_held_changes_are_unseen_until_approved_and_execute_once(
+    engine, tools, executed, is_approved
+):
     client = engine.start(*tools)
     run = engine.submit("review")
     (asked,) = engine.approvals()

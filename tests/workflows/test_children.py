@@ -86,11 +86,17 @@ def test_a_map_gives_errors_in_their_places_or_raises_and_merges_nothing(engine)
         found = await wf.call(change, files={})
         results = await wf.map(change, jobs, return_exceptions=True)
         await wf.sleep(0.01)
-        return [codes, found, [getattr(each, "code", each) for each in results], await wf.map(change, [])]
+        return [
+            codes,
+            found,
+            [getattr(each, "code", each) for each in results],
+            await wf.map(change, []),
+        ]
 
     engine.start(parent, change)
     codes = ["change.refused", "workspace.conflict"]
-    assert engine.output(run := engine.submit(parent)) == [codes, [], [[], *codes, []], []]
+    run = engine.submit(parent)
+    assert engine.output(run) == [codes, [], [[], *codes, []], []]
     assert engine.files(run) == {"a": "1", "d": "1"}
 
 
@@ -103,7 +109,8 @@ def test_with_one_slot_a_map_of_maps_ends(engine):
         return sum(await wf.map(tree, [{"path": path + n} for n in "abc"], limit=2))
 
     engine.start(tree, change, concurrency=1)
-    assert engine.output(run := engine.submit(tree, path="")) == 27
+    run = engine.submit(tree, path="")
+    assert engine.output(run) == 27
     assert len(engine.files(run)) == 27
 
 
@@ -120,10 +127,14 @@ def test_children_go_ten_deep(engine):
     first = engine.submit("down", client.threads.create().id, depth=10**6)
     engine.output(first)
     for _ in range(3):  # So that the deepest child has more ancestors than a snapshot has layers.
-        thread = client.threads.create(fork_from=first.id)
+        thread = client.threads.fork(first.id)
         first = client.runs.create([{"type": "artifact.write", "files": []}], thread_id=thread.id)
         engine.output(first)
-    assert engine.output(run := engine.submit(down, thread.id, depth=0)) == [10, "workflow.too_large"]
+    run = engine.submit(down, thread.id, depth=0)
+    assert engine.output(run) == [
+        10,
+        "workflow.too_large",
+    ]
     assert len(engine.files(run)) == 22
 
 
@@ -133,7 +144,8 @@ def test_a_map_runs_no_more_than_its_limit(engine):
         return await wf.map(wait, [{}] * 4, limit=2)
 
     client = engine.start(parent, wait, change)
-    assert engine.waiting(run := engine.submit(parent), "children") == {"type": "children"}
+    run = engine.submit(parent)
+    assert engine.waiting(run, "children") == {"type": "children"}
     children = engine.children(run)
     for index, child in enumerate(children):
         engine.waiting(child, "signal")
@@ -160,7 +172,8 @@ def test_with_one_of_a_thousand_failing_a_resume_executes_only_that_one(engine):
         return await wf.map(part, ({"n": n} for n in range(1000)))
 
     client = engine.start(parent, part, concurrency=16)
-    assert engine.error(run := engine.submit(parent)).code == "part.broken"
+    run = engine.submit(parent)
+    assert engine.error(run).code == "part.broken"
     assert len(calls) == 1000
     is_mended.set()
     client.runs.resume(run.id)
@@ -179,7 +192,8 @@ def test_a_resume_reaches_the_failed_child_of_a_failed_child(engine):
         return sum(await wf.map(level, [{"depth": depth + 1}] * 2, limit=1))
 
     client = engine.start(level)
-    assert "ZeroDivisionError" in engine.error(run := engine.submit(level, depth=0)).message
+    run = engine.submit(level, depth=0)
+    assert "ZeroDivisionError" in engine.error(run).message
     is_mended.set()
     client.runs.resume(run.id)
     assert engine.output(run) == 4
@@ -217,7 +231,10 @@ def test_what_a_parents_end_means_for_all_below_it(engine, ending):
     wait_for(lambda: len(list(client.runs.list(waiting_for="signal"))) == 2, "a grandchild")
     client.runs.cancel(run.id) if ending == "is cancelled" else client.runs.signal(run.id, "end")
     ended = engine.ended(run)
-    assert (ended.error and ended.error.code) == {"fails": "workflow.failed", "cancels": "run.cancelled"}.get(ending)
+    assert (ended.error and ended.error.code) == {
+        "fails": "workflow.failed",
+        "cancels": "run.cancelled",
+    }.get(ending)
     below = Counter(each.status for each in client.runs.list() if each.parent_id)
     assert below == ({"running": 2, "queued": 2} if ending == "fails" else {"cancelled": 4})
     assert engine.files(run) == {}
@@ -261,5 +278,15 @@ def test_children_are_deleted_with_their_parent_and_only_so(engine):
     assert client.prune(0, dry_run=True).runs == [run.id]
     client.runs.delete(run.id)
     assert list(client.runs.list()) == list(client.approvals.list(status="all")) == []
-    tables = "blobs runs steps waits child_groups signals approvals refs inheritances".split()
+    tables = [
+        "blobs",
+        "runs",
+        "steps",
+        "waits",
+        "child_groups",
+        "signals",
+        "approvals",
+        "refs",
+        "inheritances",
+    ]
     wait_for(lambda: not any(engine.count(table) for table in tables), "the rows to be freed")

@@ -201,7 +201,7 @@ def test_an_outcome_that_the_writer_refuses_is_taken_back_from_the_workflow(engi
             await wf.spawn(double, n=1)
         except StepwellError as error:
             return [total, error.code]
-        await wf.call(double, n=99)
+        return await wf.call(double, n=99)
 
     engine.start(deep, double)
     assert engine.output(run := engine.submit(deep)) == [2, "workflow.too_large"]

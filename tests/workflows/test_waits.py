@@ -29,8 +29,12 @@ def test_a_wait_holds_no_worker(engine):
     assert engine.waiting(sleeper, "sleep")["until"] > sleeper.created_at.isoformat()
     assert engine.waiting(listener, "signal") == {"type": "signal", "name": "note"}
     assert client.run(tick) is None
-    assert [run.id for run in client.runs.list(waiting_for="sleep", status="running")] == [sleeper.id]
-    assert engine.events(listener, "run.waiting") == [{"waitingFor": {"type": "signal", "name": "note"}}]
+    assert [run.id for run in client.runs.list(waiting_for="sleep", status="running")] == [
+        sleeper.id
+    ]
+    assert engine.events(listener, "run.waiting") == [
+        {"waitingFor": {"type": "signal", "name": "note"}}
+    ]
     assert client.runs.cancel(sleeper.id).waiting_for is None
 
 
@@ -38,7 +42,11 @@ def test_signals_are_kept_in_order_even_if_they_come_first(engine):
     client = engine.start(listen)
     thread = client.threads.create()
     first, second = engine.submit(listen, thread.id), engine.submit(listen, thread.id, count=3)
-    assert second.waiting_for == engine.waiting(second, "thread") == {"type": "thread", "runId": first.id}
+    assert (
+        second.waiting_for
+        == engine.waiting(second, "thread")
+        == {"type": "thread", "runId": first.id}
+    )
     for payload in 1, b"\xff" * 300, 1:
         client.runs.signal(second.id, "note", payload, idempotency_key=repr(payload)[:9])
     client.runs.signal(second.id, "other", "never received")
@@ -67,7 +75,10 @@ def test_a_signals_files_commit_with_the_step_that_receives_it(engine):
 
     client = engine.start(edit)
     engine.waiting(run := engine.submit(edit), "signal")
-    stale = [{"path": "new.md", "content": "x"}, {"path": "draft.md", "content": "x", "ifVersion": 0}]
+    stale = [
+        {"path": "new.md", "content": "x"},
+        {"path": "draft.md", "content": "x", "ifVersion": 0},
+    ]
     client.runs.signal(run.id, "edit", files=stale)
     client.runs.signal(run.id, "edit", files={"draft.md": "two"})
     assert engine.files(run) == {"draft.md": "one"}
@@ -150,7 +161,8 @@ def test_an_uncaught_timeout_waits_again_after_a_resume(engine):
 
     resumed = False
     client = engine.start(impatient)
-    assert "TimeoutError" in engine.error(run := engine.submit(impatient)).message
+    run = engine.submit(impatient)
+    assert "TimeoutError" in engine.error(run).message
     resumed = True
     client.runs.resume(run.id)
     client.runs.signal(run.id, "note", 5)

@@ -26,7 +26,7 @@ class Access(Enum):
     OWNER = auto()
     """A thread's token may read it if the path names that thread, or a run or approval of it."""
     THREAD_FILTER = auto()
-    """A thread's token may read it with that thread as `threadId`, or narrowed to one of its runs."""
+    """A thread's token may read it with that thread as `threadId`, or for one of its runs."""
     ANY_TOKEN = auto()
     """It shows nothing of any thread."""
     OPEN = auto()

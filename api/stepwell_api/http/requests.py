@@ -175,7 +175,9 @@ class BatchRequest(Body):
 
 def _small(value: Any) -> Any:
     if len(codec.dumps(value)) > limits.RESULT_BYTES:
-        message = "A payload, or changed arguments, may be 2 MiB as JSON. Put larger data in a file."
+        message = (
+            "A payload, or changed arguments, may be 2 MiB as JSON. Put larger data in a file."
+        )
         raise StepwellError(Code.REQUEST_TOO_LARGE, message)
     return value
 
@@ -185,7 +187,9 @@ class SignalRequest(Body):
 
     name: Annotated[Key, Field(pattern=r"\S")]
     payload: Annotated[Any, AfterValidator(_small)] = None
-    files: list[FileToWrite] | None = Field(default=None, max_length=limits.STEP_WRITES, fail_fast=True)
+    files: list[FileToWrite] | None = Field(
+        default=None, max_length=limits.STEP_WRITES, fail_fast=True
+    )
     idempotency_key: Key | None = None
 
 

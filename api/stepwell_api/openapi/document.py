@@ -31,7 +31,11 @@ _IN_PATH = {
     "thread": "A thread's ID.",
     "path": "The file's path, percent-encoded. Its slashes may be left as they are.",
 }
-_NOT_FOUND = {"approval": Code.APPROVAL_NOT_FOUND, "run": Code.RUN_NOT_FOUND, "thread": Code.THREAD_NOT_FOUND}
+_NOT_FOUND = {
+    "approval": Code.APPROVAL_NOT_FOUND,
+    "run": Code.RUN_NOT_FOUND,
+    "thread": Code.THREAD_NOT_FOUND,
+}
 _ERROR_HEADERS = {
     401: {"WWW-Authenticate": header(enum("Bearer"))},
     405: {"Allow": header()},

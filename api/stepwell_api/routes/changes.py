@@ -1,6 +1,5 @@
 """What changed in a workspace, as a list or as a patch."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from typing import Annotated
 
@@ -16,10 +15,9 @@ from stepwell_api.routing.answers import TEXT, answer, enum
 from stepwell_api.routing.endpoints import Endpoint
 from stepwell_api.routing.parameters import Parameter
 from stepwell_store.db.database import Connection
-from stepwell_store.files import diffs
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_store.read import changes, workspaces
+from stepwell_store.read import changes
 from stepwell_store.read.changes import Change
 from stepwell_store.read.snapshots import Snapshot
 

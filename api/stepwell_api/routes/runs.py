@@ -22,7 +22,7 @@ from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Cancel, DeleteRun, Resume, Submission, Submit
-from stepwell_store.protocol.resources import Kind, WaitType, Run, RunStatus, json_keys
+from stepwell_store.protocol.resources import Kind, Run, RunStatus, WaitType, json_keys
 from stepwell_store.read import runs
 
 _BLANK_RUN = dict.fromkeys(json_keys(Run).values())
@@ -140,7 +140,13 @@ async def list_runs(
 ) -> Json:
     """List runs."""
     wanted = runs.Filter(
-        status=status, thread_id=thread_id, metadata=metadata, created_after=created_after or 0, kind=kind, parent_id=parent_id, waiting_for=waiting_for
+        status=status,
+        thread_id=thread_id,
+        metadata=metadata,
+        created_after=created_after or 0,
+        kind=kind,
+        parent_id=parent_id,
+        waiting_for=waiting_for,
     )
     found, last = await backend.read.run_in_thread(runs.page, wanted, before, limit)
     return {"runs": found, "nextCursor": parameters.next_cursor(last)}

@@ -3,7 +3,14 @@
 import orjson
 
 from stepwell_api.backend.services import Policy
-from stepwell_api.http.requests import DeleteStep, FileToWrite, RestoreStep, RunRequest, SignalRequest, WriteStep
+from stepwell_api.http.requests import (
+    DeleteStep,
+    FileToWrite,
+    RestoreStep,
+    RunRequest,
+    SignalRequest,
+    WriteStep,
+)
 from stepwell_store.files import content, paths, rules
 from stepwell_store.files.content import digest
 from stepwell_store.protocol import clock

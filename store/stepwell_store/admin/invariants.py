@@ -34,16 +34,24 @@ _DOCUMENTS = (
     (Owner.MESSAGE, "messages", "position", "body"),
 )
 
+_WORKFLOWS_FORMAT = 4
+_WORKFLOW_REFERENCES = (
+    ("waits", "subject", "run", "runs"),
+    ("child_groups", "step", "run", "runs"),
+    ("signals", "id", "run", "runs"),
+    ("approvals", "name", "run", "runs"),
+    ("held_files", "path", "approval", "approvals"),
+)
+_WORKFLOW_DOCUMENTS = (
+    (Owner.SIGNAL, "signals", "id", "body"),
+    (Owner.APPROVAL, "approvals", "id", "body"),
+)
+
 _RULES = {
     "store": [
         "SELECT format('it has %d rows, not one', count(*)) FROM store HAVING count(*) != 1",
         """SELECT format('its last position, %d, is behind its events', position) FROM store
         WHERE position < (SELECT max(position) FROM events)""",
-    ],
-    "blobs": [
-        """SELECT format('nothing uses the content %s', lower(hex(hash))) FROM blobs b
-        WHERE NOT EXISTS (SELECT 1 FROM versions WHERE blob = b.id)
-            AND NOT EXISTS (SELECT 1 FROM refs WHERE blob = b.id)""",
     ],
     "workspaces": [
         """SELECT format('workspace %s inherits from one that is missing', name)
@@ -160,18 +168,61 @@ _LATER_RULES = (
     ),
 )
 
+_WORKFLOW_RULES = {
+    "runs": [
+        f"""SELECT format('run %s is a child of no step', r.name) FROM {_RUNS} WHERE r.parent
+        AND NOT EXISTS (SELECT 1 FROM child_groups
+            WHERE run = r.parent AND step = r.parent_step AND r.id BETWEEN first AND last)""",
+        f"""SELECT format('run %s waits for %s, but nothing would wake it', r.name, r.waiting_for)
+        FROM {_RUNS} WHERE r.state = 'sleeping' AND r.waiting IS NOT NULL AND iif(
+            r.waiting = 'held',
+            NOT EXISTS (SELECT 1 FROM approvals
+                WHERE run = r.id AND step = r.step AND holds_step AND status = 'pending'),
+            NOT EXISTS (SELECT 1 FROM waits WHERE run = r.id)
+                OR EXISTS (SELECT 1 FROM waits WHERE run = r.id AND due < r.ready_at))""",
+    ],
+    "steps": [
+        f"""SELECT format('step %d of run %s has lost its result', s.number, r.name)
+        FROM {_RUNS} JOIN steps s ON s.run = r.id WHERE r.workflow IS NOT NULL
+            AND json_valid(s.ending) IS NOT 1
+            AND NOT EXISTS (SELECT 1 FROM events WHERE position = s.position AND run = r.id)""",
+    ],
+    "waits": [
+        f"""SELECT format('run %s has ended, but still waits', r.name) FROM {_RUNS}
+        WHERE r.state IS NULL AND (EXISTS (SELECT 1 FROM waits WHERE run = r.id)
+            OR EXISTS (SELECT 1 FROM approvals WHERE run = r.id AND status = 'pending'))""",
+    ],
+    "child_groups": [
+        f"""SELECT format('the children of step %d of run %s are miscounted', g.step, r.name)
+        FROM {_RUNS} JOIN child_groups g ON g.run = r.id
+        WHERE (g.last - g.first + 1, g.unfinished, g.done_at IS NOT NULL) IS NOT (
+            SELECT count(*), total(ended_at IS NULL), total(ended_at IS NULL) = 0 FROM runs
+            WHERE id BETWEEN g.first AND g.last AND parent = g.run)""",
+    ],
+    "held_files": [
+        """SELECT format('the held change to %Q has lost its content', path)
+        FROM held_files h LEFT JOIN blobs b ON b.id = h.blob
+        WHERE h.hash IS NOT b.hash OR h.size IS NOT length(b.data)""",
+    ],
+}
+
 
 def queries(store_format: int) -> Iterator[tuple[str, str]]:
     """Each query, after the table that it checks."""
-    for table, rules in _RULES.items():
+    has_workflows = store_format >= _WORKFLOWS_FORMAT
+    users = ["versions", "refs", *["held_files"] * has_workflows]
+    unused = " AND ".join(f"NOT EXISTS (SELECT 1 FROM {t} WHERE blob = b.id)" for t in users)
+    sql = "SELECT format('nothing uses the content %s', lower(hex(hash))) FROM blobs b WHERE "
+    yield "blobs", sql + unused
+    for table, rules in (*_RULES.items(), *(_WORKFLOW_RULES.items() if has_workflows else ())):
         yield from ((table, sql) for sql in rules)
     yield from ((table, sql) for since, table, sql in _LATER_RULES if store_format >= since)
-    for table, key, column, parent in _REFERENCES:
+    for table, key, column, parent in _REFERENCES + _WORKFLOW_REFERENCES * has_workflows:
         sql = f"""SELECT format('the row with {key} %s refers to {column} %d, which is missing',
             t.{key}, t.{column})
         FROM {table} t WHERE NOT EXISTS (SELECT 1 FROM {parent} p WHERE p.id = t.{column})"""
         yield table, sql
-    for kind, table, key, column in _DOCUMENTS:
+    for kind, table, key, column in _DOCUMENTS + _WORKFLOW_DOCUMENTS * has_workflows:
         yield from ((table, sql) for sql in _document_queries(kind, table, key, column))
 
 

@@ -72,8 +72,16 @@ def _user_of(db: Connection, blob: int) -> str:
         return f"; it is {_named(row.path, row.version, row.name)}"
     sql = """SELECT name FROM runs WHERE id = (SELECT CASE kind
         WHEN 2 THEN owner WHEN 3 THEN (SELECT run FROM scripts WHERE id = refs.owner)
-        ELSE (SELECT run FROM events WHERE position = refs.owner) END FROM refs WHERE blob = ?)"""
+        ELSE (SELECT run FROM events WHERE position = refs.owner) END
+        FROM refs WHERE blob = ? AND kind < 5)"""
     run = scalar(db, sql, blob)
+    if not run and db.table_exists("main", "approvals"):
+        sql = """SELECT name FROM runs WHERE id IN (
+            SELECT run FROM refs JOIN signals ON id = owner WHERE blob = ?1 AND kind = 5
+            UNION ALL SELECT run FROM refs JOIN approvals ON id = owner WHERE blob = ?1 AND kind = 6
+            UNION ALL SELECT run FROM held_files JOIN approvals a ON a.id = approval WHERE blob = ?1
+        )"""
+        run = scalar(db, sql, blob)
     return f"; it is a value in run {run}" if run else ""
 
 

@@ -10,7 +10,17 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stepwell_store.apply import approvals, checkpoints, claims, control, removal, signals, steps, submissions, sweeping
+from stepwell_store.apply import (
+    approvals,
+    checkpoints,
+    claims,
+    control,
+    removal,
+    signals,
+    steps,
+    submissions,
+    sweeping,
+)
 from stepwell_store.apply.batch import Batch, Effects, Policy, is_of_a_request
 from stepwell_store.apply.cache import RunCache
 from stepwell_store.apply.timekeeper import Timekeeper
@@ -24,6 +34,7 @@ from stepwell_store.protocol.messages import (
     Claim,
     Command,
     CreateThread,
+    Decide,
     DeleteRun,
     DeleteThread,
     Failure,
@@ -31,9 +42,8 @@ from stepwell_store.protocol.messages import (
     Receipt,
     Request,
     Resume,
-    Submit,
     Signal,
-    Decide,
+    Submit,
     WriteEvent,
 )
 from stepwell_store.read import backlog, runs

@@ -178,6 +178,9 @@ def _changes(checked: list[versions.Checked]) -> list[JsonObject]:
         old, exists = before[path], last.content.hash is not None
         if old.exists or exists:
             status = "deleted" if not exists else "modified" if old.exists else "added"
-            numbers = {"fromVersion": old.version * old.exists, "toVersion": last.previous.version + 1}
+            numbers = {
+                "fromVersion": old.version * old.exists,
+                "toVersion": last.previous.version + 1,
+            }
             found.append({"path": path, "status": status, **numbers})
     return found

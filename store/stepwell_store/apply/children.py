@@ -58,7 +58,8 @@ def note_end(child: RunRow, had_room: bool) -> None:
     batch = child.batch
     group = one(
         batch.db,
-        """UPDATE child_groups SET unfinished = unfinished - 1, done_at = iif(unfinished = 1, ?, NULL)
+        """UPDATE child_groups
+        SET unfinished = unfinished - 1, done_at = iif(unfinished = 1, ?, NULL)
         WHERE run = ? AND step = ? RETURNING first, last, unfinished""",
         *(batch.steady, child.parent, child.parent_step),
     )

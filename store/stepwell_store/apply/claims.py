@@ -3,7 +3,6 @@
 import logging
 
 from stepwell_store.apply import approvals, endings
-from stepwell_store.read.approvals import verdict as verdict_of
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.known_paths import KnownPaths
 from stepwell_store.apply.run import RunRow
@@ -15,6 +14,7 @@ from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code
 from stepwell_store.protocol.messages import Claim, Failure, Fenced, Grant, Journal, ScriptPage
 from stepwell_store.read import runs
+from stepwell_store.read.approvals import verdict as verdict_of
 from stepwell_store.read.snapshots import Version
 
 log = logging.getLogger("stepwell.writer")

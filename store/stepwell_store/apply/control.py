@@ -25,7 +25,9 @@ def resume(batch: Batch, run_id: str) -> None:
         *(run.workspace, run.id),
     )
     if later:
-        raise _refusal(f"A later run of this thread, {later}, has started. Submit a new run instead.")
+        raise _refusal(
+            f"A later run of this thread, {later}, has started. Submit a new run instead."
+        )
     if run.parent:
         _check_wanted(run)
     db.execute(
@@ -65,7 +67,8 @@ def _requeue(run: RunRow) -> None:
     approvals.forget_refusals(run)
     failed = rows(
         batch.db,
-        f"""SELECT g.step, r.name FROM child_groups g CROSS JOIN runs r ON r.id BETWEEN first AND last
+        f"""SELECT g.step, r.name
+        FROM child_groups g CROSS JOIN runs r ON r.id BETWEEN first AND last
         WHERE g.run = ? AND taken IS NULL AND +status = '{RunStatus.FAILED}' ORDER BY g.step""",
         run.id,
     )

@@ -35,7 +35,8 @@ def take(run: RunRow, step: int, tolerant: bool) -> JsonObject:
     merge, refused = _Merge(run, group.position), {}
     for child in rows(
         db,
-        f"""SELECT r.id, r.name, workspace, inherits FROM runs r JOIN workspaces w ON w.id = workspace
+        f"""SELECT r.id, r.name, workspace, inherits
+        FROM runs r JOIN workspaces w ON w.id = workspace
         WHERE r.id BETWEEN ? AND ? AND +status = '{RunStatus.COMPLETED}' ORDER BY r.id""",
         *(group.first, group.last),
     ):

@@ -1,5 +1,6 @@
 """Deleting a workspace. It is hidden at once; `sweeping` then frees its rows in slices."""
 
+from stepwell_store.apply import children, endings
 from stepwell_store.apply.batch import Batch
 from stepwell_store.db.database import scalar
 from stepwell_store.db.terms import stored_terms
@@ -14,6 +15,9 @@ def delete_thread(batch: Batch, thread_id: str) -> None:
 
 def delete_run(batch: Batch, run_id: str) -> None:
     head = runs.head(batch.db, run_id)
+    if head.is_child:
+        message = "The run is a workflow's child. Delete the run or the thread at the top of it."
+        raise StepwellError(Code.RUN_HAS_PARENT, message)
     if head.thread_id is not None:
         raise StepwellError(
             Code.RUN_IN_THREAD,
@@ -36,6 +40,18 @@ def _delete(batch: Batch, workspace: int) -> None:
     if unfinished := runs.first_unfinished(db, workspace):
         message = f"The run {unfinished} has not ended. Wait for it, or cancel it."
         raise StepwellError(Code.RUN_UNFINISHED, message)
+    seed = """SELECT c.id FROM runs r INDEXED BY runs_of_workflows
+        CROSS JOIN runs c ON c.parent = r.id
+        WHERE r.workspace = ? AND r.workflow IS NOT NULL"""
+    family = children.below(batch, seed, workspace)
+    endings.cancel_all(batch, family)  # Those of a failed workflow may still be going.
+    for _, of_child, _ in family:
+        _hide(batch, of_child)
+    _hide(batch, workspace)
+
+
+def _hide(batch: Batch, workspace: int) -> None:
+    db = batch.db
     terms = stored_terms(scalar(db, "SELECT metadata FROM workspaces WHERE id = ?", workspace))
     db.executemany(
         "DELETE FROM thread_terms WHERE term = ? AND workspace = ?",

@@ -13,7 +13,7 @@ from stepwell_store.db.database import one, scalar
 from stepwell_store.db.documents import Document, Owner
 from stepwell_store.protocol import clock, codec
 from stepwell_store.protocol.codec import Json, JsonObject
-from stepwell_store.protocol.events import EventType, RunFailed, StepRetried, ToolCalled
+from stepwell_store.protocol.events import EventType, StepRetried, ToolCalled
 from stepwell_store.protocol.messages import Failure, Mark, step_id
 from stepwell_store.protocol.resources import RunStatus
 from stepwell_store.read import backlog
@@ -185,7 +185,9 @@ class RunRow:
         if mark is None:
             self.batch.rows.add(_STEPS, *step)
         else:
-            kept = (ending, None) if isinstance(ending, int) else (None, codec.dumps(ending).decode())
+            kept = (
+                (ending, None) if isinstance(ending, int) else (None, codec.dumps(ending).decode())
+            )
             self.batch.rows.add(_JOURNAL, *step, mark.name, mark.arguments, ordinal, mark.at, *kept)
         self.start_over(self.step + 1, 1)
 

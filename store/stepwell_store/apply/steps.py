@@ -6,27 +6,26 @@ from stepwell_store.apply import approvals, children, endings, versions, waits
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.run import RunRow
 from stepwell_store.db import documents
-from stepwell_store.db.buffer import Insert
 from stepwell_store.db.database import scalar
 from stepwell_store.db.documents import Document
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_store.protocol.events import EventType, OfStep, RunCompleted, ToolResult
+from stepwell_store.protocol.events import EventType, OfStep, ToolResult
 from stepwell_store.protocol.messages import (
     Answer,
-    Hold,
-    Progress,
-    Suspend,
-    Waits,
     Begin,
     Complete,
     Fail,
     Failure,
     Fenced,
     HandBack,
+    Hold,
     NextAction,
     Outcome,
+    Progress,
     Receipt,
+    Suspend,
     TryAgain,
+    Waits,
     WriteEvent,
 )
 from stepwell_store.read import journal

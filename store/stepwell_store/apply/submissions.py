@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import count
+from typing import NamedTuple
 
 from stepwell_store.apply import checkpoints
 from stepwell_store.apply.batch import Batch
@@ -21,11 +22,11 @@ from stepwell_store.read import changes, runs, threads, workspaces
 SCRIPT_PAGE_BYTES = 256 * limits.KIB
 _SCRIPT_PAGE_STEPS = 64
 
-_PRIVATE_WORKSPACES = Insert("workspaces", "id name is_thread created_at")
+_PRIVATE_WORKSPACES = Insert("workspaces", "id name is_thread created_at inherits")
 _RUNS = Insert(
     "runs",
-    """id name workspace length priority status state queue created_at ready_at turn_at
-    sequence position""",
+    """id name length workflow status created_at ready_at turn_at sequence position
+    workspace state priority queue parent parent_step root depth""",
 )
 _REQUESTS = Insert("requests", "run idempotency_key fingerprint metadata refs body")
 _RUN_TERMS = Insert("run_terms", "term run")
@@ -68,15 +69,36 @@ def _inherit(batch: Batch, fork: int, run_id: str) -> None:
     batch.append_event(fork, EventType.WORKSPACE_FORKED, Forked(forkFrom=run_id))
 
 
-def submit(batch: Batch, submissions: list[Submission]) -> list[tuple[str, str | None]]:
-    """Each run's ID, and its time of creation unless an earlier request made it."""
-    intake = _Intake(batch)
-    accepted = [intake.accept(submission) for submission in submissions]
+class Accepted(NamedTuple):
+    run_id: str
+    created_at: str | None = None
+    """None if an earlier request made the run."""
+    behind: str | None = None
+    """The run of its thread that is in its way."""
+
+
+class Place(NamedTuple):
+    """Where a new run stands, as columns of `runs`."""
+
+    workspace: int
+    state: str
+    priority: int
+    queue: str = DEFAULT_QUEUE
+    parent: int = 0
+    parent_step: int = 0
+    root: int = 0
+    depth: int = 0
+
+
+def submit(batch: Batch, submissions: list[Submission]) -> list[list[str | None]]:
+    """An `Accepted` for each."""
+    intake = Intake(batch)
+    accepted = [list(intake.accept(submission)) for submission in submissions]
     batch.flush()  # Claims and endings look for runs without a flush of their own.
     return accepted
 
 
-class _Intake:
+class Intake:
     """Adds runs without writing them one by one, so it numbers their rows itself."""
 
     def __init__(self, batch: Batch) -> None:
@@ -88,62 +110,72 @@ class _Intake:
         )
         self._workspace_ids, self._run_ids, self._page_ids = (count((n or 0) + 1) for n in last)
         self._keys: set[str] = set()
-        self._threads: dict[str, int] = {}
+        self._threads: dict[str, tuple[int, str]] = {}
+        """For each that has got a run here: its workspace, and its first unfinished run."""
 
-    def accept(self, submission: Submission) -> tuple[str, str | None]:
-        batch, rows, key = self._batch, self._batch.rows, submission.idempotency_key
+    def accept(self, submission: Submission) -> Accepted:
+        batch, key = self._batch, submission.idempotency_key
         if key is not None:
             db = batch.db if key in self._keys else batch.stale_db
             if earlier := _earlier_run(db, key, submission.fingerprint):
-                return earlier, None
+                return Accepted(earlier)
             self._keys.add(key)
         batch.tick()
+        _check_claimable(submission)
+        workspace, behind = self._workspace_for(submission)
+        priority = PRIORITIES.index(submission.priority)
+        self.add(submission, Place(workspace, "blocked" if behind else "ready", priority))
+        _check_restores(batch, submission.run_id, submission.script or [])
+        return Accepted(submission.run_id, clock.iso(batch.now), behind)
+
+    def add_workspace(self, run_id: str, inherits: str | None = None) -> int:
+        workspace, batch = next(self._workspace_ids), self._batch
+        batch.rows.add(_PRIVATE_WORKSPACES, workspace, run_id, False, batch.now, inherits)
+        return workspace
+
+    def add(self, submission: Submission, place: Place) -> int:
+        batch, rows, run = self._batch, self._batch.rows, next(self._run_ids)
         script, metadata = submission.script, submission.metadata
+        position = batch.append_event(place.workspace, EventType.RUN_QUEUED, {}, run, sequence=1)
+        rows.add(
+            _RUNS,
+            *(run, submission.run_id, None if script is None else len(script), submission.workflow),
+            *(RunStatus.QUEUED, batch.now, batch.steady, batch.steady, 1, position, *place),
+        )
+        batch.effects.backlog_changed |= place.state == "ready"
         body = {k: v for k, v in submission.request.items() if k not in ("script", "metadata")}
-        _check_claimable(script, submission.message)
-        run = self._queue_run(submission, None if script is None else len(script))
-        _check_restores(batch, submission.run_id, script or [])
         refs, text = documents.pack(rows, Owner.REQUEST, run, documents.prepare(body))
-        rows.add(_REQUESTS, run, key, submission.fingerprint, _text(metadata), refs, text)
+        key, fingerprint = submission.idempotency_key, submission.fingerprint
+        rows.add(_REQUESTS, run, key, fingerprint, _text(metadata), refs, text)
         for term in terms_of(metadata):
             rows.add(_RUN_TERMS, term, run)
         for first, size, steps in _pages(script or []):
             page = next(self._page_ids)
             refs, text = documents.pack(rows, Owner.SCRIPT, page, documents.prepare(steps))
             rows.add(_SCRIPTS, page, run, first, size, refs, text)
-        return submission.run_id, clock.iso(batch.now)
-
-    def _queue_run(self, submission: Submission, length: int | None) -> int:
-        batch, run = self._batch, next(self._run_ids)
-        workspace, state = self._place(submission)
-        priority = PRIORITIES.index(submission.priority)
-        position = batch.append_event(workspace, EventType.RUN_QUEUED, {}, run, sequence=1)
-        batch.rows.add(
-            _RUNS,
-            *(run, submission.run_id, workspace, length, priority, RunStatus.QUEUED, state),
-            *(DEFAULT_QUEUE, batch.now, batch.steady, batch.steady, 1, position),
-        )
-        batch.effects.backlog_changed |= state == "ready"
         return run
 
-    def _place(self, submission: Submission) -> tuple[int, str]:
-        """The run's workspace, and its first state."""
-        batch, thread_id = self._batch, submission.thread_id
+    def _workspace_for(self, submission: Submission) -> tuple[int, str | None]:
+        """With the run that has to end before this one starts."""
+        db, thread_id = self._batch.stale_db, submission.thread_id
         if thread_id is None:
-            workspace = next(self._workspace_ids)
-            batch.rows.add(_PRIVATE_WORKSPACES, workspace, submission.run_id, False, batch.now)
-            return workspace, "ready"
+            return self.add_workspace(submission.run_id), None
         if thread_id in self._threads:
-            return self._threads[thread_id], "blocked"
-        workspace = self._threads[thread_id] = threads.workspace_of(batch.stale_db, thread_id)
-        return workspace, "blocked" if runs.first_unfinished(batch.stale_db, workspace) else "ready"
+            return self._threads[thread_id]
+        workspace = threads.workspace_of(db, thread_id)
+        behind = runs.first_unfinished(db, workspace)
+        self._threads[thread_id] = workspace, behind or submission.run_id
+        return workspace, behind
 
 
-def _check_claimable(script: object, message: object) -> None:
+def _check_claimable(submission: Submission) -> None:
     """A run that no worker could take would hold up its queue for good."""
+    script: object = submission.script
     has_steps = isinstance(script, list) and all(isinstance(step, dict) for step in script)
-    if not (has_steps or (script is None and isinstance(message, str))):
-        raise StepwellError(Code.REQUEST_INVALID, "A run needs a `script` of steps or a `message`.")
+    other = submission.workflow or submission.message
+    if not (has_steps or (script is None and isinstance(other, str))):
+        message = "A run needs a `script` of steps, a `message` or a `workflow`."
+        raise StepwellError(Code.REQUEST_INVALID, message)
 
 
 def _check_restores(batch: Batch, run_id: str, script: list[JsonObject]) -> None:

@@ -17,6 +17,7 @@ from stepwell_store.protocol.events import EventType
 
 _SLICE_SECONDS = 0.02
 _ROWS = 4
+_STEPS = 1000
 _PAGES = 64
 
 
@@ -60,12 +61,33 @@ def _run(db: Connection, workspace: int) -> bool:
     pages = rows(db, "SELECT id, refs FROM scripts WHERE run = ? LIMIT ?", run, _ROWS)
     if _documents(db, "scripts", Owner.SCRIPT, pages) or _refs(db, Owner.REQUEST, run):
         return True
+    if _ties(db, run):
+        return True
     metadata = scalar(db, "DELETE FROM requests WHERE run = ? RETURNING metadata", run)
     terms = [(term, run) for term in stored_terms(metadata)]
     db.executemany("DELETE FROM run_terms WHERE term = ? AND run = ?", terms)
-    db.execute("DELETE FROM steps WHERE run = ?", (run,))
     db.execute("DELETE FROM runs WHERE id = ?", (run,))
     return True
+
+
+def _ties(db: Connection, run: int) -> bool:
+    """A run's signals, approvals, groups of children and, since they may be many, its steps."""
+    sql = """DELETE FROM held_files WHERE id IN (SELECT id FROM held_files WHERE approval = (
+        SELECT min(id) FROM approvals WHERE run = ?) LIMIT ?) RETURNING blob"""
+    if _free(db, rows(db, sql, run, _ROWS)):
+        return True
+    sql = "SELECT id, refs FROM approvals WHERE run = ? ORDER BY id LIMIT 1"
+    if _documents(db, "approvals", Owner.APPROVAL, rows(db, sql, run)):
+        return True
+    sql = "SELECT id, refs FROM signals WHERE run = ? LIMIT ?"
+    if _documents(db, "signals", Owner.SIGNAL, rows(db, sql, run, _ROWS)):
+        return True
+    for table, key in ("child_groups", "step"), ("steps", "number"):
+        last = f"(SELECT max({key}) FROM {table} WHERE run = ?1)"
+        db.execute(f"DELETE FROM {table} WHERE run = ?1 AND {key} > {last} - ?2", (run, _STEPS))
+        if db.changes():
+            return True
+    return False
 
 
 def _history(db: Connection, workspace: int) -> bool:
@@ -108,7 +130,8 @@ def _refs(db: Connection, kind: Owner, owner: int) -> bool:
 def _free(db: Connection, blobs: list[tuple[int | None]]) -> bool:
     db.executemany(
         """DELETE FROM blobs WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM versions WHERE blob = ?1)
-            AND NOT EXISTS (SELECT 1 FROM refs WHERE blob = ?1)""",
+            AND NOT EXISTS (SELECT 1 FROM refs WHERE blob = ?1)
+            AND NOT EXISTS (SELECT 1 FROM held_files WHERE blob = ?1)""",
         blobs,
     )
     return bool(blobs)

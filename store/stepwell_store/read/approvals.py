@@ -117,7 +117,9 @@ def verdict(db: Connection, run: int, step: int) -> Verdict | None:
 
 
 def held_files(db: Connection, approval: int) -> list[Any]:
-    sql = "SELECT path, hash, mime_type, size, is_text FROM held_files WHERE approval = ? ORDER BY id"
+    sql = (
+        "SELECT path, hash, mime_type, size, is_text FROM held_files WHERE approval = ? ORDER BY id"
+    )
     return rows(db, sql, approval)
 
 

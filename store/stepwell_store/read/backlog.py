@@ -39,7 +39,8 @@ def next_wake(db: Connection) -> int | None:
     """When a sleep ends or an approval expires."""
     moment: int | None = scalar(
         db,
-        """SELECT min(moment) FROM (SELECT min(ready_at) AS moment FROM runs WHERE state = 'sleeping'
+        """SELECT min(moment) FROM (
+            SELECT min(ready_at) AS moment FROM runs WHERE state = 'sleeping'
         UNION ALL SELECT min(deadline) FROM approvals INDEXED BY approvals_expiring
             WHERE status = 'pending' AND deadline IS NOT NULL)""",
     )

@@ -13,11 +13,13 @@ _NEXT = f"""min(coalesce((SELECT min(workspace) FROM runs WHERE workspace > at),
     coalesce((SELECT min(id) FROM workspaces INDEXED BY threads_by_age
         WHERE is_thread AND deleted_at IS NULL AND id > at), {_END}))"""
 
+# A child goes only with its parent.
 _IS_IDLE = """deleted_at IS NULL
     AND coalesce((SELECT created_at FROM events WHERE workspace = w.id
         ORDER BY position DESC LIMIT 1), w.created_at) <= ?2
     AND NOT EXISTS (SELECT 1 FROM runs INDEXED BY runs_unfinished
-        WHERE workspace = w.id AND ended_at IS NULL)"""
+        WHERE workspace = w.id AND ended_at IS NULL)
+    AND (is_thread OR NOT EXISTS (SELECT 1 FROM runs WHERE workspace = w.id AND parent))"""
 
 
 class Idle(NamedTuple):

@@ -19,9 +19,9 @@ from stepwell_store.protocol.messages import (
     ReadContent,
     ReadContents,
     ReadConversation,
-    ReadScript,
     ReadJournal,
     ReadResults,
+    ReadScript,
 )
 from stepwell_store.read import changes, conversation, journal, runs, workspaces
 

@@ -13,15 +13,17 @@ from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import PRIORITIES, ScriptPage
 from stepwell_store.protocol.resources import RunStatus
-from stepwell_store.read import filters, setbacks, threads
+from stepwell_store.read import filters, setbacks, threads, waiting
 from stepwell_store.read.filters import Index
 
 STATUSES = tuple(RunStatus)
+NO_PARENT = "none"
 _PAGE_BYTES = 8 * limits.MIB
 
 # The last event of an ended run holds its output or its error.
 _COLUMNS = """r.id, r.name, iif(w.is_thread, w.name, NULL) AS thread_id, r.status, r.priority,
-    r.created_at, r.started_at, r.ended_at, q.metadata, e.position, e.refs, e.payload"""
+    r.created_at, r.started_at, r.ended_at, q.metadata, e.position, e.refs, e.payload,
+    r.kind, r.workflow, r.waiting_for, (SELECT name FROM runs WHERE id = r.parent) AS parent_id"""
 _JOINS = """CROSS JOIN workspaces w ON w.id = r.workspace AND w.deleted_at IS NULL
     CROSS JOIN requests q ON q.run = r.id
     LEFT JOIN events e ON r.ended_at IS NOT NULL AND e.position = r.position"""
@@ -34,6 +36,7 @@ class Head(NamedTuple):
     ended: bool
     sequence: int
     thread_id: str | None
+    is_child: bool
 
 
 @dataclass(frozen=True)
@@ -42,12 +45,17 @@ class Filter:
     thread_id: str | None = None
     metadata: dict[str, str] = field(default_factory=dict)
     created_after: int = -(2**63)
+    kind: str | None = None
+    parent_id: str | None = None
+    """`NO_PARENT` leaves out all children."""
+    waiting_for: str | None = None
 
 
 def head(db: Connection, run_id: str) -> Head:
     row = one(
         db,
-        """SELECT r.id, r.ended_at IS NOT NULL, r.sequence, iif(w.is_thread, w.name, NULL)
+        """SELECT r.id, r.ended_at IS NOT NULL, r.sequence, iif(w.is_thread, w.name, NULL),
+            r.parent != 0
         FROM runs r JOIN workspaces w ON w.id = r.workspace
         WHERE r.name = ? AND w.deleted_at IS NULL""",
         run_id,
@@ -55,6 +63,15 @@ def head(db: Connection, run_id: str) -> Head:
     if row is None:
         raise run_not_found(run_id)
     return Head._make(row)
+
+
+def thread_at_top(db: Connection, run_id: str) -> str | None:
+    """The run's thread, or for a child, that of the run at the top of its family."""
+    sql = """SELECT iif(w.is_thread, w.name, NULL) FROM runs r
+        CROSS JOIN runs top ON top.id = iif(r.root, r.root, r.id)
+        CROSS JOIN workspaces w ON w.id = top.workspace WHERE r.id = ?"""
+    thread_id: str | None = scalar(db, sql, head(db, run_id).id)
+    return thread_id
 
 
 def first_unfinished(db: Connection, workspace: int) -> str | None:
@@ -94,8 +111,12 @@ def _listing(db: Connection, wanted: Filter, before: int) -> Iterator[Any]:
     indexes = [Index("run_terms", "run", "term", t) for t in sorted(terms_of(wanted.metadata))]
     if wanted.thread_id is not None:
         indexes.append(Index("runs", "id", "workspace", threads.workspace_of(db, wanted.thread_id)))
-    if wanted.status:
-        indexes.append(Index("runs", "id", "status", wanted.status))
+    if wanted.parent_id is not None:
+        parent = 0 if wanted.parent_id == NO_PARENT else head(db, wanted.parent_id).id
+        indexes.append(Index("runs", "id", "parent", parent))
+    for column in "status", "kind", "waiting_for":
+        if value := getattr(wanted, column):
+            indexes.append(Index("runs", "id", column, value))
     if indexes:
         joins = f"CROSS JOIN runs r ON r.id = {{id}} {_JOINS}"
         return filters.newest_first(db, _COLUMNS, joins, indexes, before)
@@ -119,18 +140,28 @@ def _to_json(db: Connection, row: Any) -> JsonObject:
         "error": ending.get("error"),
         "priority": PRIORITIES[row.priority],
         "metadata": row.metadata and codec.loads(row.metadata),
+        "kind": row.kind,
+        "name": row.workflow,
+        "parentId": row.parent_id,
+        "waitingFor": row.waiting_for and waiting.describe(db, row.id),
     }
 
 
 def request(db: Connection, run_id: str) -> JsonObject:
     run = head(db, run_id).id
-    row = one(db, "SELECT metadata, refs, body FROM requests WHERE run = ?", run)
-    body: JsonObject = documents.unpack(db, Owner.REQUEST, run, row.refs, row.body)
-    if row.metadata:
-        body["metadata"] = codec.loads(row.metadata)
+    sent = body(db, run)
+    if metadata := scalar(db, "SELECT metadata FROM requests WHERE run = ?", run):
+        sent["metadata"] = codec.loads(metadata)
     for row in rows(db, "SELECT id, refs, body FROM scripts WHERE run = ? ORDER BY first", run):
-        body.setdefault("script", []).extend(_steps(db, row))
-    return body
+        sent.setdefault("script", []).extend(_steps(db, row))
+    return sent
+
+
+def body(db: Connection, run: int) -> JsonObject:
+    """The request, less its script and its metadata."""
+    row = one(db, "SELECT refs, body FROM requests WHERE run = ?", run)
+    sent: JsonObject = documents.unpack(db, Owner.REQUEST, run, row.refs, row.body)
+    return sent
 
 
 def script_page(db: Connection, run: int, step: int, most: int | None = None) -> ScriptPage | None:

@@ -7,8 +7,9 @@ from typing import Any, TypeVar, overload
 
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.messages import DEFAULT_QUEUE
 from stepwell_worker.tools import callables, declaration
-from stepwell_worker.tools.declaration import DEFAULT_QUEUE, Tool
+from stepwell_worker.tools.declaration import Tool
 from stepwell_worker.tools.parameters import Parameters
 
 Body = TypeVar("Body", bound=Callable[..., Awaitable[Any]])

@@ -16,8 +16,8 @@ from stepwell_store.protocol.messages import (
     Query,
     ReadContents,
     ReadConversation,
-    Request,
     ReadJournal,
+    Request,
 )
 from stepwell_store.read import queries
 from stepwell_worker.writer.inbox import Inbox

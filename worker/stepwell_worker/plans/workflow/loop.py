@@ -6,6 +6,7 @@ import asyncio
 import contextvars
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NoReturn, Protocol
 
 from stepwell_store.protocol.errors import Code, StepwellError
@@ -40,7 +41,9 @@ class Loop(asyncio.AbstractEventLoop):
             while self._ready and not self.is_stopped:
                 handle = self._ready.popleft()
                 if not handle.cancelled():
-                    handle._run()
+                    # A task keeps these as its ending, and also raises them at its loop.
+                    with suppress(SystemExit, KeyboardInterrupt):
+                        handle._run()
         finally:
             asyncio._set_running_loop(outer)
 
