@@ -1,5 +1,6 @@
 """The commands that copy between a folder and a workspace."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,14 +26,16 @@ def push(location: Location, folder: Folder, thread: flags.RequiredThread) -> No
 
     Leaves out .git, .stepwell, links and what git ignores. Deletes nothing.
     """
+    from stepwell.cli import following
     from stepwell.cli.transfer.push import Push
 
     if not folder.is_dir():
         raise StepwellError(Code.PUSH_NO_FOLDER, f"{folder} is not a folder. Name the one to push.")
     with location.connect("work") as (connection, out):
         stopped = "Stopped. What was already sent is kept; push again for the rest."
+        wait, database = partial(following.wait, connection, out), location.options.database
         with out.on_interrupt(stopped), out.progress("Pushing") as progress:
-            done = Push(connection.client, thread, location.options.database, progress).run(folder)
+            done = Push(connection.client, thread, database, progress, wait).run(folder)
         _report(out, Code.PUSH_INCOMPLETE, done)
 
 

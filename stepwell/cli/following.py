@@ -1,36 +1,58 @@
 """Showing events as they happen."""
 
 import json
+from collections import deque
+from contextlib import closing
 
-from stepwell.cli.output import Output, as_json
+from stepwell.cli.hints import UNTIL_OPENED, Hints, describe
+from stepwell.cli.output import Output, as_json, clipped
 from stepwell.runtime.discovery import Connection
 from stepwell_store.protocol.errors import StepwellError
 from stepwell_store.protocol.resources import Event, Run
 
-_UNTIL_OPENED = "until `stepwell serve`, `run`, `push` or `mcp` next opens the project"
-
-_LONGEST_DETAIL = 200
 _COLOURS = {"tool": "cyan", "model": "magenta", "artifact": "green", "step": "yellow"}
+_COLOURS |= {"approval": "yellow", "signal": "blue", "child": "blue"}
 
 
-def follow(connection: Connection, out: Output, run: Run, after: int) -> None:
-    """Exits 1 unless the run completes."""
+def last_event(connection: Connection, run_id: str) -> Event:
+    (last,) = deque(connection.client.runs.events(run_id, content=False, follow=False), 1)
+    return last
+
+
+def follow(connection: Connection, out: Output, run: Run, last: Event | None = None) -> None:
+    """Shows the events after `last`, which was read before `run`. Exits 1 unless it completes."""
     runs = connection.client.runs
     fate = "The run goes on, on the server."
     if connection.is_embedded:
-        fate = f"No server is running, so the run is paused {_UNTIL_OPENED}."
+        fate = f"No server is running, so the run is paused {UNTIL_OPENED}."
+    fate += f" To follow it again: stepwell follow {run.id}  To end it: stepwell cancel {run.id}"
     try:
-        with out.on_interrupt(f"{fate} To end it: stepwell cancel {run.id}"):
-            if not out.is_json:
-                for event in runs.events(run.id, after=after, content=False):
+        with out.on_interrupt(fate), closing(Hints(connection, out, run)) as hints:
+            if last:
+                hints.start(last.position)
+            for event in runs.events(run.id, after=(last and last.sequence) or 0, content=False):
+                if not out.is_json:
                     print_event(out, event)
+                if event.type == "run.queued":
+                    hints.start(event.position)
+                hints.on_event(event)
             run = runs.wait(run.id)
     except StepwellError:
         out.note(f"Lost sight of the run {run.id}. It is stored, and has not been cancelled.")
         raise
     if out.is_json:
         out.json(run)
+    elif last and last.type == "run.completed":
+        print_event(out, last)
     run.result()
+
+
+def wait(connection: Connection, out: Output, run: Run) -> Run:
+    """For a new run whose events are of no interest. It says only what is in its way."""
+    with closing(Hints(connection, out, run)) as hints:
+        if run.waiting_for:
+            hints.start(last_event(connection, run.id).position)
+        return connection.client.runs.wait(run.id)
 
 
 def detach(connection: Connection, out: Output, run: Run) -> None:
@@ -39,7 +61,7 @@ def detach(connection: Connection, out: Output, run: Run) -> None:
     else:
         out.line(out.styled(run.id))
     if connection.is_embedded:
-        out.note(f"No server is running, so the run waits {_UNTIL_OPENED}.")
+        out.note(f"No server is running, so the run waits {UNTIL_OPENED}.")
 
 
 def print_event(out: Output, event: Event, with_run: bool = False) -> None:
@@ -64,22 +86,35 @@ def _detail(event: Event) -> str:
             return event.run_id or ""
         case "run.completed":
             return _compact(payload["output"])
+        case "run.waiting":
+            return describe(payload["waitingFor"])
+        case "signal.received":
+            return clipped(f"{payload['name']} {_compact(payload['payload'])}")
+        case "child.started":
+            return str(payload["childId"])
+        case "child.merged":
+            return f"{payload['childId']}, changed files: {payload['fileCount']:,}"
+        case "approval.requested":
+            return clipped(f"{payload['approvalId']} {payload['message']}")
+        case "approval.decided":
+            by = f" by {payload['by']}" if payload["by"] else ""
+            changed = (
+                "" if payload["arguments"] is None else f" as {_compact(payload['arguments'])}"
+            )
+            why = f": {payload['message']}" if payload["message"] else ""
+            return clipped(f"{payload['approvalId']} {payload['status']}{by}{changed}{why}")
         case "tool.call":
-            return _clipped(f"{payload['toolName']} {_compact(payload['arguments'])}")
+            return clipped(f"{payload['toolName']} {_compact(payload['arguments'])}")
         case "tool.result":
-            return _clipped(_compact(payload.get("result")))
+            return clipped(_compact(payload.get("result")))
         case "artifact.file.written":
             return f"{payload['path']} v{payload['version']}, {payload['sizeBytes']:,} bytes"
         case "artifact.file.deleted":
             return f"{payload['path']} v{payload['version']}"
         case "model.response":
-            return _clipped(payload.get("content") or "")
-    return _clipped(_compact(payload)) if payload else ""
+            return clipped(payload.get("content") or "")
+    return clipped(_compact(payload)) if payload else ""
 
 
 def _compact(value: object) -> str:
     return json.dumps(value, default=as_json, ensure_ascii=False)
-
-
-def _clipped(text: str) -> str:
-    return text if len(text) <= _LONGEST_DETAIL else f"{text[:_LONGEST_DETAIL]}…"

@@ -12,7 +12,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from stepwell.client.clients import Client
-from stepwell.client.submissions import tool_call
+from stepwell.client.submissions import one_step_for_model, tool_call
 from stepwell.client.threads import ensure_thread
 from stepwell.runtime.discovery import Connection
 from stepwell_store.protocol import codec
@@ -60,9 +60,8 @@ class _Tools:
             offer = ", ".join(names) or "none"
             message = f"There is no tool {quoted(name)}. This project offers: {offer}."
             raise StepwellError(Code.TOOL_NOT_FOUND, message)
-        runs = self.client().runs
-        run = runs.create([tool_call(name, arguments)], thread_id=self._thread)
-        return runs.wait(run.id).result()
+        driver, step = self.client()._driver, tool_call(name, arguments)
+        return driver.run(one_step_for_model(driver.server, self._thread, step)).result()
 
 
 def serve(connect: _Connect, thread_id: str, wire: TextIO) -> None:

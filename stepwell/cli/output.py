@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import is_dataclass
 from datetime import datetime
@@ -18,7 +18,9 @@ from stepwell_store.protocol.resources import by_json_key
 
 Rows: TypeAlias = Sequence[Sequence[object]]
 
+_LONGEST_DETAIL = 200
 _STATUSES = {"completed": "green", "failed": "red", "running": "cyan", "cancelled": "yellow"}
+_STATUSES |= {"approved": "green", "rejected": "red", "pending": "cyan", "expired": "yellow"}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -58,8 +60,9 @@ class Output:
         indent = 2 if self.is_terminal and not one_line else None
         self.line(json.dumps(value, default=as_json, indent=indent))
 
-    def text(self, text: str, is_diff: bool = False) -> None:
-        if not self.is_terminal:
+    def text(self, text: str, is_diff: bool = False, is_exact: bool = True) -> None:
+        """`is_exact` gives a pipe the very bytes."""
+        if is_exact and not self.is_terminal:
             self.write_bytes(text.encode())
             return
         # A diff shows its carriage returns, since they may be all that differs.
@@ -85,6 +88,14 @@ class Output:
             for row in cells:
                 padded = zip(heads, _padded(row, widths, numeric), strict=True)
                 self.line("  ".join(self._coloured(*each) for each in padded).rstrip())
+
+    def fields(self, lines: Mapping[str, Sequence[object]]) -> None:
+        """Each name beside its lines, unless it has none. Only names start at the margin."""
+        width = max(map(len, lines))
+        for name, values in lines.items():
+            for n, value in enumerate(each for each in values if each is not None):
+                label = self.styled(f"{'' if n else name:{width}}", bold=True)
+                self.line(f"{label}  {self._coloured(name, self._cell(value))}")
 
     @contextmanager
     def on_interrupt(self, note: str) -> Iterator[None]:
@@ -121,6 +132,10 @@ def as_json(value: Any) -> Any:
     if isinstance(value, datetime):
         return value.isoformat().replace("+00:00", "Z")
     return by_json_key(value) if is_dataclass(value) else codec.tag(value)
+
+
+def clipped(text: str) -> str:
+    return text if len(text) <= _LONGEST_DETAIL else f"{text[:_LONGEST_DETAIL]}…"
 
 
 def _padded(cells: Sequence[str], widths: list[int], numeric: list[bool]) -> Iterator[str]:

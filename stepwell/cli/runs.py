@@ -39,7 +39,9 @@ def run(
         Path | None, typer.Argument(metavar="[SCRIPT]", help="A JSON file of steps; - for stdin.")
     ] = None,
     tool: Annotated[str | None, typer.Option(metavar="NAME", help="Call one tool.")] = None,
-    args: Annotated[str | None, typer.Option(metavar="JSON", help="Its arguments.")] = None,
+    args: Annotated[
+        str | None, typer.Option(metavar="JSON", help="The tool's or the workflow's arguments.")
+    ] = None,
     message: Annotated[str | None, typer.Option(metavar="TEXT", help="Ask the model.")] = None,
     thread: Annotated[
         str | None, typer.Option(metavar="ID", help="Run in this thread, created if need be.")
@@ -47,25 +49,50 @@ def run(
     detach: Annotated[
         bool, typer.Option("--detach", help="Print the run's ID, and do not wait.")
     ] = False,
+    workflow: Annotated[str | None, typer.Option(metavar="NAME", help="Run a workflow.")] = None,
 ) -> None:
-    """Run a script, a tool or a message, and follow its events.
+    """Run a script, a tool, a workflow or a message, and follow its events.
 
     Exits 1 if the run fails or is cancelled.
     """
     from stepwell.cli import following, scripts
     from stepwell.client.threads import ensure_thread
 
-    if sum(work is not None for work in (script, tool, message)) != 1:
-        raise typer.BadParameter("give one of SCRIPT, --tool NAME and --message TEXT.")
+    if sum(work is not None for work in (script, tool, workflow, message)) != 1:
+        problem = "give one of SCRIPT, --tool NAME, --workflow NAME and --message TEXT."
+        raise typer.BadParameter(problem)
+    if args is not None and tool is None and workflow is None:
+        raise typer.BadParameter("--args goes with --tool or --workflow.")
     steps = scripts.steps_of(script, tool, args)
+    arguments = None if workflow is None else scripts.arguments_of(args)
     with location.connect("submit" if detach else "work") as (connection, out):
         if thread is not None:
             ensure_thread(connection.client.threads, thread)
-        submitted = connection.client.runs.create(steps, message=message, thread_id=thread)
+        submitted = connection.client.runs.create(
+            steps,
+            message=message,
+            thread_id=thread,
+            workflow=workflow and workflow.strip(),
+            arguments=arguments,
+        )
         if detach:
             following.detach(connection, out, submitted)
         else:
-            following.follow(connection, out, submitted, 0)
+            following.follow(connection, out, submitted)
+
+
+@commands.command()
+@with_location
+def follow(location: Location, run: RunId) -> None:
+    """Follow a run from where it is to its end.
+
+    With no server, this command executes the run. Exits 1 if the run fails or is cancelled.
+    """
+    from stepwell.cli import following
+
+    with location.connect("work") as (connection, out):
+        last = following.last_event(connection, run)
+        following.follow(connection, out, connection.client.runs.get(run), last)
 
 
 @commands.command()
@@ -79,19 +106,55 @@ def runs(
     thread: flags.Thread = None,
     metadata: Metadata = None,
     limit: Limit = 50,
+    kind: Annotated[
+        Literal["script", "model", "workflow"] | None,
+        typer.Option(case_sensitive=False, help="Only the runs of this kind."),
+    ] = None,
+    parent: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Only its children; none for no children.")
+    ] = None,
+    waiting_for: Annotated[
+        Literal["sleep", "signal", "approval", "children", "retry", "limit", "thread"] | None,
+        typer.Option(case_sensitive=False, help="Only the runs that wait for this."),
+    ] = None,
 ) -> None:
     """List runs, newest first."""
+    from stepwell.cli.hints import describe
+
     wanted = _entries(metadata)
     with location.connect("read") as (connection, out):
-        listing = connection.client.runs.list(status=status, thread_id=thread, metadata=wanted)
+        listing = connection.client.runs.list(
+            status=status,
+            thread_id=thread,
+            metadata=wanted,
+            kind=kind,
+            parent_id=parent,
+            waiting_for=waiting_for,
+        )
         found = list(islice(listing, limit or None))
         rows = [
-            (r.id, r.status, r.thread_id, r.created_at, r.error and r.error.code) for r in found
+            (
+                *(r.id, r.status, r.thread_id, r.created_at, r.error and r.error.code),
+                *(r.kind, r.name, r.parent_id, r.waiting_for and describe(r.waiting_for)),
+            )
+            for r in found
         ]
-        heads = ("run", "status", "thread", "created", "error")
+        heads = (
+            "run",
+            "status",
+            "thread",
+            "created",
+            "error",
+            "kind",
+            "name",
+            "parent",
+            "waits for",
+        )
         out.table(found, heads, rows, "No runs.")
         if next(listing, None):
             out.note("There are more; --limit 0 lists all.")
+            if parent is None and any(each.parent_id for each in found):
+                out.note("--parent none leaves out children.")
 
 
 @commands.command()
@@ -169,7 +232,7 @@ def resume(
     with location.connect("work") as (connection, out):
         runs = connection.client.runs
         if follow or connection.is_embedded:
-            seen = sum(1 for _ in runs.events(run, content=False, follow=False))
-            following.follow(connection, out, runs.resume(run), seen)
+            last = following.last_event(connection, run)
+            following.follow(connection, out, runs.resume(run), last)
         else:
             following.detach(connection, out, runs.resume(run))

@@ -8,20 +8,22 @@ from pathlib import Path
 import typer
 
 from stepwell.client.submissions import tool_call
-from stepwell_store.protocol.codec import Json
+from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
 
 
 def steps_of(script: Path | None, tool: str | None, args: str | None) -> Json:
-    """The script that `run` was given, or None if it was given a message."""
+    """The script that `run` was given, or None if it was given other work."""
     if tool is not None:
-        arguments = {} if args is None else parse(args, "--args")
-        if not isinstance(arguments, dict):
-            raise typer.BadParameter('give an object, as in {"path": "a.md"}.', param_hint="--args")
-        return [tool_call(tool.strip(), arguments)]
-    if args is not None:
-        raise typer.BadParameter("--args goes with --tool.")
+        return [tool_call(tool.strip(), arguments_of(args))]
     return None if script is None else read_script(script)
+
+
+def arguments_of(args: str | None) -> JsonObject:
+    arguments = {} if args is None else parse(args, "--args")
+    if not isinstance(arguments, dict):
+        raise typer.BadParameter('give an object, as in {"path": "a.md"}.', param_hint="--args")
+    return arguments
 
 
 def read_script(path: Path) -> Json:

@@ -15,7 +15,12 @@ from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_worker.tools.builtin.file_tools import BUILT_IN
 from stepwell_worker.tools.declaration import Tool
 
-_CAUSED_BY_ARGUMENTS = (Code.REQUEST_INVALID, Code.REQUEST_TOO_LARGE)
+_FOR_THE_MODEL = (
+    Code.REQUEST_INVALID,
+    Code.REQUEST_TOO_LARGE,
+    Code.APPROVAL_PENDING,
+    Code.THREAD_BUSY,
+)
 
 
 def file_tools(
@@ -34,9 +39,9 @@ def _function(driver: Blocking | Asyncio, thread_id: str, tool: Tool) -> Callabl
             tool.name, {**signature.bind_partial(*args).arguments, **named}
         )
         try:
-            run = yield from submissions.one_step(driver.server, thread_id, step)
+            run = yield from submissions.one_step_for_model(driver.server, thread_id, step)
         except StepwellError as error:
-            if error.code not in _CAUSED_BY_ARGUMENTS:
+            if error.code not in _FOR_THE_MODEL:
                 raise
             return {"error": {"code": error.code, "message": error.message}}
         if run.error:

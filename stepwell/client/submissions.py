@@ -1,5 +1,6 @@
 """Submitting runs and waiting for them."""
 
+import logging
 import time
 import uuid
 from collections.abc import Mapping
@@ -12,7 +13,10 @@ from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.resources import Run, camel
 
+log = logging.getLogger("stepwell.client")
+
 _POLL_SECONDS = 30
+_PATIENCE_SECONDS = 10
 
 
 def run_body(request: Mapping[str, Any]) -> JsonObject:
@@ -34,8 +38,7 @@ def wait(server: Server, run_id: str, timeout: float | None = None) -> Operation
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
     while True:
         seconds = round(min(max(deadline - time.monotonic(), 0), _POLL_SECONDS), 3)
-        sent = yield from exchanges.get(server, route("run", run_id), {"wait": seconds}, seconds)
-        if (run := Run.from_json(sent)).has_ended:
+        if (run := (yield from _get(server, run_id, seconds))).has_ended:
             return run
         if time.monotonic() >= deadline:
             raise StepwellError(
@@ -48,9 +51,62 @@ def wait(server: Server, run_id: str, timeout: float | None = None) -> Operation
 
 def one_step(server: Server, thread_id: str, step: JsonObject) -> Operation[Run]:
     """Run one step in a thread, to its end."""
+    run, held = yield from _until_held(server, thread_id, step)
+    if held is None:
+        return run
+    log.warning("The run %s cannot end yet: %s.", run.id, _cause(held))
+    return (yield from wait(server, run.id))
+
+
+def one_step_for_model(server: Server, thread_id: str, step: JsonObject) -> Operation[Run]:
+    """Likewise, but a wait that may last days is an error, which a model can pass on."""
+    run, held = yield from _until_held(server, thread_id, step)
+    if held is None:
+        return run
+    if held.id == run.id:
+        raise StepwellError(
+            Code.APPROVAL_PENDING,
+            f"The change is not made yet: {_cause(held)}. Do not repeat it. It is made if they "
+            "approve, and no file tool works until they decide. Tell the user.",
+        )
+    sent = yield from exchanges.mutate(server, "POST", f"{route('run', run.id)}/cancel")
+    if (run := Run.from_json(sent)).status != "cancelled":  # Its turn came just then.
+        return run
+    message = f"Nothing was done, since {_cause(held)}. Tell the user, and try again afterwards."
+    raise StepwellError(Code.THREAD_BUSY, message)
+
+
+def _until_held(
+    server: Server, thread_id: str, step: JsonObject
+) -> Operation[tuple[Run, Run | None]]:
+    """The step's run, and unless that has ended, the run whose long wait keeps it from ending."""
     route("thread", thread_id)
     run = yield from submit(server, {"script": [step], "thread_id": thread_id})
-    return (yield from wait(server, run.id))
+    started, seconds = time.monotonic(), 0.25
+    while not (run := (yield from _get(server, run.id, seconds))).has_ended:
+        front = run
+        if run.waiting_for and run.waiting_for["type"] == "thread":
+            front = yield from _get(server, run.waiting_for["runId"], 0)
+        kind = front.waiting_for and front.waiting_for["type"]
+        is_late = time.monotonic() - started > _PATIENCE_SECONDS
+        if kind in ("approval", "signal") or (is_late and kind in ("sleep", "children")):
+            return run, front
+        seconds = min(2 * seconds, _PATIENCE_SECONDS)
+        yield Pause(0.05)
+    return run, None
+
+
+def _cause(held: Run) -> str:
+    assert held.waiting_for
+    if approval := held.waiting_for.get("approvalId"):
+        return f"the run {held.id} waits for a person to decide (stepwell approvals {approval})"
+    return f"the run {held.id} of this thread is waiting ({held.waiting_for['type']})"
+
+
+def _get(server: Server, run_id: str, seconds: float) -> Operation[Run]:
+    """The run once it has ended, or as it is after that long."""
+    sent = yield from exchanges.get(server, route("run", run_id), {"wait": seconds}, seconds)
+    return Run.from_json(sent)
 
 
 def tool_call(name: str, arguments: JsonObject) -> JsonObject:

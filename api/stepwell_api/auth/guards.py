@@ -1,7 +1,7 @@
 """Who may call what. Every route needs a token unless it is declared open."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from enum import Enum, auto
 from typing import Any
@@ -16,8 +16,6 @@ from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.read import approvals, runs
 
 _LOOPBACK = re.compile(r"(localhost\.?|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
-_RUN_FILTERS = {"parentId", "runId"}
-"""A list that does not take one of these refuses it, so none is ever left wide by it."""
 
 
 class Access(Enum):
@@ -90,9 +88,11 @@ def admit(request: Request, access: Access, authority: Authority, read: Callable
     elif "approval" in path:
         if read(_thread_of_approval, path["approval"]) != rights.thread_id:
             raise _outside_scope(rights)
-    elif access is Access.THREAD_FILTER and not thread_id and _RUN_FILTERS & query.keys():
-        for name in _RUN_FILTERS & query.keys():
-            read(check_run, request, query[name])
+    elif access is Access.THREAD_FILTER and (named := _runs_named(query)):
+        for run_id in named:
+            read(check_run, request, run_id)
+        if thread_id and thread_id != rights.thread_id:
+            raise _outside_scope(rights)
     elif thread_id != rights.thread_id:
         raise _outside_scope(rights)
 
@@ -115,6 +115,12 @@ def _outside_scope(rights: Rights) -> StepwellError:
         f"This token reads only the thread {quoted(rights.thread_id or '')} and its runs. "
         "On a list, name that thread with `threadId`.",
     )
+
+
+def _runs_named(query: Mapping[str, str]) -> list[str]:
+    """A list that does not take one of these filters refuses it, so none is left wide by it."""
+    parent = query.get("parentId")
+    return [each for each in (query.get("runId"), parent != runs.NO_PARENT and parent) if each]
 
 
 def _thread_of_approval(db: Connection, approval_id: str) -> str | None:

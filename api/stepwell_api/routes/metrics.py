@@ -48,17 +48,21 @@ class _Scrape:
             yield from _of_store(load, queues)
         if survey:
             workers = {queue: served.get(queue, 0) for queue in queues}
-            yield _by_queue("workers", "Live workers that take the queue.", workers)
+            yield _by("queue", "workers", "Live workers that take the queue.", workers)
 
 
 def _of_store(load: Load, queues: list[str]) -> Iterator[Metric]:
     backlog = {name: load.queues.get(name, Queue(0, 0)) for name in queues}
     ready = {name: queue.ready for name, queue in backlog.items()}
     ages = {name: queue.longest_wait_seconds for name, queue in backlog.items()}
-    yield _by_queue("backlog_runs", "Runs that wait only for a worker.", ready)
-    yield _by_queue("backlog_oldest_seconds", "The longest wait among them.", ages)
+    yield _by("queue", "backlog_runs", "Runs that wait only for a worker.", ready)
+    yield _by("queue", "backlog_oldest_seconds", "The longest wait among them.", ages)
     yield _gauge("claims", "Runs that a worker holds.", load.claims)
-    yield _gauge("sleeping_runs", "Runs that wait to retry.", load.sleeping)
+    yield _gauge("sleeping_runs", "Runs that wait to retry.", load.waiting["retry"])
+    yield _by("type", "waiting_runs", "Runs that need no worker until a wait ends.", load.waiting)
+    yield _gauge("pending_approvals", "Decisions that wait for a person.", load.approvals)
+    oldest = load.oldest_approval_seconds
+    yield _gauge("pending_approvals_oldest_seconds", "The longest wait among them.", oldest)
     yield _gauge("unfinished_runs", "Runs that have not ended.", load.unfinished)
     yield _gauge("database_bytes", "The size of the database file.", load.database_bytes)
     yield _gauge("wal_bytes", "The size of its write-ahead log.", load.wal_bytes)
@@ -68,8 +72,8 @@ def _gauge(name: str, meaning: str, value: float) -> Metric:
     return GaugeMetricFamily(f"stepwell_{name}", meaning, value)
 
 
-def _by_queue(name: str, meaning: str, values: Mapping[str, float]) -> Metric:
-    family = GaugeMetricFamily(f"stepwell_{name}", meaning, labels=["queue"])
-    for queue, value in values.items():
-        family.add_metric([queue], value)
+def _by(label: str, name: str, meaning: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"stepwell_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
     return family

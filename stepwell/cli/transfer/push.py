@@ -1,7 +1,7 @@
 """Writing a folder's files to a thread. Only what differs is sent, and nothing is deleted."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from stepwell_store.files import content, media_types, paths
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
-from stepwell_store.protocol.resources import Version
+from stepwell_store.protocol.resources import Run, Version
 from stepwell_worker.workspace.checkout import open_in_place
 
 # As base64, and with the longest paths, this still fits in a request.
@@ -34,9 +34,17 @@ class Push:
     `database` is never read: closing it would drop the locks that this process has on it.
     """
 
-    def __init__(self, client: Client, thread_id: str, database: Path, progress: Progress) -> None:
+    def __init__(
+        self,
+        client: Client,
+        thread_id: str,
+        database: Path,
+        progress: Progress,
+        wait: Callable[[Run], Run],
+    ) -> None:
         self._client, self._thread_id, self._progress = client, thread_id, progress
         self._database = str(database.resolve())
+        self._wait = wait
         self._result = Transfer()
         self._stored: dict[str, Version] = {}
         self._max_bytes = limits.WRITE_BYTES_CEILING  # Until the server names a lower one.
@@ -129,7 +137,7 @@ class Push:
             self._max_bytes = limit
             self._send(list(writes))
         else:
-            self._client.runs.wait(run.id).result()
+            self._wait(run).result()
             self._result.written += [file.path for file in writes]
 
     def _write_of(self, file: _File) -> JsonObject | None:

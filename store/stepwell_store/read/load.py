@@ -1,10 +1,11 @@
 """How much work is in hand. The cost follows the unfinished runs, never the history."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from stepwell_store.db.database import Connection, one, rows, scalar
 from stepwell_store.protocol import clock
+from stepwell_store.protocol.resources import WaitType
 
 
 class Queue(NamedTuple):
@@ -15,7 +16,9 @@ class Queue(NamedTuple):
 class Load(NamedTuple):
     queues: dict[str, Queue]
     claims: int
-    sleeping: int
+    waiting: dict[str, int]
+    approvals: int
+    oldest_approval_seconds: float
     unfinished: int
     database_bytes: int
     wal_bytes: int
@@ -27,17 +30,23 @@ def measure(db: Connection) -> Load:
         """SELECT queue, count(*), min(ready_at) FROM runs INDEXED BY runs_ready
         WHERE state = 'ready' GROUP BY queue""",
     )
-    claims, sleeping, unfinished = one(
+    claims, approvals, first_asked, unfinished = one(
         db,
         """SELECT (SELECT count(*) FROM runs INDEXED BY runs_by_claim WHERE claim IS NOT NULL),
-            (SELECT count(*) FROM runs INDEXED BY runs_sleeping WHERE state = 'sleeping'),
+            (SELECT count(*) FROM approvals INDEXED BY approvals_pending WHERE status = 'pending'),
+            (SELECT created_at FROM approvals INDEXED BY approvals_by_status
+                WHERE status = 'pending' ORDER BY id LIMIT 1),
             (SELECT count(*) FROM runs INDEXED BY runs_unfinished WHERE ended_at IS NULL)""",
     )
+    sql = "SELECT count(*) FROM runs INDEXED BY runs_by_wait WHERE waiting_for = ?"
+    waiting = {kind: scalar(db, sql, kind) for kind in get_args(WaitType)}
+    age = 0 if first_asked is None else max(clock.now() - first_asked, 0) / clock.SECOND
     steady = clock.now() + scalar(db, "SELECT skew FROM store")
     by_name = {
         name: Queue(ready, max(steady - since, 0) / clock.SECOND) for name, ready, since in queues
     }
-    return Load(by_name, claims, sleeping, unfinished, _size(db.filename), _size(db.filename_wal))
+    sizes = _size(db.filename), _size(db.filename_wal)
+    return Load(by_name, claims, waiting, approvals, age, unfinished, *sizes)
 
 
 def claimed_steps(db: Connection) -> list[tuple[str, str, int]]:

@@ -16,11 +16,11 @@ from stepwell_store.protocol.messages import (
     Claim,
     Fail,
     Grant,
+    Progress,
     Receipt,
     Request,
     TryAgain,
     WriteEvent,
-    step_id,
 )
 from stepwell_store.read import load, runs
 
@@ -33,7 +33,7 @@ _BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 @dataclass(slots=True)
 class _Attempt:
-    """Where a live claim is. An event for any other step is a copy, and counts nothing."""
+    """Where a live claim is. An event for an earlier step is a copy, and counts nothing."""
 
     run_id: str
     step: int
@@ -79,7 +79,7 @@ class Meter:
         outcomes: list[str] = []
         for request, answer in zip(requests, commit.answers, strict=True):
             body = request.body
-            if isinstance(body, WriteEvent) and isinstance(answer, Receipt):
+            if isinstance(body, WriteEvent) and isinstance(answer, Receipt | Progress):
                 self._event(body, now, outcomes)
             elif isinstance(body, Claim) and isinstance(answer, Grant):
                 self._attempts.setdefault(body.token, _Attempt(answer.run_id, answer.step, now))
@@ -91,7 +91,8 @@ class Meter:
 
     def _event(self, event: WriteEvent, now: float, outcomes: list[str]) -> None:
         attempt, then = self._attempts.get(event.token), event.then
-        if attempt is None or event.step_id != step_id(attempt.run_id, attempt.step):
+        step = int(event.step_id.rpartition(":")[2])  # The waits that were settled took some.
+        if attempt is None or step < attempt.step:
             return
         if event.outcome:
             outcome = "failed" if event.outcome.error else "succeeded"
@@ -102,7 +103,7 @@ class Meter:
         outcomes.append(outcome)
         if attempt.since is not None:
             self._step.observe(now - attempt.since)
-        attempt.step, attempt.since = attempt.step + 1, now
+        attempt.step, attempt.since = step + 1, now
         if isinstance(then, Fail):
             self._log_if_failed(attempt.run_id)
 
