@@ -107,8 +107,7 @@ class Hints:
                         f"             stepwell reject {each.id}",
                     )
             case "signal":
-                name = shlex.quote(waiting["name"])
-                name = f"-- {name}" if name.startswith("-") else name
+                name = "-- " * waiting["name"].startswith("-") + shlex.quote(waiting["name"])
                 self._say(
                     run_id,
                     f"{who} waits for a signal, which may have a --payload JSON.",

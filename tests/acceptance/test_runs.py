@@ -35,12 +35,17 @@ def test_a_run_goes_from_queued_through_running_to_completed(api, thread, probe)
     queued = api.submit(*script, threadId=thread, priority="high", metadata={"k": [1]})
     fixed = {"threadId": thread, "priority": "high", "metadata": {"k": [1]}, "error": None}
     fixed |= {"runId": queued["runId"], "createdAt": queued["createdAt"]}
+    fixed |= {"kind": "script", "name": None, "parentId": None}
     unset = {"startedAt": None, "endedAt": None, "output": None}
-    assert queued == api.current(queued) == fixed | unset | {"status": "queued"}
+    behind = {"status": "queued", "waitingFor": {"type": "thread", "runId": first["runId"]}}
+    assert queued == api.current(queued) == fixed | unset | behind
 
     probe.release()
     ended = api.wait(queued)
-    assert ended.items() >= (fixed | {"status": "completed", "output": "last"}).items()
+    assert (
+        ended.items()
+        >= (fixed | {"status": "completed", "output": "last", "waitingFor": None}).items()
+    )
     stamps = pick(ended, "createdAt", "startedAt", "endedAt")
     times = [datetime.datetime.fromisoformat(stamp) for stamp in stamps]
     assert times == sorted(times)

@@ -1,10 +1,12 @@
 import re
 from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 
 from stepwell import Access, Client
 from stepwell_api.app import ENDPOINTS
+from tests.support import parked
 from tests.support.api import body, refusal
 from tests.support.deployment import Deployment
 from tests.support.steps import call, write
@@ -21,9 +23,15 @@ def bearer(token):
 @pytest.fixture(scope="module")
 def guarded(tmp_path_factory):
     env = {"STEPWELL_TOKEN": FULL, "STEPWELL_READ_TOKEN": READ}
-    with Deployment(tmp_path_factory.mktemp("guarded"), env=env) as deployment:
+    with Deployment(tmp_path_factory.mktemp("guarded"), env=env, files=parked.FILES) as deployment:
         deployment.start().api.http.headers.update(bearer(FULL))
         yield deployment
+
+
+@pytest.fixture(scope="module")
+def client(guarded):
+    with Client(guarded.url, token=FULL) as client:
+        yield client
 
 
 def owned(api, **options):
@@ -43,9 +51,11 @@ def status(api, method, route, token=None, **params):
 
 
 @pytest.mark.parametrize("endpoint", ENDPOINTS, ids=lambda e: f"{e.method} {e.path}")
-def test_every_route_with_every_kind_of_token(guarded, endpoint):
+def test_every_route_with_every_kind_of_token(guarded, client, endpoint):
     api = guarded.api
     (own, scoped), (_, foreign) = owned(api), owned(api)
+    if "{approval}" in endpoint.path:
+        own["approval"] = parked.family(client, own["thread"]).approval
     route = re.sub(r"\{(\w+)[^}]*\}", lambda match: own[match[1]], endpoint.path)
 
     def verdict(token=None, **params):
@@ -57,8 +67,10 @@ def test_every_route_with_every_kind_of_token(guarded, endpoint):
         assert verdict() == "allowed"
         return
     reading = "allowed" if endpoint.method == "GET" else 403
-    lists = ("/v1/runs", "/v1/events", "/v1/events/stream")
-    in_scope = reading if re.search("{thread}|{run}", endpoint.path) or route in lists else 403
+    lists = ("/v1/runs", "/v1/events", "/v1/events/stream", "/v1/approvals")
+    in_scope = (
+        reading if re.search("{(thread|run|approval)}", endpoint.path) or route in lists else 403
+    )
     assert [verdict(), verdict("wrong"), verdict(FULL[:-1]), verdict(access_token=FULL)] == [
         401
     ] * 4
@@ -99,6 +111,54 @@ def test_a_threads_token_lists_only_its_thread(guarded):
     for route, key in ("/v1/runs", "runs"), ("/v1/events", "events"):
         listed = body(api.http.get(route, params=both, headers=bearer(token)))[key]
         assert {each["threadId"] for each in listed} == {own["thread"]}
+
+
+def test_a_threads_token_reaches_its_children_and_approvals_and_no_others(guarded, client):
+    api = guarded.api
+    (own, token), (other, _) = owned(api), owned(api)
+    mine, theirs, alone = (parked.family(client, t) for t in (own["thread"], other["thread"], None))
+    absent = SimpleNamespace(run="absent", child="absent", approval="absent")
+    suffixes = "", "/request", "/events", "/events/stream", "/workspace", "/workspace/archive"
+    for made, expected in (mine, 200), (theirs, 403), (alone, 403), (absent, 403):
+        requests = [(f"/v1/runs/{made.child}{suffix}", {}) for suffix in suffixes]
+        requests += [(f"/v1/approvals/{made.approval}{suffix}", {}) for suffix in ("", "/patch")]
+        for thread in {}, {"threadId": own["thread"]}:
+            requests += [("/v1/runs", {"parentId": made.run} | thread)]
+            requests += [("/v1/approvals", {"runId": made.child} | thread)]
+        for route, query in requests:
+            assert status(api, "GET", route, token, **query) == expected, (route, query)
+    for route, query, expected in [
+        ("/v1/approvals", {}, 403),
+        ("/v1/approvals", {"runId": ""}, 403),
+        ("/v1/approvals", {"runId": mine.child, "threadId": other["thread"]}, 403),
+        ("/v1/approvals", {"parentId": mine.run}, 400),
+        ("/v1/runs", {"parentId": "none"}, 403),
+        ("/v1/runs", {"parentId": "none", "threadId": own["thread"]}, 200),
+        ("/v1/runs", {"runId": mine.run}, 400),
+        ("/v1/events", {"runId": mine.run}, 400),
+        ("/v1/events/stream", {"parentId": mine.run}, 400),
+        (f"/v1/runs/{mine.child}/workspace/changes", {"since": theirs.child}, 403),
+    ]:
+        assert status(api, "GET", route, token, **query) == expected, (route, query)
+    with Client(guarded.url, token=token) as scoped:
+        assert [each.id for each in scoped.runs.list(parent_id=mine.run)] == [mine.child]
+        for wanted in {"thread_id": own["thread"]}, {"run_id": mine.child}:
+            assert [each.id for each in scoped.approvals.list(**wanted)] == [mine.approval]
+
+
+def test_a_token_that_reads_can_neither_signal_nor_decide(guarded, client):
+    own, token = owned(guarded.api)
+    made, signals = parked.family(client, own["thread"]), "SELECT count(*) FROM signals"
+    before = guarded.query(signals)
+    for reader in READ, token:
+        for route, sent in [
+            (f"/v1/runs/{made.run}/signals", {"name": "go"}),
+            (f"/v1/approvals/{made.approval}", {"decision": "approve"}),
+        ]:
+            response = guarded.api.post(route, sent, headers=bearer(reader))
+            assert refusal(response) == (403, "auth.forbidden")
+    assert client.approvals.get(made.approval).status == "pending"
+    assert guarded.query(signals) == before
 
 
 def test_an_altered_token_is_refused(guarded):

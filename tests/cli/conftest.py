@@ -4,10 +4,11 @@ import pytest
 
 from stepwell import Client
 from tests.support.deployment import Deployment
+from tests.support.parked import WORKFLOWS
 from tests.support.shell import Shell
 
 TOKEN = "a-token-for-the-shell"
-SETTINGS = '[artifacts]\nextra_tools = ["delete_file"]\n'
+SETTINGS = '[artifacts]\nextra_tools = ["delete_file"]\n[approvals]\npaths = ["contracts/**"]\n'
 TOOLS = """
 import pathlib, time
 from stepwell import ToolError, tool
@@ -31,7 +32,11 @@ def hold(file: str) -> str:
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
-    options = {"settings": SETTINGS, "files": {"tools.py": TOOLS}, "env": {"STEPWELL_TOKEN": TOKEN}}
+    options = {
+        "settings": SETTINGS,
+        "files": {"tools.py": TOOLS + WORKFLOWS},
+        "env": {"STEPWELL_TOKEN": TOKEN},
+    }
     with Deployment(tmp_path_factory.mktemp("cli"), **options) as deployment:
         deployment.start().wait_for_log("serve", "api.listening")
         yield deployment

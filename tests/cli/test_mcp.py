@@ -32,6 +32,8 @@ def test_the_official_client_edits_a_thread(sh, client, name):
             for tool, given, code in [
                 ("edit_file", {"path": "a.md", "old": "Sun", "new": ""}, "edit.no_match"),
                 ("need", {"file": "."}, "tool.not_found"),
+                ("write_file", {"path": "contracts/a", "content": ""}, "approval.pending"),
+                ("read_file", {"path": "a.md"}, "thread.busy"),
             ]:
                 refused = await mcp.call_tool(tool, given)
                 assert refused.is_error

@@ -5,7 +5,10 @@ import pytest
 
 from stepwell import AsyncClient, Client
 from tests.client.proxy import FlakyProxy
+from tests.support import parked
 from tests.support.deployment import Deployment
+
+SETTINGS = '[approvals]\npaths = ["contracts/**"]'
 
 
 class Awaited:
@@ -57,7 +60,9 @@ def connect(request):
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """For what does not depend on the mode."""
-    with Deployment(tmp_path_factory.mktemp("client")) as shared:
+    with Deployment(
+        tmp_path_factory.mktemp("client"), files=parked.FILES, settings=SETTINGS
+    ) as shared:
         yield shared.start()
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import parked
 from tests.support.deployment import Deployment
 from tests.support.steps import KIB, MIB
 
@@ -16,7 +17,7 @@ RESIDENT_BYTES = 512 * MIB
 @pytest.fixture(scope="package")
 def capped(tmp_path_factory):
     """An embedded server, with a cap on its memory where the system can set one."""
-    with Deployment(tmp_path_factory.mktemp("capped"), concurrency=2) as server:
+    with Deployment(tmp_path_factory.mktemp("capped"), concurrency=2, files=parked.FILES) as server:
         server.start()
         if sys.platform == "linux":
             pid = server.processes["serve"].pid

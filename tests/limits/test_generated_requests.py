@@ -6,7 +6,9 @@ import random
 from collections import Counter
 from contextlib import closing
 
+from stepwell import Client
 from stepwell_api.app import ENDPOINTS
+from tests.support import parked
 from tests.support.api import body
 from tests.support.bad_requests import generate
 from tests.support.steps import call, write
@@ -35,10 +37,12 @@ def send(connection, request):
 def test_ten_thousand_bad_requests_are_refused_cleanly(capped, api, thread):
     run = api.run(write("d/a.txt", "one\n"), write("d/a.txt", "two\n"), threadId=thread)
     token = body(api.post(f"/v1/threads/{thread}/tokens", {}))["token"]
+    with Client(capped.url) as client:
+        held = parked.family(client)
     refused, routes = 0, Counter()
     with closing(http.client.HTTPConnection("127.0.0.1", capped.port, PATIENCE)) as connection:
         # Some damage is harmless, and such a request does not count.
-        for request in generate(random.Random(1), 4 * REFUSALS, thread, run["runId"], token):
+        for request in generate(random.Random(1), 4 * REFUSALS, thread, run["runId"], token, held):
             if send(connection, request) >= 400:
                 refused += 1
                 routes[request.route] += 1
@@ -47,6 +51,7 @@ def test_ten_thousand_bad_requests_are_refused_cleanly(capped, api, thread):
 
     assert refused == REFUSALS
     assert len(routes) == len(ENDPOINTS)
+    body(api.cancel({"runId": held.run}))
     unfinished = "SELECT name FROM runs WHERE ended_at IS NULL"
     wait_for(lambda: not capped.query(unfinished), "the accepted runs to end")
     assert api.output(call("echo", value=1)) == 1

@@ -1,5 +1,7 @@
 import pytest
 
+from stepwell import Client
+from tests.support import parked
 from tests.support.api import body
 from tests.support.deployment import Deployment
 from tests.support.providers import KEYS, Provider
@@ -18,9 +20,15 @@ def described(tmp_path_factory, provider):
     """A server of its own, because generated requests delete and prune whatever it holds."""
     env = KEYS | {"STEPWELL_TOKEN": TOKEN, "no_proxy": "*", "NO_PROXY": "*"}
     folder, settings = tmp_path_factory.mktemp("described"), provider.settings("openai")
-    with Deployment(folder, settings=settings, env=env) as deployment:
+    with Deployment(folder, settings=settings, env=env, files=parked.FILES) as deployment:
         deployment.start().api.http.headers["Authorization"] = f"Bearer {TOKEN}"
         yield deployment
+
+
+@pytest.fixture(scope="session")
+def client(described):
+    with Client(described.url, token=TOKEN) as client:
+        yield client
 
 
 @pytest.fixture(scope="session")

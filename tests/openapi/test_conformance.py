@@ -17,6 +17,7 @@ from schemathesis.core.failures import FailureGroup
 
 from stepwell_api.app import ENDPOINTS
 from stepwell_store.read.events import TYPES
+from tests.support import parked
 from tests.support.api import body
 from tests.support.probe import Probe
 from tests.support.providers import Reply
@@ -76,13 +77,15 @@ def send(described):
 
 
 @pytest.fixture(scope="module")
-def seed(described, provider, tmp_path_factory):
+def seed(described, client, provider, tmp_path_factory):
     """Causes every type of event. It starts again if what it made has been deleted."""
     api, made = described.api, {}
     probe = Probe(tmp_path_factory.mktemp("seed") / "probe")
 
     def seed(afresh=False):
-        routes = (f"/v1/{'threads' if key == 'thread' else 'runs'}/{made[key]}" for key in made)
+        routes = (
+            f"/v1/{key if key in ('thread', 'approval') else 'run'}s/{made[key]}" for key in made
+        )
         if made and not afresh and all(api.get(route).is_success for route in routes):
             return made
         thread = api.thread(metadata={"team": "web"})
@@ -103,6 +106,12 @@ def seed(described, provider, tmp_path_factory):
         cancelled = body(api.cancel(api.submit(probe.call("come_back", after=3600))))
         api.thread(forkFrom=run["runId"])
         assert api.http.delete(f"/v1/threads/{api.thread()}").is_success
+        done = parked.family(client)
+        client.approvals.approve(done.approval)
+        client.runs.signal(done.run, "go", {"raw": b"\xff"})
+        api.completed({"runId": done.run})
+        held = parked.family(client)
+        made.update(approval=held.approval, waiting=held.run)
         made.update(thread=thread, run=run["runId"], failed=failed["runId"])
         made.update(cancelled=cancelled["runId"])
         return made
@@ -112,11 +121,13 @@ def seed(described, provider, tmp_path_factory):
 
 def real_values(label, made):
     """For each place, values that get past the look-ups, where generated ones would not."""
-    run = {"resume": made["failed"], "{run}": made["cancelled"]}.get(label.rpartition("/")[2])
+    special = {"resume": made["failed"], "{run}": made["cancelled"], "signals": made["waiting"]}
+    run = special.get(label.rpartition("/")[2])
     path = {"thread": made["thread"], "run": run or made["run"], "path": "d%2Fa.txt"}
-    path["asset"] = "index.html"
+    path |= {"asset": "index.html", "approval": made["approval"]}
     query = {"path": "d/a.txt", "version": 1, "fromVersion": 1, "toVersion": 2, "pattern": "w"}
     query |= {"since": made["run"], "threadId": made["thread"], "cursor": "1", "after": 1}
+    query |= {"runId": made["run"], "parentId": made["waiting"]}
     sent = {"threadId": made["thread"], "forkFrom": made["run"]}
     return {"path_parameters": path, "query": query, "body": sent}
 
@@ -126,6 +137,8 @@ def plain_case(operation, real):
     script = {"script": [write("a.txt", "a")]}
     bodies = {"/v1/runs": script, "/v1/runs/batch": {"runs": [script]}}
     bodies["/v1/prune"] = {"olderThan": 0, "dryRun": True}
+    bodies["/v1/runs/{run}/signals"] = {"name": "other"}
+    bodies["/v1/approvals/{approval}"] = {"decision": "approve"}
     return operation.Case(
         path_parameters={
             p.name: real["path_parameters"][p.name] for p in operation.path_parameters
@@ -196,6 +209,10 @@ def validator(document, name):
     [
         ({"script": [call("echo")], "message": None}, True),
         ({"script": [write("a.bin", b"\xff")], "priority": "low"}, True),
+        ({"workflow": "listen", "arguments": {"name": "a"}}, True),
+        ({"target": "echo"}, True),
+        ({"workflow": "listen", "target": "echo"}, False),
+        ({"workflow": "listen", "arguments": []}, False),
         ({}, False),
         ({"script": [call("echo")], "message": "Both."}, False),
         ({"script": [{"type": "artifact.restore"}]}, False),
@@ -207,6 +224,15 @@ def validator(document, name):
 def test_the_document_and_the_server_agree_on_a_request(sent, is_valid, described, document):
     assert validator(document, "RunRequest").is_valid(sent) == is_valid
     assert described.api.post("/v1/runs", sent).status_code == (202 if is_valid else 400)
+
+
+def test_runs_in_every_wait_and_their_approvals_fit_their_schemas(described, client, document):
+    parked.one_of_each(client)
+    parked.waits(client, client.runs.create(workflow="question").id, "approval")
+    runs = body(described.api.get("/v1/runs", limit=8))
+    assert len({run["waitingFor"]["type"] for run in runs["runs"]}) == 7
+    validator(document, "RunPage").validate(runs)
+    validator(document, "ApprovalPage").validate(body(described.api.get("/v1/approvals")))
 
 
 def test_latest_is_a_cursor_of_the_feed(schema, send):

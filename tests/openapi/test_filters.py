@@ -4,8 +4,9 @@ import pytest
 
 from stepwell_api.app import ENDPOINTS
 from stepwell_api.openapi import document
+from tests.support import parked
 from tests.support.api import refusal
-from tests.support.steps import write
+from tests.support.steps import call, write
 
 # These shape the entries or the page.
 NO_FILTER = {"limit", "content", "format"}
@@ -27,8 +28,10 @@ def made(described):
 
 @pytest.mark.parametrize("route", TAKEN)
 def test_a_list_refuses_the_filters_of_other_lists_and_takes_its_own(route, described, made):
-    values = {"status": "failed", "threadId": made["thread"], "since": made["run"], "path": "a"}
-    values |= {"createdAfter": "2030-01-01T00:00:00Z", "types": "run.failed"}
+    values = {"threadId": made["thread"], "since": made["run"], "path": "a"}
+    values |= {"createdAfter": "2030-01-01T00:00:00Z", "types": "run.failed", "kind": "model"}
+    values |= {"runId": made["run"], "parentId": made["run"], "waitingFor": "signal"}
+    values |= {"status": "cancelled"}
     needed = {"pattern": "a"} if "pattern" in TAKEN[route] else {}
     for name in FILTERS:
         sent = "metadata.team" if name == "metadata" else name
@@ -39,3 +42,27 @@ def test_a_list_refuses_the_filters_of_other_lists_and_takes_its_own(route, desc
                 response.read()
                 assert refusal(response) == (400, "request.invalid")
                 assert sent in response.text
+
+
+def test_the_filters_of_runs_and_approvals_narrow_combine_and_page(described, client):
+    thread = client.threads.create().id
+    made = parked.family(client, thread, count=3, limit=2)
+    behind = client.runs.create([call("list_files")], thread_id=thread).id
+    third, second, first = (run.id for run in client.runs.list(parent_id=made.run))
+    other = parked.waits(client, second, "approval")["approvalId"]
+
+    def listed(key, **query):
+        pages = described.api.pages(f"/v1/{key}", key, limit=1, **query)
+        return [each.get("id") or each["runId"] for page in pages for each in page]
+
+    assert listed("runs", parentId=made.run, waitingFor="approval") == [second, first]
+    assert listed("runs", parentId=made.run, waitingFor="limit", status="queued") == [third]
+    assert listed("runs", parentId=made.run, kind="model") == []
+    assert listed("runs", threadId=thread, kind="workflow") == [made.run]
+    assert listed("runs", threadId=thread, waitingFor="thread", parentId="none") == [behind]
+    assert {first, made.run} & {run.id for run in client.runs.list(parent_id="none")} == {made.run}
+    assert sorted(listed("approvals", threadId=thread)) == sorted([made.approval, other])
+    client.runs.cancel(made.run)
+    assert listed("approvals", threadId=thread) == listed("approvals", runId=made.run) == []
+    assert listed("approvals", runId=second, status="cancelled") == [other]
+    assert listed("approvals", runId=first, threadId=thread, status="all") == [made.approval]

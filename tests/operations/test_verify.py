@@ -22,7 +22,7 @@ INSERT INTO runs (id, name, workspace, priority, status, created_at, ended_at, q
     step, sequence, position)
     VALUES (9, 'forked', 9, 1, 'completed', 0, 0, 'default', 0, 2, 1, 901);
 INSERT INTO requests VALUES (9, NULL, NULL, NULL, 0, '{}');
-INSERT INTO steps VALUES (9, 1, 1, 'token');
+INSERT INTO steps (run, number, attempt, claim) VALUES (9, 1, 1, 'token');
 INSERT INTO events VALUES (900, 9, NULL, NULL, 'workspace.forked', 0, 0, '{}'),
     (901, 9, 9, 1, 'artifact.file.deleted', 0, 0, NULL);
 INSERT INTO versions VALUES (901, 9, 'a.txt', 3, 1, NULL, NULL, NULL, NULL, 0, 1, 'forked', 1, 0);
@@ -85,7 +85,7 @@ DAMAGE = {
     "UPDATE events SET payload = '{' WHERE position = 1": "position 1 is not JSON",
     "DELETE FROM runs WHERE id = 1": "the event at position 1 has no run",
     "DELETE FROM steps": "its settled steps differ",
-    "INSERT INTO steps VALUES (99, 1, 1, '')": "refers to run 99",
+    "INSERT INTO steps (run, number, attempt, claim) VALUES (99, 1, 1, '')": "refers to run 99",
     "DELETE FROM requests": "has lost its request",
     "DELETE FROM scripts": "has lost part of its script",
     "UPDATE runs SET state = NULL": "is running, but is scheduled as NULL",

@@ -1,20 +1,25 @@
 """The shape of the cost, without a clock: query plans, statements and round trips."""
 
 import re
+import shutil
 from contextlib import contextmanager
 
 import pytest
 
 import stepwell
 from stepwell_store.files.globs import compile_glob
-from stepwell_store.protocol.messages import Complete
-from stepwell_store.read import events, runs, workspaces
+from stepwell_store.protocol.messages import Cancel, Complete, Decide, Signal
+from stepwell_store.read import approvals, backlog, events, load, runs, workspaces
 from stepwell_worker.bus import wire
 from stepwell_worker.bus.local import LocalBus
+from tests.support import parked
 from tests.support.steps import call
+from tests.support.store import Store
 
 # With the transaction around it. Each one more lowers the writer's ceiling.
 STATEMENTS_A_STEP = 9
+# An entry of two indexes, and no row.
+INSTRUCTIONS_A_COUNTED_RUN = 6
 # `store` has one row, `chunk` has a limit, and the others are the statement's own values.
 HARMLESS_SCANS = re.compile(
     r"SCAN (store|CONSTANT ROW|\d+ CONSTANT ROWS|\d+-ROW VALUES CLAUSE|new_values|chunk)"
@@ -92,6 +97,77 @@ def test_a_hot_read_scans_and_sorts_nothing(store, name):
     with traced(store.db) as statements:
         assert READS[name](store.db, thread, old)
     assert costly(store.db, statements) == []
+
+
+def asked(db, **wanted):
+    return approvals.page(db, approvals.Filter(**wanted), 2**62, 10)[0]
+
+
+OF_WAITING_RUNS = {
+    "every wait": lambda db, _: listed(db),
+    "by kind": lambda db, _: listed(db, kind="workflow"),
+    "by wait": lambda db, _: listed(db, waiting_for="signal"),
+    "no children": lambda db, _: listed(db, parent_id="none"),
+    "children by wait": lambda db, made: listed(db, parent_id=made.run, waiting_for="approval"),
+    "a child's thread": lambda db, made: runs.thread_at_top(db, made.child),
+    "approvals": lambda db, _: asked(db),
+    "all approvals": lambda db, _: asked(db, status=None),
+    "approvals of a run": lambda db, made: asked(db, run_id=made.child),
+    "approvals of a thread": lambda db, made: asked(db, thread_id=made.thread),
+    "held changes": lambda db, made: approvals.held_changes(db, made.approval),
+}
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    return parked.stored(tmp_path_factory.mktemp("waiting"))
+
+
+@pytest.fixture
+def waiting(made, tmp_path):
+    with Store(shutil.copy(made.path, tmp_path / "copy.db")) as store:
+        yield store
+
+
+@pytest.mark.parametrize("name", OF_WAITING_RUNS)
+def test_a_read_of_waiting_runs_scans_and_sorts_nothing(waiting, made, name):
+    with traced(waiting.db) as statements:
+        assert OF_WAITING_RUNS[name](waiting.db, made)
+    assert costly(waiting.db, statements) == []
+
+
+def test_waking_a_run_scans_and_sorts_nothing(waiting, made):
+    waiting.thread()  # The first commit also sweeps old commands.
+    with traced(waiting.db) as statements:
+        for command in (
+            Signal(made.signal, "go", None, []),
+            Decide(made.approval, True),
+            Cancel(made.child),
+        ):
+            assert waiting.send(command).kind == "receipt"
+    assert costly(waiting.db, statements) == []
+
+
+def test_the_writers_rounds_pass_over_waiting_runs_and_a_scrape_only_counts_them(waiting):
+    def work(read):
+        ticks = []
+        read(waiting.db)
+        waiting.db.set_progress_handler(lambda: bool(ticks.append(1)), 1)
+        read(waiting.db)
+        waiting.db.set_progress_handler(None)
+        return len(ticks)
+
+    reads = backlog.fronts, backlog.next_wake, backlog.live_claims, load.measure
+    *rounds, scrape = map(work, reads)
+    waiting.db.execute(
+        """WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 1000)
+        INSERT INTO runs (name, workspace, priority, status, created_at, queue, ready_at, step,
+            sequence, position, state, waiting)
+        SELECT i, 1, 1, 'running', 0, 'default', 1 << 62, 1, 1, 1, 'sleeping', 'signal' FROM n"""
+    )
+    *later_rounds, later_scrape = map(work, reads)
+    assert later_rounds == rounds
+    assert later_scrape - scrape <= 1000 * INSTRUCTIONS_A_COUNTED_RUN
 
 
 @pytest.mark.parametrize("in_thread", [False, True])

@@ -1,7 +1,9 @@
 """Listings over deep forks and many deletions, against a dictionary."""
 
 import random
+import re
 import shutil
+from importlib import resources
 
 import apsw
 import pytest
@@ -124,6 +126,17 @@ def test_every_listing_agrees_with_the_model(store, seed):
     assert not any(map(store.count, (*NEW_TABLES, "versions", "inheritances")))
 
 
+def remove_workflows(db):
+    """Take away all that the fourth migration adds."""
+    script = (resources.files("stepwell_store.db") / "sql/0004_workflows.sql").read_text()
+    for kind, name in reversed(
+        re.findall(r"^CREATE (?:UNIQUE )?(\w+) (\w+)", script, re.MULTILINE)
+    ):
+        db.execute(f"DROP {kind} {name}")
+    for table, column in reversed(re.findall(r"ALTER TABLE (\w+) ADD COLUMN (\w+)", script)):
+        db.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
+
+
 def test_deep_forks_of_the_format_before_are_migrated(store, monkeypatch):
     history = History(store, 0)
     with monkeypatch.context() as patch:
@@ -131,6 +144,7 @@ def test_deep_forks_of_the_format_before_are_migrated(store, monkeypatch):
         patch.setattr(checkpoints, "FEW_DELETIONS", 1000)
         history.grow(25)
         history.delete(list(history.threads)[5:15])
+    remove_workflows(store.db)
     store.db.execute("DROP TRIGGER track_changes; DROP INDEX versions_deleted")
     store.db.execute("".join(f"DROP TABLE {table};" for table in NEW_TABLES))
     store.db.pragma("user_version", 2)

@@ -27,6 +27,8 @@ QUERY = {
     "createdAfter": "2030-01-31T09:00:00+01:00",
     "types": "run.queued",
     "format": "patch",
+    "kind": "workflow",
+    "waitingFor": "signal",
 }
 HEADERS = {
     "Range": "bytes=0-1",
@@ -50,10 +52,12 @@ class Request(NamedTuple):
     body: bytes | None
 
 
-def generate(rng, count, thread, run, token):
-    """`thread`, `run` and the thread's `token` are real, so that the damage gets past look-ups."""
+def generate(rng, count, thread, run, token, held):
+    """All are real, so that the damage gets past look-ups. `held` is a family that waits."""
     names = {"thread": thread, "run": run, "path": QUERY["path"], "asset": "main.js"}
+    names["approval"] = held.approval
     query = QUERY | {"threadId": thread, "since": run, "access_token": token}
+    query |= {"runId": held.child, "parentId": held.run}
     headers = HEADERS | {"Authorization": f"Bearer {token}"}
     for number in range(count):
         endpoint = ENDPOINTS[number % len(ENDPOINTS)]
@@ -67,7 +71,8 @@ def generate(rng, count, thread, run, token):
         if fault == "header":
             for name in rng.sample(sorted(headers), 2):
                 sent[name] = re.sub(rb"[\0-\x1f\x7f]", b"", _bytes(_spoil(rng, headers[name])))
-        target = f"{_path(rng, endpoint.path, names, fault)}?{_query(rng, query, fault)}"
+        named = names | {"run": held.run} if endpoint.path.endswith("/signals") else names
+        target = f"{_path(rng, endpoint.path, named, fault)}?{_query(rng, query, fault)}"
         body = _body(rng, endpoint.path, names, fault) if endpoint.method == "POST" else None
         yield Request(f"{endpoint.method} {endpoint.path}", method, target, sent, body)
 
@@ -112,8 +117,12 @@ def _body(rng, route, names, fault):
         tolerated({"type": "artifact.restore", "beforeRunId": names["run"], "paths": ["d/c.txt"]}),
     ]
     fork = rng.choice([{}, {"forkFrom": names["run"]}])
+    flow = {"workflow": "stumble", "arguments": {}}
+    signal = {"name": "other", "payload": {"a": [1]}, "files": [file("e.txt", "e")]}
     usual = {
-        "/v1/runs": rng.choice([run, {"script": history, "threadId": names["thread"]}]),
+        "/v1/runs/{run}/signals": signal | {"idempotencyKey": f"k{rng.random()}"},
+        "/v1/approvals/{approval}": {"decision": "approve", "message": "Fine.", "by": "Al"},
+        "/v1/runs": rng.choice([run, flow, {"script": history, "threadId": names["thread"]}]),
         "/v1/runs/batch": {"runs": [run, {"script": script[:1], "threadId": names["thread"]}]},
         "/v1/threads": {"id": f"t{rng.random()}", "metadata": {"a": "b"}} | fork,
         "/v1/prune": {"olderThan": 3600, "dryRun": True},

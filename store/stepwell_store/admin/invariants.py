@@ -203,6 +203,11 @@ _WORKFLOW_RULES = {
         """SELECT format('the held change to %Q has lost its content', path)
         FROM held_files h LEFT JOIN blobs b ON b.id = h.blob
         WHERE h.hash IS NOT b.hash OR h.size IS NOT length(b.data)""",
+        """SELECT format('approval %s has lost its held change to %Q', a.name, c.value ->> 'path')
+        FROM approvals a JOIN workspaces w ON w.id = a.workspace AND w.deleted_at IS NULL,
+            json_each(iif(json_valid(a.body), a.body, '{}'), '$.changes') c
+        WHERE a.status = 'pending' AND c.value ->> 'path' NOT IN (
+            SELECT path FROM held_files WHERE approval = a.id)""",
     ],
 }
 

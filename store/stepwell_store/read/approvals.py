@@ -60,10 +60,11 @@ def page(
 
 
 def _listing(db: Connection, wanted: Filter, before: int) -> Iterator[Any]:
+    run, thread = wanted.run_id, wanted.thread_id
     values = {
         "status": wanted.status,
-        "run": wanted.run_id and runs.head(db, wanted.run_id).id,
-        "workspace": wanted.thread_id and threads.workspace_of(db, wanted.thread_id),
+        "run": None if run is None else runs.head(db, run).id,
+        "workspace": None if thread is None else threads.workspace_of(db, thread),
     }
     if indexes := [Index("approvals", "id", *test) for test in values.items() if test[1]]:
         joins = f"CROSS JOIN approvals a ON a.id = {{id}} {_JOINS}"

@@ -25,8 +25,8 @@ def describe(db: Connection, run: int, skew: int | None = None) -> WaitingFor | 
         case "sleep" | "retry":
             end = row.ready_at
         case "signal":
-            sql = """SELECT subject, deadline FROM waits WHERE run = ? AND type = 'signal'
-                ORDER BY place LIMIT 1"""
+            sql = """SELECT subject, deadline, min(place) AS place FROM waits
+                WHERE run = ? AND type = 'signal'"""
             found = one(db, sql, run)
             waiting["name"], end = found.subject, found.deadline
         case "approval":
