@@ -40,11 +40,11 @@ class Push:
         thread_id: str,
         database: Path,
         progress: Progress,
-        wait: Callable[[Run], Run],
+        wait: Callable[[Run], Run] | None = None,
     ) -> None:
         self._client, self._thread_id, self._progress = client, thread_id, progress
         self._database = str(database.resolve())
-        self._wait = wait
+        self._wait = wait or (lambda run: client.runs.wait(run.id))
         self._result = Transfer()
         self._stored: dict[str, Version] = {}
         self._max_bytes = limits.WRITE_BYTES_CEILING  # Until the server names a lower one.
