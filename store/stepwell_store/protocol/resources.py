@@ -333,3 +333,4 @@ class Message(Value):
     run_id: str
     step_id: str | None
     created_at: datetime
+    approved_arguments: Annotated[Any, "If a person changed those of the call."] = None

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from pydantic_ai.messages import (
     ModelMessage,
@@ -26,6 +27,11 @@ RESULT_CHARACTERS = 100_000
 # Mistral's chat template wants its own form of call ID, and a reply before each user's message.
 _MISTRAL = re.compile(r"(mi|mini|magi|code|dev|math)stral|(mi|pi|vo)xtral", re.IGNORECASE)
 _NO_REPLY = "[The run ended without a reply.]"
+_DECLINED = (
+    "This call needs a person's approval, and was declined. The tool did not fail, and no file has "
+    "changed. Do not repeat the call as it is, or do the same by other means. Act on the reason, "
+    "or say what is left undone."
+)
 _UNANSWERED = {
     "error": {
         "code": Code.TOOL_INTERRUPTED,
@@ -100,10 +106,17 @@ def _call(call: JsonObject, fields: JsonObject) -> ToolCallPart:
 
 
 def _result(call: ToolCallPart, answer: JsonObject) -> ToolReturnPart:
-    if error := answer.get("error"):
-        text = f"{error['code']}: {error['message']}"
-        return ToolReturnPart(call.tool_name, text, call.tool_call_id, outcome="failed")
-    return ToolReturnPart(call.tool_name, _result_text(answer["result"]), call.tool_call_id)
+    error = answer.get("error")
+    if error and error["code"] == Code.APPROVAL_REJECTED:
+        text = f"{_DECLINED}\nThe reason: {error['message']}"
+        return ToolReturnPart(call.tool_name, text, call.tool_call_id, outcome="denied")
+    text = f"{error['code']}: {error['message']}" if error else _result_text(answer["result"])
+    if (changed := answer.get("approvedArguments")) is not None:
+        text = (
+            f"[A person approved this call with other arguments: {_result_text(changed)}]\n{text}"
+        )
+    outcome: Literal["failed", "success"] = "failed" if error else "success"
+    return ToolReturnPart(call.tool_name, text, call.tool_call_id, outcome=outcome)
 
 
 def _result_text(result: Json) -> str:

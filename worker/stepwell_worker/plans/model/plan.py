@@ -16,6 +16,7 @@ from stepwell_store.protocol.messages import (
     Outcome,
     ReadConversation,
 )
+from stepwell_worker.plans.model import rejections
 from stepwell_worker.plans.model.config import ModelConfig
 from stepwell_worker.plans.model.tool_calls import check_names, decode_json_text
 from stepwell_worker.steps.claim import HeldClaim
@@ -92,18 +93,20 @@ class ModelPlan(Plan):
 
     def _next(self, own: list[JsonObject]) -> Step | Complete:
         if call := _unanswered(own):
-            return self._call_step(call)
+            return self._call_step(call, own)
         if own and own[-1]["role"] == "assistant":
             return Complete(own[-1]["content"])
         return Step(partial(self._take_turn, own), retries=RETRIES, loop="models")
 
-    def _call_step(self, call: JsonObject) -> Step:
+    def _call_step(self, call: JsonObject, own: list[JsonObject]) -> Step:
         name, arguments = call["toolName"], call["arguments"]
         if name not in self._offered:
             hint = f"Use one of: {', '.join(self._offered)}." if self._offered else "Use no tool."
             error = StepwellError(Code.TOOL_NOT_FOUND, f"There is no tool {quoted(name)}. {hint}")
         elif call["problem"]:
             error = StepwellError(Code.TOOL_INVALID_ARGUMENTS, call["problem"])
+        elif earlier := rejections.of_same_call(call, own):
+            error = StepwellError(Code.APPROVAL_REJECTED, earlier)
         else:
             # The conversation keeps the call as it came: a signature may cover it.
             decoded = decode_json_text(arguments, self._offered[name].schema)
@@ -121,6 +124,7 @@ class ModelPlan(Plan):
             if name not in RESERVED_NAMES:
                 self._registry.get(name)  # A misspelt name fails the run before anything is paid.
         check_names(config, self._offered.values())
+        rejections.check_count(own)
         if sum(message["role"] == "assistant" for message in own) >= config.max_turns_per_run:
             raise StepwellError(
                 Code.MODEL_MAX_TURNS,
