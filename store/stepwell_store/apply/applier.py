@@ -112,7 +112,7 @@ class Applier:
         self._new_tokens = {}
         with transaction(db, write=True):
             start, time = self._stored or one(db, "SELECT position, clock FROM store")
-            batch = Batch(db, self._policy, self._runs, start, time, self._time.steady())
+            batch = Batch(db, self._policy, self._runs, start, time, self._time)
             has_jumped = self._time.has_jumped()
             if has_jumped:  # A deadline that has just passed may be ahead again in a moment.
                 self._forget_at = batch.steady + 60 * clock.SECOND
@@ -146,6 +146,10 @@ class Applier:
         if self._next_wake is None:
             return math.inf
         return max(self._next_wake - self._time.steady(), 0) / clock.SECOND
+
+    def skip(self, seconds: float) -> None:
+        """For `stepwell.testing`: go on as if that much time had passed."""
+        self._time.skipped += math.ceil(seconds * clock.SECOND)
 
     def sweep(self) -> None:
         """Free a slice of what has been deleted."""

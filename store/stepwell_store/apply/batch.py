@@ -7,7 +7,7 @@ from typing import Self
 import apsw
 
 from stepwell_store.apply.cache import RunCache
-from stepwell_store.apply.timekeeper import next_date
+from stepwell_store.apply.timekeeper import Timekeeper, next_date
 from stepwell_store.db import documents
 from stepwell_store.db.buffer import Buffer, Insert
 from stepwell_store.db.database import Connection, Cursor, unwatched
@@ -55,7 +55,13 @@ class Batch:
     """
 
     def __init__(
-        self, db: Connection, policy: Policy, runs: RunCache, position: int, now: int, steady: int
+        self,
+        db: Connection,
+        policy: Policy,
+        runs: RunCache,
+        position: int,
+        now: int,
+        time: Timekeeper,
     ) -> None:
         self.db = db
         self.stale_db = unwatched(db)
@@ -65,7 +71,8 @@ class Batch:
         self.position = position
         self.now = now
         """The date that events and rows get."""
-        self.steady = steady
+        self._time = time
+        self.steady = time.steady()
         """The time that waits count from."""
         self.effects = Effects()
         self.rows = Buffer(db)
@@ -146,7 +153,7 @@ class Batch:
         return answer
 
     def tick(self) -> None:
-        self.now = next_date(self.stale_db, self.now)
+        self.now = next_date(self.stale_db, self.now, self._time.date())
 
     def append_event(
         self,

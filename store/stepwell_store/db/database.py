@@ -155,6 +155,13 @@ def open_writer(path: Path) -> Iterator[Connection]:
             db.close()
 
 
+def open_in_memory() -> Connection:
+    """An empty store that lasts as long as this connection."""
+    db = _connect(Path(":memory:"), apsw.SQLITE_OPEN_READWRITE)
+    _migrate(db)
+    return db
+
+
 def _connect(path: Path, flags: int) -> Connection:
     db = apsw.Connection(str(path), flags=flags, statementcachesize=_CACHED_STATEMENTS)
     db.set_busy_timeout(BUSY_MILLISECONDS)

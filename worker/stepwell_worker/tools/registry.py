@@ -4,11 +4,11 @@ import difflib
 import importlib
 import pkgutil
 import traceback
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import FunctionType, MethodType, ModuleType
-from typing import cast
+from typing import Any, cast
 
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import DEFAULT_QUEUE
@@ -75,6 +75,10 @@ class Registry:
             message = f"There is no tool or workflow {quoted(name)}. {hint}"
             raise StepwellError(Code.TOOL_NOT_FOUND, message)
         return self.get(name)
+
+    def declaration(self, function: Callable[..., Any]) -> Tool:
+        """Of a function that a workflow names. A unit test's registry learns of tools here."""
+        return tool_of(function)
 
     def _hint(self, name: str) -> str:
         if name in self.workflows:

@@ -26,7 +26,7 @@ from stepwell_worker.plans.workflow.asks import (
 from stepwell_worker.plans.workflow.instance import Instance
 from stepwell_worker.tools import results
 from stepwell_worker.tools.context import Context
-from stepwell_worker.tools.declaration import Tool, is_seconds, is_tool, tool_of
+from stepwell_worker.tools.declaration import Tool, is_seconds, is_tool
 from stepwell_worker.tools.return_types import as_returned
 
 T = TypeVar("T")
@@ -267,7 +267,7 @@ class Workflow:
         """A name that the project lacks fails its step, so that a resume can try it again."""
         self._instance.check_in_body()
         if callable(target) and is_tool(target):
-            declared = tool_of(target)
+            declared = self._instance.registry.declaration(target)
             return declared.name, declared
         if callable(target):
             name = getattr(target, "__name__", "That function")

@@ -10,8 +10,6 @@ from stepwell_worker.workspace.artifacts import Artifacts
 from stepwell_worker.workspace.staging import Staging
 from stepwell_worker.workspace.view import View
 
-__all__ = ["context"]
-
 
 def context(
     files: Mapping[str, str | bytes] | None = None,
