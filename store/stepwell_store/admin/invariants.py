@@ -189,7 +189,8 @@ _WORKFLOW_RULES = {
     ],
     "waits": [
         f"""SELECT format('run %s has ended, but still waits', r.name) FROM {_RUNS}
-        WHERE r.state IS NULL AND (EXISTS (SELECT 1 FROM waits WHERE run = r.id)
+        WHERE r.state IS NULL AND (
+            (r.status != 'failed' AND EXISTS (SELECT 1 FROM waits WHERE run = r.id))
             OR EXISTS (SELECT 1 FROM approvals WHERE run = r.id AND status = 'pending'))""",
     ],
     "child_groups": [

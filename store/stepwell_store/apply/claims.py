@@ -62,7 +62,8 @@ def lapse(batch: Batch, token: str) -> RunRow | None:
     run = RunRow.find(batch, "r.claim = ?", token)
     if run is None:
         return None
-    run.losses += run.executing
+    # Between its steps, a workflow's body is users' code too.
+    run.losses += run.executing or run.workflow is not None
     if run.losses >= limits.WORKER_LOSSES:
         message = (
             f"The step's worker died or went silent {run.losses} times. Look in the workers' logs "

@@ -47,7 +47,11 @@ def _end(run: RunRow, status: RunStatus, kind: EventType, payload: Mapping[str, 
     had_room = run.state != "blocked"
     if run.has_ties:
         approvals.withdraw(run)
-        run.batch.db.execute("DELETE FROM waits WHERE run = ?", (run.id,))
+        # For a resume, a failed run keeps the time that it has waited, and what was decided.
+        run.batch.db.execute(
+            "DELETE FROM waits WHERE run = ? AND (? OR (approval NOT NULL AND arrived IS NULL))",
+            (run.id, status != RunStatus.FAILED),
+        )
     run.end(status, kind, payload)
     run.save()
     if run.parent:

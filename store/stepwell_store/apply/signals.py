@@ -48,6 +48,8 @@ def accept(batch: Batch, signal: Signal) -> None:
     )
     documents.pack(batch.rows, Owner.SIGNAL, row, document)
     waking.refresh(batch, run.id, "signal", signal.name)
+    # This makes no event, and no restart may put the steady clock before the signal's arrival.
+    db.execute("UPDATE store SET clock = ?, skew = ?", (batch.now, batch.steady - batch.now))
 
 
 def receive(run: RunRow, name: str) -> int:

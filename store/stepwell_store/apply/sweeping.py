@@ -66,6 +66,7 @@ def _run(db: Connection, workspace: int) -> bool:
     metadata = scalar(db, "DELETE FROM requests WHERE run = ? RETURNING metadata", run)
     terms = [(term, run) for term in stored_terms(metadata)]
     db.executemany("DELETE FROM run_terms WHERE term = ? AND run = ?", terms)
+    db.execute("DELETE FROM waits WHERE run = ?", (run,))
     db.execute("DELETE FROM runs WHERE id = ?", (run,))
     return True
 

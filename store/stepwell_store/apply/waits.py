@@ -22,19 +22,27 @@ def update(run: RunRow, waits: Waits) -> None:
     """A wait that is already known keeps its start, whatever its length is now."""
     db = run.batch.db
     dropped: list[Any] = [_key(wait) for wait in waits.dropped]
+    known = {}
     if waits.is_whole and run.has_ties:
-        known = rows(db, "SELECT type, subject, ordinal FROM waits WHERE run = ?", run.id)
-        dropped = sorted({*known} - {_key(wait) for wait in waits.added})
+        sql = """SELECT type, subject, ordinal, place, tolerant, deadline - since AS length
+            FROM waits WHERE run = ?"""
+        known = {_key(w): (w.place, w.tolerant, w.length) for w in rows(db, sql, run.id)}
+        dropped = sorted(known.keys() - {_key(wait) for wait in waits.added})
     for key in dropped:
         if row := scalar(db, f"DELETE FROM waits WHERE {_ONE} RETURNING approval", run.id, *key):
             approvals.withdraw(run, row)
     for wait in waits.added:
-        _add(run, wait)
+        if known.get(_key(wait)) != (wait.order, wait.tolerates_errors, _length(wait)):
+            _add(run, wait)
+
+
+def _length(wait: Wait) -> int | None:
+    """An approval has a deadline of its own."""
+    return None if wait.seconds is None or wait.type == "approval" else clock.span(wait.seconds)
 
 
 def _add(run: RunRow, wait: Wait) -> None:
-    batch, is_approval = run.batch, wait.type == "approval"
-    length = None if wait.seconds is None or is_approval else clock.span(wait.seconds)
+    batch, length, is_approval = run.batch, _length(wait), wait.type == "approval"
     batch.db.execute(
         f"UPDATE waits SET place = ?, tolerant = ?, deadline = since + ? WHERE {_ONE}",
         (wait.order, wait.tolerates_errors, length, run.id, *_key(wait)),
@@ -96,10 +104,14 @@ def suspend(run: RunRow, queue: str) -> None:
 
 
 def reopen_last(run: RunRow) -> None:
-    """Its last step was a wait whose error failed the run. A replay will not find it."""
+    """Its last step was a wait whose error failed the run. A replay will not find it.
+
+    Its other timers start again too, or they would take turns to fail it.
+    """
     db, last = run.batch.db, (run.id, run.step - 1)
     db.execute("UPDATE steps SET name = NULL WHERE run = ? AND number = ?", last)
     db.execute("UPDATE child_groups SET taken = NULL WHERE run = ? AND taken = ?", last)
+    db.execute("DELETE FROM waits WHERE run = ? AND deadline NOT NULL", (run.id,))
 
 
 def _key(wait: Any) -> tuple[str, str, int]:

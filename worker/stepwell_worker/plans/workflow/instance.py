@@ -49,7 +49,9 @@ class Instance:
         self.asks = Asks()
         self.now = run.started_at
         self.ending: Complete | Fail | None = None
-        self._loop = Loop(self)  # type: ignore[abstract]  # It serves no I/O.
+        self.has_timed_out = False
+        """Whether a `TimeoutError` ended it."""
+        self._loop = Loop(self, run.run_id)  # type: ignore[abstract]  # It serves no I/O.
         self._main: asyncio.Task[Any] | None = None
         self._is_closing = False
 
@@ -138,6 +140,7 @@ class Instance:
 
     def _failure(self, error: BaseException) -> Failure:
         errors = list(attempts.leaves(error))
+        self.has_timed_out = any(isinstance(each, TimeoutError) for each in errors)
         if coded := [each for each in errors if isinstance(each, StepwellError)]:
             return Failure.of(coded[0])
         if not self._loop.is_stopped:

@@ -4,6 +4,8 @@
 
 import asyncio
 import contextvars
+import itertools
+import zlib
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,17 +22,30 @@ class Timers(Protocol):
         """Gives the way to cancel it."""
 
 
+class _Task(asyncio.Task[Any]):
+    """`TaskGroup` and `asyncio.wait` go through sets of tasks, so a hash must not be an address."""
+
+    def __init__(self, coro: Any, number: int, **options: Any) -> None:
+        self._number = number
+        super().__init__(coro, **options)
+
+    def __hash__(self) -> int:
+        return self._number
+
+
 class Loop(asyncio.AbstractEventLoop):
     """Runs only inside `run_until_idle`, on whichever thread calls that.
 
     Its timers are the workflow's own sleeps, so `asyncio.sleep` and `asyncio.timeout` are durable.
     """
 
-    def __init__(self, timers: Timers) -> None:
+    def __init__(self, timers: Timers, run_id: str) -> None:
         self.tasks: dict[asyncio.Task[Any], None] = {}
         """Those that have not ended. asyncio itself would let a waiting one be collected."""
         self.is_stopped = False
         self._timers = timers
+        # The high bits keep runs apart in asyncio's own set of all tasks.
+        self._task_numbers = itertools.count(zlib.crc32(run_id.encode()) << 28)
         self._ready: deque[asyncio.Handle] = deque()
         self._cancels: dict[int, Callable[[], None]] = {}
 
@@ -82,7 +97,7 @@ class Loop(asyncio.AbstractEventLoop):
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         options.pop("eager_start", None)
-        task = asyncio.Task(coro, loop=self, **options)
+        task = _Task(coro, next(self._task_numbers), loop=self, **options)
         self.tasks[task] = None
         task.add_done_callback(self.tasks.pop, context=contextvars.Context())
         return task

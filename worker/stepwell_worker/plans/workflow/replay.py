@@ -62,6 +62,7 @@ class Replay:
             if self.place.number >= current - 1 or self.instance.ending:
                 break
             page = source.journal(self.place.number + 1)
+        self.last_was_failed_wait &= self.place.number == current - 1
         self._page, call = {}, page.in_flight
         self.in_flight = None if call is None else (call["toolName"], summary(call["arguments"]))
 
@@ -138,11 +139,13 @@ class Replay:
     def _answer(self, source: Source, ask: Ask, entry: JournalEntry) -> None:
         ending, wait = entry.ending, ask.action
         has_failed = "error" in ending or "timedOut" in ending
-        is_last = entry.number == self.place.number
-        self.last_was_failed_wait = is_last and has_failed and isinstance(wait, Wait)
         if isinstance(wait, Wait) and wait.type == "children" and not has_failed:
             endings = source.endings(int(wait.subject))
             for index, error in ending["result"].items():  # Those that could not be merged.
                 endings[int(index)] = {"error": error}
             ending = {"result": endings}
         source.in_body(lambda: self.instance.answer(ask, ending, entry.at))
+        if isinstance(wait, Wait) and wait.type == "sleep":  # It may be an `asyncio.timeout`'s.
+            has_failed = self.instance.has_timed_out
+        is_last = entry.number == self.place.number
+        self.last_was_failed_wait = is_last and has_failed and isinstance(wait, Wait)
