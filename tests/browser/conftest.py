@@ -1,11 +1,12 @@
 """Chromium, driven by Playwright, and one server with a token and a model."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.deployment import Deployment
+from tests.support.deployment import SAMPLE_TOOLS, Deployment
 from tests.support.providers import KEYS, Provider
 from tests.support.waiting import PATIENCE
 
@@ -17,6 +18,7 @@ FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
+FLOWS = Path(__file__).with_name("flows.py")
 TOKENS = {"STEPWELL_TOKEN": "full-secret", "STEPWELL_READ_TOKEN": "read-secret"}
 RECORD_VIOLATIONS = """addEventListener("securitypolicyviolation", (event) =>
     reportError(new Error(`${event.violatedDirective} blocked ${event.blockedURI}`)))"""
@@ -44,7 +46,9 @@ def provider():
 def site(tmp_path_factory, provider):
     env = TOKENS | KEYS | {"no_proxy": "*", "NO_PROXY": "*"}
     folder = tmp_path_factory.mktemp("viewer")
-    with Deployment(folder, settings=provider.settings("openai"), env=env) as deployment:
+    settings = f'tools = ["tools", "flows"]\n{provider.settings("openai")}'
+    files = {"tools.py": SAMPLE_TOOLS.read_bytes(), "flows.py": FLOWS.read_bytes()}
+    with Deployment(folder, settings=settings, files=files, env=env) as deployment:
         deployment.start().api.http.headers["Authorization"] = "Bearer full-secret"
         yield deployment
 

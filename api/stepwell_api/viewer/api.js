@@ -24,12 +24,13 @@ export function queryString(query = {}) {
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
-/** The route of a run or a thread, which is the same under `v1/` and under `#/`. */
+/** The route of a run, a thread or an approval, which is the same under `v1/` and under `#/`. */
 export const ofRun = (id) => `runs/${encodeURIComponent(id)}`;
 export const ofThread = (id) => `threads/${encodeURIComponent(id)}`;
+export const ofApproval = (id) => `approvals/${encodeURIComponent(id)}`;
 
 /** One try. It gives up on a server that falls silent, before its answer or in the middle of it. */
-export async function request(route, query, { method, signal } = {}) {
+export async function request(route, query, { method, body, signal } = {}) {
   const silence = new AbortController();
   const within = async (promise) => {
     const timer = setTimeout(() => silence.abort(), SILENCE);
@@ -43,13 +44,14 @@ export async function request(route, query, { method, signal } = {}) {
     }
   };
   const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
-  const options = { method, headers, cache: "no-store", signal: AbortSignal.any([silence.signal, signal ?? silence.signal]) };
+  if (body) headers["Content-Type"] = "application/json";
+  const options = { method, headers, body, cache: "no-store", signal: AbortSignal.any([silence.signal, signal ?? silence.signal]) };
   const sentAt = Date.now();
   const response = await within(fetch(`v1/${route}${queryString(query)}`, options));
   setClock(response.headers.get("date"), sentAt);
   if (!response.ok) {
-    const body = await within(response.json()).catch(() => ({}));
-    throw new ApiError(response.status, body.error ?? { message: `The server answered ${response.status}.` });
+    const { error } = await within(response.json()).catch(() => ({}));
+    throw new ApiError(response.status, error ?? { message: `The server answered ${response.status}.` });
   }
   async function* chunks(reader) {
     for (let chunk; reader && !(chunk = await within(reader.read())).done; heard()) yield chunk.value;
@@ -76,7 +78,8 @@ export async function* pages(route, query, signal) {
 /** For `catch`: null for what does not exist, or is outside the token's thread. */
 export const absent = (error) => (error.status === 404 || error.status === 403 ? null : Promise.reject(error));
 
-export const post = (route) => whole(route, {}, { method: "POST" });
+/** `body` is JSON, as text. */
+export const post = (route, body) => whole(route, {}, { method: "POST", body });
 
 /** Keeps the digits of an integer that a JavaScript number would round. */
 export function parse(text) {

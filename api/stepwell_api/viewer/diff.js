@@ -25,6 +25,24 @@ export async function loadDiff(route, query, signal) {
   }
 }
 
+/** For a patch of several files: gives the function that describes one path's part of it. */
+export function patchFiles(id, patch) {
+  // A file's own lines all have a sign in front, and only a line feed ends one.
+  const parts = patch.split(/(?<=\n)(?=diff --git |# )/);
+  const heads = new Map(parts.map((part) => [part.slice(0, part.indexOf("\n")).replace(/^# .*?patch: /, "# "), part]));
+  const name = (side, path) => (/[ "]/.test(path) ? `"${side}/${path.replaceAll('"', '\\"')}"` : `${side}/${path}`);
+  function build(path) {
+    const leftOut = heads.get(`# ${path}`);
+    if (leftOut) return note(leftOut.startsWith("# Binary") ? "This file is binary, so it has no diff." : "This file is too large to diff.");
+    const part = heads.get(`diff --git ${name("a", path)} ${name("b", path)}`);
+    if (!part) return note("Its text is unchanged.");
+    const lines = diffLines(part);
+    return lines.length ? codeBlock(`diff ${id} ${path}`, ".diff", lines) : note("This file is empty.");
+  }
+  const built = new Map();
+  return (path) => (built.get(path) ?? built.set(path, build(path)).get(path))();
+}
+
 /** Null stands for version 0 or a deletion. */
 function loadSides(route, { path, fromVersion, toVersion }, signal) {
   const side = async (version) => ({ version, blob: await getBlob(`${route}/workspace/exports`, { path, version }, signal) });

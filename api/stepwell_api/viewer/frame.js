@@ -12,15 +12,16 @@ const root = document.documentElement;
 root.style.colorScheme = localStorage.getItem(THEME) ?? "";
 
 export function frame({ path, access, signOut }, main) {
-  const inThreads = path.startsWith("threads");
-  const sections = access?.threadId
-    ? [["Thread", href(ofThread(access.threadId)), inThreads]]
-    : [["Runs", "#/runs", !inThreads], ["Threads", "#/threads", inThreads]];
+  const section = path.split("/")[0] || "runs";
+  const lists = access?.threadId
+    ? [["Thread", href(ofThread(access.threadId)), "threads"]]
+    : [["Runs", "#/runs", "runs"], ["Threads", "#/threads", "threads"]];
+  const sections = [...lists, ["Approvals", "#/approvals", "approvals"]];
   return [
     h("header.top",
       h("a.brand", { href: sections[0][1] }, h("img", { src: "viewer/logo.svg", alt: "", width: 26, height: 26 }), h("span", "Stepwell")),
       h("nav", { "aria-label": "Sections" },
-        sections.map(([text, url, isCurrent]) => h("a", { href: url, "aria-current": isCurrent && "page" }, text))),
+        sections.map(([text, url, name]) => h("a", { href: url, "aria-current": name === section && "page" }, text))),
       h("span", { id: "connection", role: "status", "data-away": !!outage() }, connectionState()),
       token.get() && h("button.quiet", { onclick: signOut }, "Sign out"),
       h("button.quiet", { "aria-label": "Switch between light and dark", onclick: switchTheme }, icon("theme"))),

@@ -7,6 +7,9 @@ import { redraw } from "./dom.js";
 
 const RUN_EVENTS = ["queued", "started", "resumed", "cancelled", "completed", "failed"].map((s) => `run.${s}`);
 export const RUN_CHANGES = [...RUN_EVENTS, "workspace.deleted"];
+export const APPROVAL_CHANGES = ["approval.requested", "approval.decided", "workspace.deleted"];
+/** For a view that also says what runs wait for. */
+export const WAIT_CHANGES = [...RUN_CHANGES, "run.waiting", "step.retried", "signal.received", "approval.decided", "child.merged"];
 
 /** A source for `watch`: the events of these types, or all, in one thread or the whole store. */
 export const feed = (types, threadId) => ["events/stream", { after: "latest", types: types?.join(), threadId }];
@@ -14,7 +17,8 @@ export const feed = (types, threadId) => ["events/stream", { after: "latest", ty
 /**
  * Calls `refresh(hasNews)` after events and on each connection, one call at a time with a `rest`
  * between, and then redraws. `hasNews(runId)` tells whether that run may have changed. `source()`
- * gives the stream's route and query, and is asked again after each refresh.
+ * gives the stream's route and query, and is asked again after each refresh. The result is a
+ * function that asks for a refresh.
  */
 export function watch(view, source, refresh, rest = 400) {
   let [news, isBusy, following, hangUp] = [null, false, null, null];
@@ -56,6 +60,7 @@ export function watch(view, source, refresh, rest = 400) {
   }
 
   repeat(view, () => persist(view.signal, listen), 300);
+  return () => onNews([ANY]);
 }
 
 const ANY = Symbol("any run");

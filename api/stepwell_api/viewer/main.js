@@ -1,6 +1,8 @@
 // The page: chooses a view by the URL's fragment, and shows what goes wrong in one.
 
 import { get, ofThread, token } from "./api.js";
+import { approvalView, approvalsView } from "./approvals.js";
+import { drafts } from "./decision.js";
 import { afterDraw, h, keyed, mount, redraw } from "./dom.js";
 import { frame } from "./frame.js";
 import { empty, href, problem } from "./parts.js";
@@ -15,12 +17,15 @@ import { threadsView } from "./threads.js";
 const ROUTES = [
   [/^(?:runs)?$/, runsView],
   [/^threads$/, threadsView],
-  [/^runs\/([^/]+)(?:\/(changes|files))?$/, runView],
+  [/^runs\/([^/]+)(?:\/(children|changes|files))?$/, runView],
   [/^threads\/([^/]+)(?:\/(files|conversation))?$/, threadView],
+  [/^approvals$/, approvalsView],
+  [/^approvals\/([^/]+)$/, approvalView],
 ];
 const NO_PAGE = { status: 404, message: "The viewer has no such page. Check the address." };
 const MISSING = {
   "run.not_found": "There is no such run. It may have been deleted.",
+  "approval.not_found": "There is no such approval. It may have been deleted with its run.",
   "thread.not_found": "There is no such thread. It may have been deleted.",
 };
 let access; // What the token allows.
@@ -75,7 +80,7 @@ async function load(view) {
   const [pattern, start] = ROUTES.find(([each]) => each.test(view.path)) ?? [];
   if (!start) throw NO_PAGE;
   const [, id, tab] = view.path.match(pattern);
-  if (access.threadId && !id) return location.replace(href(ofThread(access.threadId)));
+  if (access.threadId && !id && start !== approvalsView) return location.replace(href(ofThread(access.threadId)));
   const describe = await start(view, id && decoded(id), tab);
   if (!view.signal.aborted) show(view, describe, entry.scrollY);
 }
@@ -135,6 +140,7 @@ function reload() {
 
 function signOut() {
   token.forget();
+  drafts.clear();
   entry.memory = null;
   reload();
 }
@@ -143,7 +149,7 @@ history.scrollRestoration = "manual";
 addEventListener("hashchange", navigate);
 addEventListener("keydown", (event) => {
   const filter = document.querySelector("main input[type=search]");
-  if (event.key !== "/" || !filter || event.target.matches("input")) return;
+  if (event.key !== "/" || !filter || event.target.matches("input, textarea")) return;
   event.preventDefault();
   filter.focus();
 });

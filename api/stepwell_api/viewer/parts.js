@@ -1,6 +1,7 @@
 // Small pieces that several views share.
 
 import { queryString } from "./api.js";
+import { now } from "./connection.js";
 import { component, h, keyed, redraw } from "./dom.js";
 import { ago, between, brief, count, duration, isObject, literal } from "./format.js";
 import { icon } from "./icons.js";
@@ -13,16 +14,25 @@ export const when = (time) => h("time", { datetime: time, title: time }, ago(tim
 
 let ticking = null;
 
+function tick() {
+  ticking ??= setTimeout(() => {
+    ticking = null;
+    redraw();
+  }, 500);
+}
+
 /** A duration, which goes on counting while it has no end. */
 export function elapsed(from, to) {
   if (!from) return "–";
-  if (!to) {
-    ticking ??= setTimeout(() => {
-      ticking = null;
-      redraw();
-    }, 500);
-  }
+  if (!to) tick();
   return h("span.number", duration(between(from, to)));
+}
+
+/** The time that is left, which counts down. */
+export function remaining(until) {
+  const left = Math.max(Date.parse(until) - now(), 0);
+  if (left && left < 3_600_000) tick();
+  return h("time.number", { datetime: until, title: until }, left < 60_000 ? `${Math.ceil(left / 1000)} s` : duration(left));
 }
 
 const tag = (key, text) => keyed(key, h("span.tag", h("span.muted", key), " ", text));
@@ -53,7 +63,12 @@ export const problem = ({ code, message }, most) =>
   h("div.problem", code && h("code", code), h("p", longText(message, most)));
 
 /** The way up to a list, which a thread's token cannot open. */
-export const crumb = ({ access }, text, url) => !access.threadId && h("p.crumbs", h("a", { href: url }, text));
+export const crumb = ({ access }, text, url, ...below) => h("p.crumbs", !access.threadId && h("a", { href: url }, text), below);
+
+/** A thread's stream, the only one that its token has, does not carry the events of children. */
+export const childrenNote = ({ access }, refresh) =>
+  access.threadId && h("p.muted.children-note", "With a thread's token, what child runs do is not shown live. ",
+    h("button.link", { onclick: refresh }, "Refresh"));
 
 export const facts = (pairs) =>
   h("dl.facts", pairs.map((pair) => pair && h("div", h("dt", pair[0]), h("dd", pair[1]))));

@@ -1,15 +1,17 @@
-// One run: its state and controls, above its timeline, changes or files.
+// One run: its state and controls, above its timeline, children, changes or files.
 
 import { get, ofRun, ofThread, post } from "./api.js";
 import { changes } from "./changes.js";
+import { children } from "./children.js";
 import { pause } from "./connection.js";
 import { SECOND_CLICK, confirmedButton, showError } from "./controls.js";
 import { component, h, redraw } from "./dom.js";
 import { stepNumber } from "./format.js";
-import { RUN_CHANGES, feed, watch } from "./live.js";
-import { crumb, elapsed, facts, href, metadataFact, problem, status, tabs, when } from "./parts.js";
+import { RUN_CHANGES, WAIT_CHANGES, feed, watch } from "./live.js";
+import { childrenNote, crumb, elapsed, facts, href, metadataFact, problem, tabs, when } from "./parts.js";
 import { laterRun } from "./thread-runs.js";
 import { timeline } from "./timeline.js";
+import { runStatus, waitNotice } from "./waiting.js";
 import { workspace } from "./workspace.js";
 
 const CANCEL = {
@@ -22,17 +24,19 @@ const CANCEL = {
 
 export async function runView(view, id, tab = "timeline") {
   const route = ofRun(id);
-  let run, later;
+  let run, later, parent;
   async function load() {
     const found = await get(route, {}, view.signal);
     if (found.status === "failed" && found.threadId) later ??= await laterRun(found, view.signal);
+    if (found.parentId && (!parent || found.status === "failed")) parent = await get(ofRun(found.parentId), {}, view.signal);
     run = found;
   }
   await load();
 
   // Each gives `describe(run)`, and `refresh(mayHaveChanged)`.
   const content = {
-    timeline: () => timeline(view, route),
+    timeline: () => timeline(view, route, run.kind),
+    children: () => children(view, id),
     changes: () => changes(view, route),
     files: () => workspace(view, { route, threadId: run.threadId, runId: id }),
   };
@@ -40,39 +44,53 @@ export async function runView(view, id, tab = "timeline") {
 
   // A run that has ended can still be resumed, overtaken or deleted.
   function source() {
+    const { threadId: scope } = view.access;
+    if (tab === "children" && !scope) return feed(WAIT_CHANGES);
     if (run.threadId) return feed(run.endedAt && RUN_CHANGES, run.threadId);
-    if (run.endedAt) return feed(["run.resumed", "workspace.deleted"]);
+    if (run.endedAt) return feed(parent && run.error ? RUN_CHANGES : ["run.resumed", "workspace.deleted"], scope);
     return [`${route}/events/stream`, { after: section.sequence?.() }];
   }
   async function refresh(hasNews) {
     const wasQueued = run.status === "queued"; // It shows its thread's present files.
-    if (hasNews(id) || run.status === "failed") await load();
+    if (hasNews(id) || run.status === "failed" || wasQueued || tab === "children") await load();
     await section.refresh(hasNews(id) || wasQueued);
   }
-  watch(view, source, refresh, tab === "timeline" ? 150 : 700);
+  const ask = watch(view, source, refresh, tab === "timeline" ? 150 : 700);
 
   const link = (name) => [name, href(name === "timeline" ? route : `${route}/${name}`), name === tab];
-  view.title(id);
-  return () => [heading(view, run, later), tabs("Run", Object.keys(content).map(link)), section.describe(run)];
+  const names = Object.keys(content).filter((name) => name !== "children" || run.kind === "workflow");
+  view.title(run.name ?? id);
+  return () => [
+    heading(view, run, later, parent),
+    tabs("Run", names.map(link)),
+    tab === "children" && childrenNote(view, ask),
+    section.describe(run),
+  ];
 }
 
-const heading = (view, run, later) =>
+const heading = (view, run, later, parent) =>
   h("header.heading",
-    crumb(view, "Runs", "#/runs"),
-    h("div.title", h("h1.mono", run.runId), status(run.status), view.access.mayWrite && steering(run, later)),
+    crumb(view, "Runs", "#/runs", parent && h("a", { href: href(`${ofRun(parent.runId)}/children`) }, parent.name)),
+    h("div.title", h("h1.mono", run.name ?? run.runId), runStatus(run), view.access.mayWrite && steering(run, !later && !hasGoneOn(parent))),
     facts([
+      ["Kind", run.kind],
+      run.name && ["Run", h("code", run.runId)],
+      parent && ["Parent", h("a", { href: href(ofRun(parent.runId)) }, parent.name)],
       run.threadId && ["Thread", h("a", { href: href(ofThread(run.threadId)) }, run.threadId)],
       ["Created", when(run.createdAt)],
       ["Duration", elapsed(run.startedAt, run.endedAt)],
       ["Priority", run.priority],
       metadataFact(run),
     ]),
-    run.error && failure(view, run, later));
+    waitNotice(run, view.access),
+    run.error && failure(view, run, later, parent));
+
+const hasGoneOn = (parent) => parent?.status === "completed" || parent?.status === "cancelled";
 
 /** Its button stays as it is for a moment after use, so that a second click meets no other. */
 const steering = component(() => {
   let busy = null;
-  return (run, later) => {
+  return (run, mayResume) => {
     const steer = (verb, label) => async () => {
       if (busy) return;
       busy = label;
@@ -84,12 +102,12 @@ const steering = component(() => {
     return h("div.steering",
       busy ? h("button", { "aria-busy": "true" }, busy) : [
         !run.endedAt && confirmedButton(CANCEL, steer("cancel", "Cancelling…")),
-        run.status === "failed" && !later && h("button.primary", { onclick: steer("resume", "Resuming…") }, "Resume run"),
+        run.status === "failed" && mayResume && h("button.primary", { onclick: steer("resume", "Resuming…") }, "Resume run"),
       ]);
   };
 });
 
-function failure(view, { runId, error }, later) {
+function failure(view, { runId, error }, later, parent) {
   const step = error.stepId && stepNumber(error.stepId);
   const url = href(ofRun(runId), { step });
   // Following a link to the present URL is no navigation.
@@ -97,5 +115,6 @@ function failure(view, { runId, error }, later) {
   return h("div.failure", problem(error, 400),
     h("p.muted", step && [h("a", { href: url, onclick }, `Failed at step ${step}`), ". "],
       later ? ["It cannot be resumed, as ", h("a", { href: href(ofRun(later.runId)) }, "a later run"), " of its thread has started."]
+        : hasGoneOn(parent) ? "It cannot be resumed, as its parent has ended."
         : view.access.mayWrite && "Mend the cause, then resume: it goes on from there."));
 }

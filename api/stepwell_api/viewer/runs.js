@@ -3,11 +3,14 @@
 import { absent, get, ofRun, ofThread } from "./api.js";
 import { h } from "./dom.js";
 import { brief, briefValue } from "./format.js";
-import { RUN_CHANGES, feed, watch } from "./live.js";
-import { elapsed, empty, href, segments, status, tags, when } from "./parts.js";
+import { WAIT_CHANGES, feed, watch } from "./live.js";
+import { elapsed, empty, href, segments, select, tags, when } from "./parts.js";
 import { Listing, PAGE, SIFTED_PAGE, filterForm, metadataFilter } from "./tables.js";
+import { kindLabel, runStatus, waitText } from "./waiting.js";
 
 const STATUSES = ["", "queued", "running", "completed", "failed", "cancelled"];
+const KINDS = ["script", "model", "workflow"];
+const WAITS = ["approval", "signal", "children", "sleep", "retry", "limit", "thread"];
 
 export async function runsView(view) {
   view.title("Runs");
@@ -29,49 +32,65 @@ export async function runList(view, ownThread) {
   }
   try {
     await refresh(() => false);
-    watch(view, () => feed(RUN_CHANGES, threadId), refresh, query.find ? 2000 : 400);
+    watch(view, () => feed(WAIT_CHANGES, threadId), refresh, query.find ? 2000 : 400);
   } catch (error) {
     if (error.code !== "thread.not_found" || ownThread) throw error;
     listing.set([]);
   }
-  const columns = { state: "Status", id: "Run", thread: !ownThread && "Thread", wide: "Outcome", "end.took": "Duration", end: "Created" };
+  const columns = { state: "Status", id: "Run", what: "Kind", thread: !ownThread && "Thread", wide: "Outcome", "end.took": "Duration", end: "Created" };
   return () =>
     h("section", filters(view, ownThread),
       listing.describe(columns, (run) => row(run, !ownThread), (more) => nothing(view, ownThread, more)));
 }
 
-/** `find` is a run's ID, part of one, or a step's. A whole ID is found however old its run is. */
-async function load({ find, status: state, metadata, cursor }, threadId, signal) {
+/** `find` is a run's ID, part of one, or a step's. A whole ID is found however old its run is, and a child's too. */
+async function load({ find, status, kind, waitingFor, children, metadata, cursor }, threadId, signal) {
   const id = find?.toLowerCase().replace(/^…|:\d+$/g, "");
   const exact = id?.startsWith("run_") && (await get(ofRun(id), {}, signal).catch(absent));
   if (exact) return { runs: [exact] };
-  const wanted = { status: state, threadId, cursor, limit: id ? SIFTED_PAGE : PAGE, ...metadataFilter(metadata) };
+  const parentId = children || id || threadId ? null : "none";
+  const wanted = { status, kind, waitingFor, parentId, threadId, cursor, limit: id ? SIFTED_PAGE : PAGE, ...metadataFilter(metadata) };
   const page = await get("runs", wanted, signal);
   return { ...page, runs: page.runs.filter((run) => run.runId.includes(id ?? "")) };
 }
 
-function filters(view, ownThread) {
+export function statusFilter(view) {
   const link = (name) => [
     name || "all",
     href(view.path, { ...view.query, status: name, cursor: null }),
     name === (view.query.status ?? ""),
   ];
-  return h("div.toolbar", segments("Status", STATUSES.map(link)),
-    filterForm(view, [
-      { name: "find", placeholder: "Run ID" },
-      !ownThread && { name: "threadId", placeholder: "Thread ID" },
-      { name: "metadata", placeholder: "Metadata: key=value", pattern: ".+=.+", title: "key=value" },
-    ]));
+  return segments("Status", STATUSES.map(link));
 }
+
+function filters(view, ownThread) {
+  const choice = (label, name, usual, others) =>
+    select(label, [["", usual], ...others.map((each) => [each, each])], view.query[name] ?? "",
+      (chosen) => (location.hash = href(view.path, { ...view.query, [name]: chosen, cursor: null })));
+  return [
+    h("div.toolbar", statusFilter(view),
+      filterForm(view, [
+        { name: "find", placeholder: "Run ID" },
+        !ownThread && { name: "threadId", placeholder: "Thread ID" },
+        { name: "metadata", placeholder: "Metadata: key=value", pattern: ".+=.+", title: "key=value" },
+      ])),
+    h("div.toolbar.choices", choice("Kind", "kind", "any", KINDS), choice("Waiting for", "waitingFor", "–", WAITS),
+      !ownThread && choice("Children", "children", "hidden", ["shown"])),
+  ];
+}
+
+/** On one line: why it failed, what it waits for, or what it gave. */
+export const outcome = (run) =>
+  run.error ? h("span.bad", brief(run.error.message)) : waitText(run) ?? h("span.muted", briefValue(run.output));
 
 const row = (run, withThread) =>
   h("tr",
-    h("td.state", status(run.status)),
+    h("td.state", runStatus(run)),
     h("td.id", h("a.mono.row-link", { href: href(ofRun(run.runId)) }, run.runId)),
+    h("td.what", kindLabel(run)),
     withThread && h("td.thread",
       run.threadId ? h("a", { href: href(ofThread(run.threadId)), title: run.threadId }, run.threadId) : h("span.muted", "–")),
-    h("td.wide", tags(run.metadata, 2),
-      run.error ? h("span.bad", brief(run.error.message)) : h("span.muted", briefValue(run.output))),
+    h("td.wide", tags(run.metadata, 2), outcome(run)),
     h("td.end.took", elapsed(run.startedAt, run.endedAt)),
     h("td.end.muted", when(run.createdAt)));
 

@@ -3,6 +3,8 @@
 import { stepNumber } from "./format.js";
 
 export class Steps {
+  #askedBy = new Map();
+
   /** A script's steps are known beforehand; a model's appear as they happen. */
   constructor(script = []) {
     this.list = script.map((step, index) => blank(index + 1, step));
@@ -14,27 +16,56 @@ export class Steps {
 
   apply({ type, timestamp, payload, sequence }) {
     this.sequence = sequence;
-    if (type.startsWith("run.")) this.#applyToRun(type.slice(4), timestamp, payload);
-    else if (payload.stepId) this.#applyToStep(this.#step(payload.stepId), type, timestamp, payload);
+    if (type.startsWith("run.")) this.applyToRun(type.slice(4), timestamp, payload);
+    else if (type === "approval.requested") this.#request(payload, timestamp);
+    else if (type === "approval.decided") this.#decide(payload, timestamp);
+    else if (payload.stepId) this.applyToStep(this.stepOf(payload.stepId), type, timestamp, payload);
     this.lastAt = timestamp;
   }
 
-  #step(id) {
+  /** Where the step of that number is in the list, counted from 1. It is 0 for none. */
+  placeOf = (number) => this.list.findLastIndex((step) => step.number === number) + 1;
+
+  add(step) {
+    this.list.push(blank(this.list.length + 1, step));
+    return this.list.at(-1);
+  }
+
+  stepOf(id) {
     const number = stepNumber(id);
-    while (this.list.length < number) this.list.push(blank(this.list.length + 1, { type: "model" }));
+    while (this.list.length < number) this.add({ type: "model" });
     // A step that had nothing to write leaves no event: the next one shows that it has ended.
-    this.#pass(number - 1);
+    this.pass(number - 1);
     this.reached = number;
     const step = this.list[number - 1];
     step.startedAt ??= this.lastAt;
     return step;
   }
 
-  #pass(through) {
+  pass(through) {
     for (const step of this.list.slice(this.reached, through)) step.state = "completed";
   }
 
-  #applyToStep(step, type, at, payload) {
+  /** The row that an approval belongs to. */
+  ask({ stepId, toolName }) {
+    return Object.assign(this.stepOf(stepId), { type: "tool.call", name: toolName });
+  }
+
+  #request(payload, at) {
+    const step = this.ask(payload, at);
+    step.approvals.push({ id: payload.approvalId, question: payload.message, status: "pending" });
+    [this.state, step.state] = ["running", "waiting"];
+    this.#askedBy.set(payload.approvalId, step);
+  }
+
+  #decide({ approvalId, ...said }, at) {
+    const step = this.#askedBy.get(approvalId);
+    Object.assign(step.approvals.at(-1), said, { at });
+    // A call goes on to its result or its error.
+    Object.assign(step, step.type === "question" ? { state: said.status, endedAt: at } : { state: "running" });
+  }
+
+  applyToStep(step, type, at, payload) {
     this.state = "running"; // No event of its own says that a resumed run has found a worker.
     const end = (state, more) => Object.assign(step, { state, endedAt: at }, more);
     if (type === "tool.call") {
@@ -55,13 +86,13 @@ export class Steps {
     }
   }
 
-  #applyToRun(what, at, payload) {
-    this.state = { started: "running", resumed: "queued" }[what] ?? what;
+  applyToRun(what, at, payload) {
+    this.state = { started: "running", waiting: "running", resumed: "queued" }[what] ?? what;
     this.outcome = payload;
     if (what === "started") this.startedAt ??= at;
-    if (what === "completed") this.#pass(this.list.length);
+    if (what === "completed") this.pass(this.list.length);
     if (what === "failed" && payload.error.stepId) {
-      Object.assign(this.#step(payload.error.stepId), { state: "failed", error: payload.error, endedAt: at });
+      Object.assign(this.stepOf(payload.error.stepId), { state: "failed", error: payload.error, endedAt: at });
     }
     const step = this.list[this.reached - 1];
     if (!step) return;
@@ -75,8 +106,9 @@ export class Steps {
 
 const isUnderWay = ({ state }) => state === "running" || state === "queued";
 
-/** `inputs` are the other fields of an `artifact.*` step. */
+/** `inputs` are the other fields of an `artifact.*` step. Only in a workflow do `place` and `number` differ. */
 const blank = (number, { type, toolName, arguments: given, ...inputs }) => ({
+  place: number,
   number,
   type,
   name: toolName ?? type,
@@ -84,5 +116,6 @@ const blank = (number, { type, toolName, arguments: given, ...inputs }) => ({
   inputs,
   state: "pending",
   setbacks: [],
+  approvals: [],
   files: [],
 });

@@ -1,4 +1,4 @@
-// What the lists of runs and threads share.
+// What the lists of runs, threads and approvals share.
 
 import { h, keyed, redraw } from "./dom.js";
 import { href } from "./parts.js";
@@ -17,15 +17,15 @@ export class Listing {
   #shown;
   #element;
 
-  constructor(view, keyOf) {
-    this.view = view;
-    this.keyOf = keyOf;
+  /** An item for which `isInUse` holds keeps the list as it is, wherever the pointer goes. */
+  constructor(view, keyOf, isInUse = () => false) {
+    Object.assign(this, { view, keyOf, isInUse });
     this.#shown = view.memory.get("listing"); // What was there before the reader left, after Back.
   }
 
   set(items, nextCursor) {
     this.#latest = { items, nextCursor };
-    if (this.#shown) this.update(items);
+    this.update(items);
   }
 
   /** The rows on the page that the latest answer no longer has. */
@@ -34,12 +34,21 @@ export class Listing {
   }
 
   update(items) {
+    if (!this.#shown) return;
     const fresh = new Map(items.map((item) => [this.keyOf(item), item]));
     this.#shown.items = this.#shown.items.map((item) => fresh.get(this.keyOf(item)) ?? item);
   }
 
   /** `columns` maps each column's classes to its heading. */
   describe(columns, row, nothing) {
+    const heading = ([classes, text]) => text && h(`th.${classes}`, { scope: "col" }, text);
+    const table = (items) =>
+      h("div.card", h("table.list", h("thead", h("tr", Object.entries(columns).map(heading))),
+        h("tbody", items.map((item) => keyed(this.keyOf(item), row(item))))));
+    return this.describeWith(table, nothing);
+  }
+
+  describeWith(list, nothing) {
     if (!this.#shown?.items.length || !this.#isBeingRead()) this.#shown = { ...this.#latest };
     this.view.memory.set("listing", this.#shown);
     const { items, nextCursor } = this.#shown;
@@ -48,19 +57,15 @@ export class Listing {
       this.#shown = null;
       scrollTo(0, 0);
     };
-    const heading = ([classes, text]) => text && h(`th.${classes}`, { scope: "col" }, text);
     return h("div", { onpointerleave: redraw },
       h("div.news", isBehind && h("button.primary", { onclick: catchUp }, "Show the latest")),
-      items.length
-        ? h("div.card", { onmount: (element) => (this.#element = element) },
-          h("table.list", h("thead", h("tr", Object.entries(columns).map(heading))),
-            h("tbody", items.map((item) => keyed(this.keyOf(item), row(item))))))
-        : nothing(nextCursor),
+      items.length ? h("div", { onmount: (element) => (this.#element = element) }, list(items)) : nothing(nextCursor),
       pager(this.view, nextCursor));
   }
 
   #isBeingRead() {
     const element = this.#element;
+    if (this.#shown.items.some(this.isInUse)) return true;
     return !element || scrollY > 0 || element.parentNode?.matches(":hover, :focus-within") || hasSelection(element);
   }
 
@@ -70,7 +75,7 @@ export class Listing {
   }
 }
 
-function pager({ path, query }, nextCursor) {
+export function pager({ path, query }, nextCursor) {
   const link = (text, cursor) => h("a.button", { href: href(path, { ...query, cursor }) }, text);
   return h("nav.pager", { "aria-label": "Pages" },
     query.cursor && link("← Newest", null), nextCursor && link("Older →", nextCursor));

@@ -8,13 +8,14 @@ import { href, longText, segments, value } from "./parts.js";
 import { recall, reveal } from "./place.js";
 import { stepRow } from "./step.js";
 import { Steps } from "./steps.js";
+import { WorkflowSteps } from "./workflow-steps.js";
 
 const PAGE = 100;
 const pageOf = (number) => Math.ceil(number / PAGE);
 
-export async function timeline(view, route) {
+export async function timeline(view, route, kind) {
   const request = await get(`${route}/request`, {}, view.signal);
-  const steps = new Steps(request.script ?? []);
+  const steps = kind === "workflow" ? new WorkflowSteps() : new Steps(request.script ?? []);
   async function refresh(mayHaveChanged) {
     if (!mayHaveChanged) return;
     const events = await get(`${route}/events`, { after: steps.sequence, content: false }, view.signal);
@@ -25,7 +26,7 @@ export async function timeline(view, route) {
   view.onShown = () => {
     const number = parseInt(view.query.step);
     if (!number) return scrollTo(0, 0);
-    const element = document.querySelector(`.step[data-number="${number}"] summary`);
+    const element = [...document.querySelectorAll(`.step[data-number="${number}"] summary`)].at(-1);
     element?.scrollIntoView({ block: "center" });
     element?.focus({ preventScroll: true });
   };
@@ -39,21 +40,24 @@ export async function timeline(view, route) {
     // A resumed turn of the model has no event until it ends.
     const isClaimed = steps.state === "queued" && run.status === "running";
     const actual = (step) => (isClaimed && step.state === "queued" ? { ...step, state: "running" } : step);
-    const { show, page: asked, step: target } = view.query;
+    const { show, page: asked } = view.query;
+    const target = view.query.step && steps.placeOf(parseInt(view.query.step));
     if (isNewQuery && target) reveal(`step ${target}`);
     isNewQuery = false;
     const shown = show ? steps.list.filter((step) => step.error || step.setbacks.length) : steps.list;
     const last = Math.max(pageOf(shown.length), 1);
     // A run that has not completed opens where it has got to. The page then never turns by itself.
     const opening = recall("timeline", { page: steps.state === "completed" ? 1 : pageOf(steps.reached) }).page;
-    const page = Math.max(1, Math.min(parseInt(asked) || pageOf(parseInt(target)) || (show ? 1 : opening), last));
+    const page = Math.max(1, Math.min(parseInt(asked) || pageOf(target) || (show ? 1 : opening), last));
     return h("section",
       h("div.toolbar", h("p.muted", summary(steps), progress(steps, route, show ? null : page)), filter(route, show)),
       h("div.card.timeline",
         request.message && page === 1 && row("message", "message", "Message", h("p.prose", longText(request.message))),
-        shown.slice((page - 1) * PAGE, page * PAGE).map((step) => keyed(step.number, stepRow(actual(step), route, track(step, steps)))),
+        kind === "workflow" && page === 1 && Object.keys(request.arguments ?? {}).length > 0 &&
+          row("message", "workflow", "Arguments", value(request.arguments)),
+        shown.slice((page - 1) * PAGE, page * PAGE).map((step) => keyed(step.place, stepRow(actual(step), route, track(step, steps)))),
         show && !shown.length && row("completed", "completed", "No step has failed or been retried"),
-        page === last && !isClaimed && lastRow(steps, request)),
+        page === last && !isClaimed && lastRow(steps, kind)),
       last > 1 && pager(view, page, last));
   }
   return { describe, refresh, sequence: () => steps.sequence };
@@ -69,27 +73,29 @@ const row = (state, symbol, title, ...body) =>
   h("div.step", { "data-state": state }, h("span.marker", icon(symbol)), h("div.note", h("strong", title), body));
 
 /** A failure is in the run's heading, and a step that is under way shows what the run is doing. */
-function lastRow({ list, reached, state, outcome }, request) {
-  if (state === "queued") return row(state, state, "Waiting", h("p.muted", "For a worker, or for an earlier run of its thread."));
-  if (state === "running") return !request.script && list[reached - 1]?.state !== "running" && row(state, state, "Waiting for the model");
+function lastRow({ list, reached, state, outcome }, kind) {
+  if (state === "queued") return row(state, state, "Waiting", h("p.muted", "For a worker, or for its turn."));
+  if (state === "running") return kind === "model" && !["running", "waiting"].includes(list[reached - 1]?.state) && row(state, state, "Waiting for the model");
   if (state === "cancelled") return row(state, state, "Cancelled", h("p.muted", "The steps that had ended are kept."));
   if (state === "completed") {
-    return row(state, state, "Output", request.script ? value(outcome.output) : h("p.prose", longText(outcome.output ?? "")));
+    return row(state, state, "Output", kind === "model" ? h("p.prose", longText(outcome.output ?? "")) : value(outcome.output));
   }
 }
 
 function summary({ list, usage }) {
   const files = list.reduce((total, step) => total + step.files.length, 0);
   const tokens = usage.inputTokens + usage.outputTokens;
-  const parts = [count(list.length, "step"), count(files, "file change")];
+  const parts = [count(list.findLast((step) => step.number)?.number ?? 0, "step"), count(files, "file change")];
   if (tokens) parts.push(`${usage.inputTokens.toLocaleString()} tokens in, ${usage.outputTokens.toLocaleString()} out`);
   return parts.join(" · ");
 }
 
 /** A link to the step that an unfinished run has reached, if that is on another page. */
-const progress = ({ state, reached }, route, page) =>
-  state !== "completed" && state !== "failed" && page && reached > 0 && pageOf(reached) !== page &&
-  [" · ", h("a", { href: href(route, { step: reached }) }, `reached step ${reached}`)];
+function progress({ list, state, reached }, route, page) {
+  if (state === "completed" || state === "failed" || !page || !reached || pageOf(reached) === page) return null;
+  const step = list[reached - 1].number;
+  return [" · ", h("a", { href: href(route, step ? { step } : { page: pageOf(reached) }) }, step ? `reached step ${step}` : "see its latest wait")];
+}
 
 const filter = (route, show) =>
   segments("Steps", [["All steps", href(route), !show], ["Errors and retries", href(route, { show: "errors" }), !!show]]);
