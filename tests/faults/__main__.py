@@ -8,6 +8,7 @@ import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from tests.faults.guards import GUARDS
 from tests.faults.rounds import play
 from tests.support.deployment import MODES
 
@@ -18,7 +19,7 @@ def parse():
     parser.add_argument("--faults", type=int, default=130, help="in each round (%(default)s)")
     parser.add_argument("--mode", choices=MODES, nargs="+", default=MODES)
     parser.add_argument("--lease", type=float, default=2, help="in seconds (%(default)s)")
-    parser.add_argument("--broken", choices=["fencing", "step-id"], help="a guard to switch off")
+    parser.add_argument("--broken", choices=GUARDS, help="a guard to switch off")
     parser.add_argument("--history", action="store_true", help="undo, fork, delete and prune")
     return parser.parse_args()
 

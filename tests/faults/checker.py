@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 from datetime import datetime
 
+from tests.faults.families import Family
 from tests.faults.history import History, Violation, require
 from tests.support.api import ENDED, body, pick
 from tests.support.consumers import feed, redis_events
@@ -23,30 +24,39 @@ def grouped(items, key):
 
 
 class Checker:
-    def __init__(self, cluster, workload, readers):
+    def __init__(self, cluster, workload, readers, errands):
         self._cluster = cluster
         self._api = cluster.api
         self._workload = workload
         self._readers = readers
+        self._errands = errands
         self.violations = []
 
     def check_so_far(self):
         """What must hold at any moment, so that a round can stop at its first violation."""
-        self.violations += self._workload.errors + self._readers.errors
-        self._replay(list(self._readers.feed))
+        self.violations += self._workload.errors + self._readers.errors + self._errands.errors
+        events = list(self._readers.feed)
+        self._replay(events)
+        self._families(grouped(events, "runId"))
 
     def check_at_rest(self):
         """Gives the events."""
         events = feed(self._api)
-        self.violations += self._workload.errors + self._readers.errors
+        self.violations += self._workload.errors + self._readers.errors + self._errands.errors
         histories, by_run = self._replay(events), grouped(events, "runId")
+        of_workflows = set()
+        for family in self._families(by_run):
+            of_workflows.update(family.runs)
+            with self.noting():
+                family.check_ended()
         with self.noting():
-            strays = by_run.keys() ^ self._workload.keys.keys()
+            strays = by_run.keys() ^ (self._workload.keys.keys() | of_workflows)
             require(not strays, "one run for each acknowledged request", strays)
         for run_id, history in histories.items():
             with self.noting():
                 self._run(run_id, history, by_run[run_id])
-        written = {name: _written(some) for name, some in grouped(events, "workspaceId").items()}
+        scripted = grouped((e for e in events if e["runId"] not in of_workflows), "workspaceId")
+        written = {name: _written(some) for name, some in scripted.items()}
         for name, versions in written.items():
             with self.noting():
                 self._workspace(name, versions)
@@ -81,6 +91,15 @@ class Checker:
                         history.add(event)
                     histories[run_id] = history
         return histories
+
+    def _families(self, by_run):
+        executions, families = grouped(self._cluster.workflow_executions(), "errand"), []
+        for errand in list(self._errands.all):
+            families.append(Family(errand, by_run, executions[errand.thread]))
+            for check in families[-1].checks():
+                with self.noting():
+                    check()
+        return families
 
     def _run(self, run_id, history, events):
         status = self._api.current({"runId": run_id})["status"]

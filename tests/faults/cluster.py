@@ -17,6 +17,12 @@ from tests.support.waiting import wait_for
 SLOTS = 3
 _HERE = Path(__file__).parent
 _READY = {"worker": "worker.ready", "writer": "writer.ready"}
+_PROJECT = ("__init__.py", "tools.py", "workflows.py")
+_SETTINGS = """
+runs.lease_seconds = {lease}
+artifacts.extra_tools = ["move_file"]
+approvals.paths = ["guarded/**"]
+"""
 
 
 class Cluster(Deployment):
@@ -28,6 +34,10 @@ class Cluster(Deployment):
         self.armed.mkdir(parents=True)
         self._log = folder / "executions.log"
         self._log.touch()
+        self._workflow_log = folder / "workflow-executions.log"
+        self._workflow_log.touch()
+        self.broken = folder / "broken"
+        self.broken.write_text(broken or "")
         self._clock = folder / "clock"
         self._clock.write_bytes(bytes(8))
         self.clock_error = 0
@@ -35,12 +45,13 @@ class Cluster(Deployment):
         super().__init__(
             folder,
             self.redis and self.redis.url,
-            settings=f"[runs]\nlease_seconds = {lease}\n[artifacts]\nextra_tools = ['move_file']\n",
-            files={"tools.py": (_HERE / "tools.py").read_bytes()},
+            settings=_SETTINGS.format(lease=lease),
+            files={f"tools/{name}": (_HERE / name).read_bytes() for name in _PROJECT},
             concurrency=SLOTS,
             env={"FAULTS_ARMED": str(self.armed), "FAULTS_LOG": str(self._log)},
         )
-        self.env["FAULTS_BROKEN"] = broken or ""
+        self.env["FAULTS_BROKEN"] = str(self.broken) if broken else ""
+        self.env["FAULTS_WORKFLOW_LOG"] = str(self._workflow_log)
         self.env["FAULTS_CLOCK"] = str(self._clock)
         self.workers = ["worker-prefork", "worker-supervised"] if self.redis else ["serve"]
         self.roles = ["writer", "api", *self.workers] if self.redis else ["serve"]
@@ -88,8 +99,10 @@ class Cluster(Deployment):
         self.clock_error = error
 
     def executions(self):
-        """The tools' log, without a line that is still being written."""
-        return [json.loads(line) for line in self._log.read_bytes().split(b"\n")[:-1]]
+        return _entries(self._log)
+
+    def workflow_executions(self):
+        return _entries(self._workflow_log)
 
     def close(self):
         super().close()
@@ -101,3 +114,8 @@ class Cluster(Deployment):
     def _is_ready(self, role):
         self.assert_running(role)
         return _READY.get(role.partition("-")[0], "api.listening") in self.log(role)
+
+
+def _entries(log):
+    """Without a line that is still being written."""
+    return [json.loads(line) for line in log.read_bytes().split(b"\n")[:-1]]

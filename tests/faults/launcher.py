@@ -8,6 +8,7 @@ import contextlib
 import mmap
 import os
 import random
+import runpy
 import sys
 import threading
 import time
@@ -17,7 +18,6 @@ from pathlib import Path
 import apsw
 
 from stepwell.cli import main
-from stepwell_store.apply import steps
 from stepwell_store.apply.applier import Applier
 from stepwell_store.protocol.bus import BusError
 from stepwell_store.protocol.messages import WriteEvent
@@ -26,8 +26,6 @@ from stepwell_worker.bus.local import LocalBus
 from stepwell_worker.bus.redis import RedisBus
 from stepwell_worker.process import child, supervisor
 from stepwell_worker.writer.inbox import Inbox
-
-GUARDS = {"fencing": "_holds_claim", "step-id": "_is_current"}
 
 
 class Channel:
@@ -172,8 +170,7 @@ if __name__ == "__main__":
     disturb_receipts()
     disturb_commits()
     if broken := os.environ["FAULTS_BROKEN"]:
-        assert hasattr(steps, GUARDS[broken])
-        setattr(steps, GUARDS[broken], lambda *_: True)
+        runpy.run_path(str(Path(__file__).with_name("guards.py")))["install"](Path(broken))
     supervisor.CHILD_COMMAND = [sys.executable, "-P", __file__, "child"]  # Patched likewise.
     if sys.argv[1] == "child":
         child.main()

@@ -9,6 +9,8 @@ from tests.faults import faults
 from tests.faults.branching import Branching
 from tests.faults.checker import Checker
 from tests.faults.cluster import Cluster
+from tests.faults.errands import Errands
+from tests.faults.guards import OF_SCRIPTS
 from tests.faults.readers import Readers
 from tests.faults.recovery import Drills
 from tests.faults.workload import Actors, Stopped, Workload
@@ -35,33 +37,47 @@ def play(folder, mode, seed, count, *, lease=2, broken=None, cards=None, history
     with Cluster(folder, mode, lease, broken) as cluster:
         cluster.bring_up(*cluster.roles)
         cluster.wait_until_healthy()
-        return kind(cluster, mode, seed).play(faults.deal(cards, count, seed))
+        with_workflows = not history and broken not in OF_SCRIPTS
+        return kind(cluster, mode, seed).play(faults.deal(cards, count, seed), with_workflows)
 
 
 class _Round:
     def __init__(self, cluster, mode, seed):
         self._cluster, self._mode, self._seed = cluster, mode, seed
         self._workload, self._readers = self._clients()
-        self._checker = Checker(cluster, self._workload, self._readers)
+        self._errands = Errands(cluster.api, seed)
+        self._checker = Checker(cluster, self._workload, self._readers, self._errands)
         self._report = Report(violations=self._checker.violations)
 
     def _clients(self):
         workload = Workload(self._cluster.api, self._seed)
         return workload, Readers(self._cluster, workload)
 
-    def play(self, dealt):
+    def play(self, dealt, with_workflows):
         try:
+            if with_workflows:
+                self._rehearse()
+                self._errands.start()
             self._workload.start()
             self._storm(dealt)
             self._workload.stop()
+            self._errands.stop()
             if not self._report.violations:
                 with self._checker.noting():
                     self._conclude()
         finally:
-            self._workload.is_abandoned = True
-            self._workload.stop()
+            for clients in self._workload, self._errands:
+                clients.is_abandoned = True
+                clients.stop()
             self._readers.stop()
         return self._report
+
+    def _rehearse(self):
+        """The undisturbed runs have every guard."""
+        broken = self._cluster.broken.read_text()
+        self._cluster.broken.write_text("")
+        self._errands.rehearse()
+        self._cluster.broken.write_text(broken)
 
     def _storm(self, dealt):
         pool = ThreadPoolExecutor(_OVERLAP)
@@ -88,6 +104,7 @@ class _Round:
     def _conclude(self):
         cluster, workload = self._cluster, self._workload
         wait_for(lambda: not workload.is_busy(), "every run to end", PATIENCE + cluster.lease)
+        wait_for(lambda: not self._errands.is_busy(), "every workflow to end")
         for run_id in workload.keys:
             cluster.api.wait({"runId": run_id})
         cluster.assert_running(*cluster.roles)
@@ -107,6 +124,13 @@ class _Round:
                 "versions": types["artifact.file.written"],
                 "events": len(events),
                 "workspace reads": len(self._readers.workspaces),
+                "workflows as undisturbed ones": self._errands.compared,
+                "workflows cancelled": sum(each.is_cancelled for each in self._errands.all),
+                "workflows' executions": len(cluster.workflow_executions()),
+                "reads of workflows' files": self._errands.glances,
+                "signals received": types["signal.received"],
+                "approvals decided": types["approval.decided"],
+                "children merged": types["child.merged"],
             }
         )
 

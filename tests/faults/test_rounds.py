@@ -13,6 +13,7 @@ def test_the_promises_hold_under_every_kind_of_fault(tmp_path, mode):
     assert report.recovery
     assert report.seen["versions"] and report.seen["workspace reads"]
     assert report.seen["executions that forked"] and report.seen["executions that awaited"]
+    assert report.seen["workflows as undisturbed ones"] and report.seen["reads of workflows' files"]
 
 
 def test_histories_hold_while_they_are_undone_forked_and_pruned(tmp_path, mode):

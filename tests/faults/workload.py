@@ -7,6 +7,7 @@ import uuid
 
 import httpx
 
+from tests.faults.history import Violation
 from tests.support.api import ENDED, body
 from tests.support.steps import call, file, tolerated, write_all
 
@@ -43,30 +44,17 @@ class Actors:
                 action()
         except Stopped:
             pass
+        except Violation as violation:
+            self.errors.append(str(violation))
         except Exception as error:
             self.errors.append(f"client: {error!r}")
 
 
-class Workload(Actors):
-    def __init__(self, api, seed):
+class Client(Actors):
+    def __init__(self, api):
         super().__init__()
         self.api = api
-        self.threads = [api.thread() for _ in range(_THREADS)]
-        self.scripts = {}
-        """By idempotency key, from before the request is first sent."""
-        self.keys = {}
-        """By run ID, for the runs that were acknowledged."""
-        self.cancelled = set()
-        self.resumed = set()
-        self.in_flight = set()
-        self.failed = []
         self.is_abandoned = False
-        self._seed = seed
-
-    def start(self):
-        for number in range(_CLIENTS):
-            chance = random.Random(f"{self._seed}/client/{number}")
-            self.repeat(lambda chance=chance: self._one_run(chance), pause=0.2)
 
     def insist(self, method, route, **options):
         """Send until the answer is neither a broken connection nor a 503, as a client should."""
@@ -79,6 +67,26 @@ class Workload(Actors):
                 pass
             time.sleep(0.2)
         raise Stopped
+
+
+class Workload(Client):
+    def __init__(self, api, seed):
+        super().__init__(api)
+        self.threads = [api.thread() for _ in range(_THREADS)]
+        self.scripts = {}
+        """By idempotency key, from before the request is first sent."""
+        self.keys = {}
+        """By run ID, for the runs that were acknowledged."""
+        self.cancelled = set()
+        self.resumed = set()
+        self.in_flight = set()
+        self.failed = []
+        self._seed = seed
+
+    def start(self):
+        for number in range(_CLIENTS):
+            chance = random.Random(f"{self._seed}/client/{number}")
+            self.repeat(lambda chance=chance: self._one_run(chance), pause=0.2)
 
     def submit(self, script, thread=None):
         key = uuid.uuid4().hex
