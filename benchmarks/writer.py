@@ -37,7 +37,7 @@ def _rate(count: int, slots: int) -> float:
             for data in batch:
                 bus.send("writes", data)
             while requests := inbox.take(0):
-                inbox.answer(zip(requests, applier.apply(requests).answers, strict=True), True)
+                inbox.answer(zip(requests, applier.apply(requests).answers, strict=True), "events")
         elapsed = time.perf_counter() - started
         for name in names:
             files = workspaces.of_run(db, name).snapshot.file_count(db)

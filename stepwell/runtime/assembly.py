@@ -137,7 +137,7 @@ class Assembly:
             database = stack.enter_context(in_present_format(self.options.database))
             self.options = replace(self.options, db=database)
             stack.enter_context(self.api(bus, listener, None))
-            stack.callback(Loop("poll", lambda: bus.reply({}, True), pause=0.2).start().stop)
+            stack.callback(Loop("poll", lambda: bus.reply({}, "ends"), pause=0.2).start().stop)
             yield
 
     def celery(self, broker: "Broker | None" = None) -> "App":
@@ -238,6 +238,7 @@ class Assembly:
     ) -> AbstractContextManager[None]:
         """A worker in child processes: one for all its slots, or with `prefork` one for each."""
         from stepwell_worker.bus import sockets
+        from stepwell_worker.bus.local import LocalBus
         from stepwell_worker.process.supervisor import Care, supervise
 
         def vouch(holder: str, is_alive: bool) -> None:
@@ -250,7 +251,9 @@ class Assembly:
             self.shutdown.notify()
 
         broker = self._broker
-        relay = None if isinstance(broker, str) else partial(sockets.relay, bus, broker)
+        relay = None
+        if isinstance(bus, LocalBus) and not isinstance(broker, str):
+            relay = partial(sockets.relay, bus, broker)
         return supervise(work, self._processes, self.shutdown, Care(vouch, relay), ready)
 
     def as_child(self, parent: "Parent", toolkit: "ProjectToolkit") -> AbstractContextManager[None]:

@@ -65,8 +65,8 @@ def test_closing_a_mailbox_ends_its_wait(bus):
 
 def test_a_commit_wakes_a_watcher(bus):
     woken = threading.Event()
-    stop = bus.watch(woken.set)
-    bus.reply({}, committed=True)
+    stop = bus.watch(lambda _: woken.set())
+    bus.reply({}, "events")
     assert woken.wait(5)
     stop()
 

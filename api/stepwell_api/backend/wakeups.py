@@ -9,9 +9,12 @@ from typing import TypeAlias
 
 from stepwell_api.backend.reader import Reader
 from stepwell_store.db import database
-from stepwell_store.protocol.bus import WriterLink
+from stepwell_store.protocol.bus import News, WriterLink
 from stepwell_store.protocol.errors import StepwellError
 from stepwell_store.read import events
+
+_MOST_PASSED = 32
+"""How many commits may go by while only runs' ends are followed. That keeps each look short."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +64,7 @@ class Changes:
         self._signals: defaultdict[Topic, set[Signal]] = defaultdict(set)
         self._followers: Counter[type[Topic]] = Counter()
         self.position = 0
+        self._event_followers = self._passed = 0
         self._is_due = False
         self._loop: asyncio.AbstractEventLoop | None = None
         self.closed = False
@@ -82,12 +86,12 @@ class Changes:
         signal = Signal()
         for topic in topics:
             self._signals[topic].add(signal)
-            self._followers[type(topic)] += 1
+            self._count(topic, 1)
         try:
             yield signal
         finally:
             for topic in topics:
-                self._followers[type(topic)] -= 1
+                self._count(topic, -1)
                 self._signals[topic].remove(signal)
                 if not self._signals[topic]:
                     del self._signals[topic]
@@ -97,15 +101,23 @@ class Changes:
         self.closed = True
         self.check()
 
-    def check(self) -> None:
-        """Look for new commits soon. Any thread may call it."""
+    def check(self, news: News = "ends") -> None:
+        """Look for new commits soon, if they may concern somebody. Any thread may call it."""
+        self._passed += 1
+        if news == "events" and not self._event_followers and self._passed < _MOST_PASSED:
+            return
         if self._signals and self._loop and not self._is_due:
             self._is_due = True
             with suppress(RuntimeError):  # The loop has ended.
                 self._loop.call_soon_threadsafe(self._wake)
 
+    def _count(self, topic: Topic, change: int) -> None:
+        self._followers[type(topic)] += change
+        if not (isinstance(topic, RunTopic) and topic.only_end):
+            self._event_followers += change
+
     def _wake(self) -> None:
-        self._is_due = False
+        self._is_due, self._passed = False, 0
         before = self.position
         topics: Collection[Topic]
         try:

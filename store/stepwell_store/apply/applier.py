@@ -26,6 +26,7 @@ from stepwell_store.apply.cache import RunCache
 from stepwell_store.apply.timekeeper import Timekeeper
 from stepwell_store.db.database import Connection, insert, one, scalar, transaction
 from stepwell_store.protocol import clock, codec
+from stepwell_store.protocol.bus import News
 from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import (
@@ -59,6 +60,10 @@ class Commit:
     """One for each request, or None where its deadline had passed."""
     made_events: bool
     effects: Effects
+
+    @property
+    def news(self) -> News | None:
+        return "ends" if self.effects.ended_runs else "events" if self.made_events else None
 
 
 class Applier:

@@ -38,6 +38,7 @@ class Effects:
     backlog_changed: bool = False
     needs_sweep: bool = False
     deleted_files: bool = False
+    ended_runs: bool = False
 
     def add(self, other: "Effects") -> None:
         self.claims |= other.claims
@@ -45,6 +46,7 @@ class Effects:
         self.backlog_changed |= other.backlog_changed
         self.needs_sweep |= other.needs_sweep
         self.deleted_files |= other.deleted_files
+        self.ended_runs |= other.ended_runs
 
 
 class Batch:

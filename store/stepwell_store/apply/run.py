@@ -220,6 +220,7 @@ class RunRow:
         self._void_claim()
         self.emit(kind, payload)
         self.status, self.ended_at, self.state = status, self.batch.now, None
+        self.batch.effects.ended_runs = True
         db = self.batch.db
         recent = db if self.batch.has_moved_runs else self.batch.stale_db
         if self.thread_id is not None and scalar(recent, _BLOCKED, self.workspace):

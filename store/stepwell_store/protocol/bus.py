@@ -11,6 +11,8 @@ from stepwell_store.protocol.messages import Answer, Command
 InboxName: TypeAlias = Literal["writes", "queries", "leases"]
 """The writer's inboxes. They are served apart, so that reads and renewals wait for no commit."""
 
+News: TypeAlias = Literal["events", "ends"]
+"""What a commit made: events, among which "ends" has the end of a run."""
 Stop: TypeAlias = Callable[[], None]
 
 
@@ -119,11 +121,11 @@ class Bus(CallersBus, Protocol):
     def receive(self, inbox: InboxName, count: int, size: int, timeout: float) -> list[bytes]:
         """Wait for one frame, then take those behind it until `count` or `size` is reached."""
 
-    def reply(self, replies: dict[str, bytes], committed: bool = False) -> None:
-        """Send each address its replies, and wake the watchers if events were `committed`."""
+    def reply(self, replies: dict[str, bytes], news: News | None = None) -> None:
+        """Send each address its replies, and tell the watchers of a commit."""
 
-    def watch(self, wake: Callable[[], None]) -> Stop:
-        """Call `wake` after commits, and whenever news of one may have been missed."""
+    def watch(self, wake: Callable[[News], None]) -> Stop:
+        """Call `wake` after commits, and with "ends" whenever news may have been missed."""
 
     def close(self) -> None: ...
 
@@ -143,4 +145,4 @@ class WriterLink(Protocol):
     async def survey(self) -> Survey | None:
         """None if the bus does not answer promptly."""
 
-    def watch(self, wake: Callable[[], None]) -> Stop: ...
+    def watch(self, wake: Callable[[News], None]) -> Stop: ...

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from stepwell_store.protocol import clock
-from stepwell_store.protocol.bus import Bus, BusError, Stop, Survey
+from stepwell_store.protocol.bus import Bus, BusError, News, Stop, Survey
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Answer, Command
 from stepwell_worker.bus.caller import Caller
@@ -62,7 +62,7 @@ class Link:
         except (BusError, TimeoutError):
             return None
 
-    def watch(self, wake: Callable[[], None]) -> Stop:
+    def watch(self, wake: Callable[[News], None]) -> Stop:
         return self._bus.watch(wake)
 
     def close(self) -> None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import get_args
 
-from stepwell_store.protocol.bus import InboxName, Presence, Stop, Worker, whole_workers
+from stepwell_store.protocol.bus import InboxName, News, Presence, Stop, Worker, whole_workers
 
 _PRESENCE_SECONDS = 20
 
@@ -15,7 +15,8 @@ class _Mailbox:
     def __init__(self, bus: "LocalBus", address: str) -> None:
         self._bus = bus
         self._address = address
-        self._replies = bus.mailboxes[address] = SimpleQueue()
+        self._replies: SimpleQueue[bytes] = SimpleQueue()
+        bus.mailboxes[address] = self._replies.put
 
     def receive(self, timeout: float) -> bytes | None:
         try:
@@ -75,8 +76,9 @@ class LocalBus:
         self._inboxes: dict[InboxName, SimpleQueue[bytes]] = {
             n: SimpleQueue() for n in get_args(InboxName)
         }
-        self.mailboxes: dict[str, SimpleQueue[bytes]] = {}
-        self._watchers: list[Callable[[], None]] = []
+        self.mailboxes: dict[str, Callable[[bytes], None]] = {}
+        """For each address, what takes its replies. None of them blocks."""
+        self._watchers: list[Callable[[News], None]] = []
         self.roster = LocalRoster()
 
     def send(self, inbox: InboxName, frame: bytes) -> None:
@@ -90,18 +92,18 @@ class LocalBus:
                 taken.append(queue.get_nowait())
         return taken
 
-    def reply(self, replies: dict[str, bytes], committed: bool = False) -> None:
+    def reply(self, replies: dict[str, bytes], news: News | None = None) -> None:
         for address, data in replies.items():
-            if mailbox := self.mailboxes.get(address):
-                mailbox.put(data)
-        if committed:
+            if deliver := self.mailboxes.get(address):
+                deliver(data)
+        if news:
             for wake in tuple(self._watchers):
-                wake()
+                wake(news)
 
     def mailbox(self, address: str) -> _Mailbox:
         return _Mailbox(self, address)
 
-    def watch(self, wake: Callable[[], None]) -> Stop:
+    def watch(self, wake: Callable[[News], None]) -> Stop:
         self._watchers.append(wake)
         return lambda: self._watchers.remove(wake)
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import redis
 
-from stepwell_store.protocol.bus import BusError, InboxName, Stop
+from stepwell_store.protocol.bus import BusError, InboxName, News, Stop
 from stepwell_worker.bus.redis_connections import Command, Connections, as_bus_error
 from stepwell_worker.bus.redis_roster import RedisRoster
 from stepwell_worker.process.loops import Loop
@@ -73,27 +73,28 @@ class RedisBus:
         )
         return [first[1], *rest] if first else list(rest)
 
-    def reply(self, replies: dict[str, bytes], committed: bool = False) -> None:
+    def reply(self, replies: dict[str, bytes], news: News | None = None) -> None:
         keys = [f"{self._prefix}reply:{address}" for address in replies]
         commands: list[Command] = [
             ("EVAL", _REPLY, len(keys), *keys, *replies.values(), _REPLY_SECONDS)
         ]
-        if committed:
-            commands.append(("PUBLISH", f"{self._prefix}commits", b""))
+        if news:
+            commands.append(("PUBLISH", f"{self._prefix}commits", news))
         self._redis.run(*commands)
 
-    def watch(self, wake: Callable[[], None]) -> Stop:
+    def watch(self, wake: Callable[[News], None]) -> Stop:
         channel = self._client.pubsub()
 
         def turn() -> None:
+            message = None
             try:
                 with as_bus_error():
                     if not channel.subscribed:
                         channel.subscribe(f"{self._prefix}commits")
-                    channel.get_message(timeout=1)
+                    message = channel.get_message(timeout=1)
             finally:
                 # Also after a silence: a writer can die between its commit and its announcement.
-                wake()
+                wake("events" if message and message["data"] == b"events" else "ends")
 
         return Loop("commits", turn).start().stop
 

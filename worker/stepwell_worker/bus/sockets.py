@@ -7,18 +7,19 @@ one Celery task at a time.
 import socket
 import struct
 import threading
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import cast
 
 from stepwell_store.protocol import codec
-from stepwell_store.protocol.bus import Bus, BusError, InboxName, Mailbox, Presence, Worker
+from stepwell_store.protocol.bus import BusError, InboxName, Presence, Worker
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_worker.bus.broker import Broker, BrokerClosed, Task
+from stepwell_worker.bus.local import LocalBus
 
 _HEADER = struct.Struct("!10pI")
 _JOIN_BYTES = 1 << 16
-_LISTEN_SECONDS = 3600
 
 
 class _Line:
@@ -53,6 +54,39 @@ class _Line:
         if len(data := self._reader.read(size)) < size:
             raise ConnectionError("the other process has ended")
         return data
+
+
+class _Outbox:
+    """Sends without ever blocking, so that a child which does not read cannot hold up the writer.
+
+    What the socket does not take at once is left to a thread.
+    """
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._socket = connection
+        self._lock = threading.Lock()
+        self._left: deque[memoryview] = deque()
+
+    def put(self, data: bytes) -> None:
+        frame = memoryview(_HEADER.pack(b"replies", len(data)) + data)
+        with self._lock, suppress(OSError):
+            if not self._left:
+                with suppress(BlockingIOError):
+                    frame = frame[self._socket.send(frame, socket.MSG_DONTWAIT) :]
+                if not frame:
+                    return
+                threading.Thread(target=self._send_left, daemon=True).start()
+            self._left.append(frame)
+
+    def _send_left(self) -> None:
+        with self._lock:
+            frame = self._left[0]
+        while frame:
+            with suppress(OSError):
+                self._socket.sendall(frame)
+            with self._lock:
+                self._left.popleft()
+                frame = self._left[0] if self._left else memoryview(b"")
 
 
 class ParentsBus:
@@ -113,10 +147,11 @@ class ParentsBroker:
 
 
 @contextmanager
-def relay(bus: Bus, broker: Broker, connections: Sequence[socket.socket]) -> Iterator[None]:
+def relay(bus: LocalBus, broker: Broker, connections: Sequence[socket.socket]) -> Iterator[None]:
     """The parent's end. Leave the block once the child has ended: all that it sent is passed on."""
     messages, tasks = map(_Line, connections)
-    reader = threading.Thread(target=_relay_requests, args=(bus, messages), daemon=True)
+    arguments = bus, messages, _Outbox(connections[0])
+    reader = threading.Thread(target=_relay_requests, args=arguments, daemon=True)
     reader.start()
     threading.Thread(target=_relay_tasks, args=(broker, tasks), daemon=True).start()
     try:
@@ -127,35 +162,24 @@ def relay(bus: Bus, broker: Broker, connections: Sequence[socket.socket]) -> Ite
         reader.join()
 
 
-def _relay_requests(bus: Bus, line: _Line) -> None:
-    mailbox, worker, has_ended = None, None, threading.Event()
+def _relay_requests(bus: LocalBus, line: _Line, outbox: _Outbox) -> None:
+    address, worker = "", None
     with suppress(OSError):
         while True:
             label, data = line.receive()
             if label == "mailbox":
-                mailbox = bus.mailbox(data.decode())
-                arguments = mailbox, line, has_ended
-                threading.Thread(target=_relay_replies, args=arguments, daemon=True).start()
+                address = data.decode()
+                bus.mailboxes[address] = outbox.put
             elif label == "heartbeat":
                 fields, is_present = codec.loads(data)
                 worker = Worker.from_json(fields)
                 bus.roster.heartbeat(worker, is_present)
             else:
                 bus.send(cast("InboxName", label), data)
-    has_ended.set()
-    if mailbox:
-        mailbox.close()
+    bus.mailboxes.pop(address, None)
     if worker:
         bus.roster.heartbeat(worker, False)
     line.close()
-
-
-def _relay_replies(mailbox: Mailbox, line: _Line, has_ended: threading.Event) -> None:
-    """A thread of its own, so that a child which does not read cannot hold up the writer."""
-    with suppress(OSError):
-        while not has_ended.is_set():
-            if data := mailbox.receive(_LISTEN_SECONDS):
-                line.send("replies", data)
 
 
 def _relay_tasks(broker: Broker, line: _Line) -> None:

@@ -10,8 +10,6 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import TypeAlias
 
-from celery import platforms
-
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import StepwellError
 from stepwell_worker.process import forks
@@ -74,6 +72,8 @@ Work: TypeAlias = Callable[[Parent], None]
 
 
 def main() -> None:
+    from celery import platforms  # The supervisor, which imports this module, needs no Celery.
+
     # Linux alone has this. It works even while a tool holds the interpreter's lock.
     platforms.set_pdeathsig("SIGKILL")  # type: ignore[attr-defined]
     line = Connection(int(sys.argv.pop()))

@@ -8,7 +8,6 @@ import asyncio
 import math
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -63,7 +62,7 @@ class _FiberQueue:
 
     def __init__(self, fiber: _Fiber) -> None:
         self._fiber = fiber
-        self._items: deque[Any] = deque()
+        self._items: list[Any] = []  # Few ever wait, and a deque is ten times the size.
         self._is_waiting = False
 
     def put(self, item: Any, /) -> None:
@@ -80,7 +79,7 @@ class _FiberQueue:
                 timer.cancel()
         if not self._items:
             raise Empty
-        return self._items.popleft()
+        return self._items.pop(0)
 
     def _resume(self) -> None:
         if self._is_waiting:

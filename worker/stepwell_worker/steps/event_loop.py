@@ -22,9 +22,9 @@ LoopName: TypeAlias = Literal["tools", "models"]
 
 _PLUMBING = ("asyncio", "selectors", "stepwell_worker", "threading")
 
-step_is_over: ContextVar[threading.Event | None] = ContextVar("stepwell_over", default=None)
+step_is_over: ContextVar[Flag | None] = ContextVar("stepwell_over", default=None)
 """Of the step that started the present task, or any task above it."""
-_owners: WeakKeyDictionary[asyncio.Task[Any], threading.Event | None] = WeakKeyDictionary()
+_owners: WeakKeyDictionary[asyncio.Task[Any], Flag | None] = WeakKeyDictionary()
 
 
 def users_line(frames: Iterable[tuple[FrameType, int]]) -> str | None:
@@ -75,7 +75,7 @@ class SharedLoop:
         """For a loop that is blocked: give it up if its blocker's step is over."""
         task = asyncio.current_task(self.loop)
         is_over = task and _owners.get(task)
-        if is_over and is_over.is_set() and _by_process.get(self._key) is self:
+        if is_over and is_over.is_set and _by_process.get(self._key) is self:
             _by_process.pop(self._key, None)
             self.retired.set()
 

@@ -4,7 +4,6 @@ import asyncio
 import contextvars
 import inspect
 import math
-import threading
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -99,7 +98,7 @@ class Executor:
     ) -> Any:
         results = fibers.new_queue()
         unstarted = [work]  # Whichever thread pops it decides whether it runs.
-        is_over = threading.Event()
+        is_over = Flag()
         outside = step_is_over.set(is_over)
         task = asyncio.run_coroutine_threadsafe(_report(unstarted, results), shared.loop)
         step_is_over.reset(outside)

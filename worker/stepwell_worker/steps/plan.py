@@ -106,7 +106,7 @@ def tool_step(registry: Registry, name: str, arguments: Json) -> Step:
         timeout=tool.timeout,
         approval=tool.approval,
         with_arguments=partial(tool_step, registry, name),
-        check=partial(tool.bind, arguments=arguments),
+        check=partial(tool.bind, arguments=arguments) if tool.approval else None,
     )
 
 

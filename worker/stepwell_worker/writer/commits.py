@@ -88,15 +88,17 @@ class Commits:
             return
         effects = commit.effects
         self._leases.update(effects.claims)
-        self._meter.record(requests, batch.lapsed, commit, started)
         if batch.probe:
             self._registration.problem = None
             log.info("store.writable")
         if effects.backlog_changed or effects.claimed_queues:
             self._dispatcher.wake(effects.claimed_queues)
-        if commit.made_events:
-            self._on_events()
-        self._inbox.answer(zip(requests, commit.answers, strict=True), commit.made_events)
+        try:  # Workers go on while the rest is done.
+            self._inbox.answer(zip(requests, commit.answers, strict=True), commit.news)
+        finally:
+            if commit.made_events:
+                self._on_events()
+            self._meter.record(requests, batch.lapsed, commit, started)
 
     def _time_to_wake(self) -> float:
         return min(self._applier.seconds_until_due(), _IDLE_SECONDS)

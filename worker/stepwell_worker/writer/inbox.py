@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 
 from stepwell_store.protocol import limits
-from stepwell_store.protocol.bus import Bus, InboxName
+from stepwell_store.protocol.bus import Bus, InboxName, News
 from stepwell_store.protocol.errors import Code
 from stepwell_store.protocol.messages import Answer, Failure, Reply, Request
 from stepwell_worker.bus import wire
@@ -51,7 +51,7 @@ class Inbox:
         self._bus.send(self._name, b"")
 
     def answer(
-        self, answers: Iterable[tuple[Request, Answer | None]], committed: bool = False
+        self, answers: Iterable[tuple[Request, Answer | None]], news: News | None = None
     ) -> None:
         replies: defaultdict[str, list[Reply]] = defaultdict(list)
         for request, answer in answers:
@@ -59,8 +59,8 @@ class Inbox:
                 replies[request.reply_to].append(Reply(request.id, answer))
         ids = {reply.id for some in replies.values() for reply in some}
         self._answered.append((time.monotonic(), ids))
-        if replies or committed:
-            self._bus.reply({to: wire.encode(some) for to, some in replies.items()}, committed)
+        if replies or news:
+            self._bus.reply({to: wire.encode(some) for to, some in replies.items()}, news)
 
     def _just_answered(self) -> set[str]:
         since = time.monotonic() - _CROSSING_SECONDS
