@@ -1,4 +1,4 @@
-"""Measures Stepwell. Without names, runs every section but the long ones: backlog and million."""
+"""Measures Stepwell. Without names, runs all but the long sections: backlog, million, sleepers."""
 
 import argparse
 import sys
@@ -18,6 +18,7 @@ from benchmarks import (
     peer,
     report,
     streams,
+    workflows,
     writer,
 )
 from benchmarks.sizes import SMOKE, Sizes
@@ -45,8 +46,17 @@ USUAL = {
     "forks": forks.forks,
     "prune": forks.prune,
     "costs": costs.costs,
+    "workflows": workflows.rates,
+    "signals": workflows.signals,
+    "maps": workflows.maps,
+    "loops": workflows.loops,
+    "replay": workflows.replay,
 }
-SECTIONS = USUAL | {"backlog": endurance.backlog, "million": endurance.million}
+SECTIONS = USUAL | {
+    "backlog": endurance.backlog,
+    "million": endurance.million,
+    "sleepers": workflows.sleepers,
+}
 
 
 def parse() -> argparse.Namespace:

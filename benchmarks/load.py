@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 
 import apsw
 
@@ -46,10 +47,8 @@ def steps(sizes: Sizes) -> Iterator[Figure]:
 def waiting(sizes: Sizes) -> Iterator[Figure]:
     with running("embedded", "--concurrency", 100) as app:
         work.idle_ms_per_step(app, "warm-up")
-        rates = [
-            work.steps_per_second(app, str(n), sizes.runs, "pause_and_produce")
-            for n in range(sizes.rounds)
-        ]
+        make = partial(work.request, tool="pause_and_produce")
+        rates = [work.steps_per_second(app, str(n), sizes.runs, make) for n in range(sizes.rounds)]
     name = "tools that wait 100 ms, 100 slots"
     yield Figure(name, "steps/s", rates, ("at least", 0.85), "the ideal", [1000])
 

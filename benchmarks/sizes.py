@@ -25,6 +25,7 @@ class Sizes:
     slots: int = 64
     body_mib: int = 16
     step_mib: int = 32
+    waits: int = 5000
 
 
 SMOKE = Sizes(
@@ -48,4 +49,5 @@ SMOKE = Sizes(
     slots=3,
     body_mib=1,
     step_mib=2,
+    waits=20,
 )

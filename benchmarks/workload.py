@@ -16,6 +16,8 @@ STEPS = 10
 SIZE = 4096
 MIB = 2**20
 PATIENCE = 600
+Maker = Callable[[str], dict[str, Any]]
+"""Gives the request for a run of that name."""
 
 
 def require(holds: object, fault: str) -> None:
@@ -72,9 +74,9 @@ def check(app: Stepwell, run_id: str, name: str) -> None:
     require(found == expected and len(workspace["versions"]) == STEPS, f"the files of {run_id}")
 
 
-def steps_per_second(app: Stepwell, label: str, runs: int, tool: str = "produce") -> float:
+def steps_per_second(app: Stepwell, label: str, runs: int, make: Maker = request) -> float:
     names = [f"{label}-{n}" for n in range(runs)]
-    requests = [request(name, tool) for name in names]
+    requests = [make(name) for name in names]
     started = time.perf_counter()
     ids = submit(app, requests)
     drain(app, ids[-1])
