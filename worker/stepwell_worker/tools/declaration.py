@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, Literal, TypeAlias, TypeVar, cast, overload
 
 from stepwell_store.protocol import limits
@@ -136,6 +136,8 @@ def tool(
 def is_tool(value: object) -> bool:
     if type(value) is MethodType:  # `@tool` stands above the method, in its class.
         value = value.__func__
+    if type(value) is FunctionType:
+        return isinstance(value.__dict__.get(_MARK), Tool)
     # A static look-up, because a module's globals may hold proxies that act on any attribute.
     return isinstance(inspect.getattr_static(value, _MARK, None), Tool)
 

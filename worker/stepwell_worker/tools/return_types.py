@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from pydantic import PydanticUserError, TypeAdapter
 
@@ -13,10 +14,17 @@ from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.resources import decoded
 from stepwell_worker.tools import callables
 
+_HINTS: WeakKeyDictionary[Callable[..., Any], Any] = WeakKeyDictionary()
+
 
 def as_returned(function: Callable[..., Any], stored: Json) -> Any:
     """Python enforces no hint, so a result that does not fit its own stays as JSON has it."""
-    value, hint = decoded(stored), _return_hint(function)
+    value, source = decoded(stored), callables.source_of(function)
+    if source is None or "return" not in source.__annotations__:
+        return value
+    if source not in _HINTS:
+        _HINTS[source] = _evaluated(source)
+    hint = _HINTS[source]
     if hint is Any or type(value) is hint:
         return value
     with suppress(TypeError, ValueError, PydanticUserError):
@@ -25,13 +33,9 @@ def as_returned(function: Callable[..., Any], stored: Json) -> Any:
     return value
 
 
-def _return_hint(function: Callable[..., Any]) -> Any:
-    source = callables.source_of(function)
+def _evaluated(source: Callable[..., Any]) -> Any:
+    holder = types.SimpleNamespace(__annotations__={"hint": source.__annotations__["return"]})
     try:
-        hint = source.__annotations__.get("return", Any) if source else Any
-        if isinstance(hint, type) or hint is Any or source is None:
-            return hint
-        holder = types.SimpleNamespace(__annotations__={"hint": hint})
         return typing.get_type_hints(holder, source.__globals__, include_extras=True)["hint"]
     except (NameError, AttributeError, SyntaxError, TypeError):
         return Any

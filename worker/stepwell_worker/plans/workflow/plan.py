@@ -33,8 +33,8 @@ from stepwell_worker.plans.workflow.steps import step_of
 from stepwell_worker.process.fibers import Interrupted
 from stepwell_worker.steps.claim import ClaimLost, HeldClaim
 from stepwell_worker.steps.execution import Executor
-from stepwell_worker.steps.plan import Plan, Step, Upcoming, tool_outcome
-from stepwell_worker.tools import workflows
+from stepwell_worker.steps.plan import Plan, Step, Upcoming
+from stepwell_worker.tools import results, workflows
 from stepwell_worker.tools.declaration import Tool
 from stepwell_worker.tools.registry import Registry
 
@@ -80,7 +80,7 @@ class WorkflowPlan(Plan):
     def succeeded(self, value: Any) -> Outcome:
         ask = self._ask
         if ask and isinstance(ask.action, CallTool | CallFunction):
-            value = tool_outcome(ask.key[0], value)
+            return Outcome(ask.key[0], results.to_json(value), mark=self._mark())
         assert isinstance(value, Outcome)
         return replace(value, mark=self._mark())
 
