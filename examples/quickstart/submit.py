@@ -2,11 +2,10 @@
 
 from stepwell import Client
 
-script = [
-    {"type": "artifact.write", "files": [{"path": "in.txt", "content": "to be or not to be"}]},
-    {"type": "tool.call", "toolName": "count_words", "arguments": {"source": "in.txt"}},
-]
 with Client("http://127.0.0.1:8787") as client:
-    run = client.runs.create(script)
-    print(client.runs.wait(run.id).result())
-    print(client.runs.workspace(run.id).read("counts.md").text, end="")
+    thread = client.threads.create()
+    files = client.threads.workspace(thread.id)
+    files.write("a.txt", "to be or not to be")
+    files.write("b.txt", "that is the question")
+    print(client.run("count_all", {"sources": ["a.txt", "b.txt"]}, thread_id=thread.id))
+    print(files.read("counts/b.txt").text)

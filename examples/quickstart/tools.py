@@ -1,15 +1,17 @@
-from collections import Counter
-
-from stepwell import Context, ToolError, tool
+from stepwell import Context, ToolError, Workflow, tool, workflow
 
 
 @tool(retries=2)
-def count_words(ctx: Context, source: str, top: int = 3) -> dict[str, int]:
-    """List a file's commonest words in counts.md."""
+def count_words(ctx: Context, source: str) -> int:
+    """Count a file's words, and note the number under counts/."""
     file = ctx.artifacts.read(source)
     if file is None:
         raise ToolError(f"Write {source} first.", code="words.no_source")
-    counts = Counter(file.text.lower().split())
-    lines = [f"- {word}: {count}\n" for word, count in counts.most_common(top)]
-    ctx.artifacts.write("counts.md", "".join(lines))
-    return {"words": counts.total()}
+    words = len(file.text.split())
+    ctx.artifacts.write(f"counts/{source}", f"{words} words")
+    return words
+
+
+@workflow
+async def count_all(wf: Workflow, sources: list[str]) -> int:
+    return sum(await wf.map(count_words, [{"source": each} for each in sources]))

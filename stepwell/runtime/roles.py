@@ -147,6 +147,6 @@ def _with_broker(role: str, options: Options) -> Options:
         raise StepwellError(
             Code.CONFIG_INVALID,
             f"`stepwell {role}` needs --broker redis://… (or STEPWELL_BROKER). To run everything "
-            "in one process with no broker, use `stepwell serve`.",
+            "on one machine with no broker, use `stepwell serve`.",
         )
     return options

@@ -183,7 +183,7 @@ def test_its_commands_serve_the_quickstart_and_its_health_checks_tell(services, 
             assert api.get("/v1/runs").status_code == 401
             api.http.headers["Authorization"] = f"Bearer {TOKEN}"
             run = api.run(*script)
-            assert api.workspace(run).export("counts.md") == b"- up: 2\n- away: 1\n"
+            assert api.workspace(run).export("counts/in.txt") == b"3 words"
         assert (tmp_path / "data/stepwell.db").exists()
 
         assert [process.stop() for process in reversed(roles)] == [0, 0, 0, 0]

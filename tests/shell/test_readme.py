@@ -22,7 +22,7 @@ def printed_by(code, folder):
     return done.stdout
 
 
-def test_the_first_tool_prints_what_the_readme_shows(tmp_path):
+def test_the_first_example_prints_what_the_readme_shows(tmp_path):
     (example,) = blocks("python")
     assert [printed_by(example, tmp_path)] == blocks("text")
     assert (tmp_path / ".stepwell/stepwell.db").exists()
