@@ -1,6 +1,7 @@
 """Workflows whose run fails, whose worker dies, or whose writer starts again."""
 
 import asyncio
+import threading
 
 import pytest
 
@@ -16,8 +17,9 @@ from stepwell_store.protocol.messages import (
     WriteEvent,
 )
 from stepwell_store.read import journal
+from stepwell_worker.steps.session import Session
 from tests.support.store import Store
-from tests.support.waiting import wait_for
+from tests.support.waiting import PATIENCE, wait_for
 
 
 @pytest.fixture
@@ -173,6 +175,34 @@ def test_parallel_calls_get_their_own_decisions_and_a_rejected_one_never_execute
     engine.start(pay, payroll)
     assert engine.output(run) == [1, "not 2", 30, 4, "not twice"]
     assert sorted(paid) == [1, 4, 30]
+
+
+@pytest.mark.parametrize("has_other_wait", [False, True])
+def test_a_shutdown_that_begins_as_a_run_suspends_loses_no_wait(
+    engine, monkeypatch, has_other_wait
+):
+    next_action, has_struck = Session._next_action, threading.Event()
+
+    def strike(session, *arguments):
+        then = next_action(session, *arguments)
+        if isinstance(then, Suspend) and not has_struck.is_set():
+            session._shared.shutdown.begin()
+            has_struck.set()
+        return then
+
+    @workflow
+    async def job(wf: Workflow):
+        other = has_other_wait and asyncio.create_task(wf.receive("never"))
+        await wf.step("first", lambda: None)
+        await wf.sleep(0.01)
+        return bool(other)
+
+    monkeypatch.setattr(Session, "_next_action", strike)
+    engine.start(job)
+    run = engine.submit(job)
+    assert has_struck.wait(PATIENCE)
+    engine.start(job)
+    assert engine.output(run) == has_other_wait
 
 
 def test_a_body_that_kills_its_workers_fails_its_run(store):

@@ -194,8 +194,9 @@ class Session:
         self, outcome: Outcome | None, upcoming: Upcoming, staging: Staging | None = None
     ) -> State:
         """Commit an outcome and what follows. This is the one place where the cursor moves."""
-        then = self._next_action(upcoming)
-        goes_on = isinstance(upcoming, Step | Suspend) and not self._shared.shutdown.has_begun()
+        is_stopping = self._shared.shutdown.has_begun()  # Once: a `Suspend` must have its waits.
+        then = self._next_action(upcoming, is_stopping)
+        goes_on = isinstance(upcoming, Step | Suspend) and not is_stopping
         answer = self._emit(outcome, then, self._plan.waits() if goes_on else None)
         if outcome:
             self._plan.advance(outcome)
@@ -223,10 +224,10 @@ class Session:
             self._emit(None, Fail(error))
         return Stop.RUN_ENDED
 
-    def _next_action(self, upcoming: Upcoming) -> NextAction:
+    def _next_action(self, upcoming: Upcoming, is_stopping: bool) -> NextAction:
         if isinstance(upcoming, Complete | Fail):
             return upcoming
-        if self._shared.shutdown.has_begun():
+        if is_stopping:
             return HandBack(upcoming.queue)
         if isinstance(upcoming, Suspend):
             return upcoming
