@@ -15,6 +15,8 @@ from pydantic import BaseModel
 from stepwell import Context, StepwellError, ToolError, Workflow, tool, workflow
 from stepwell_store.protocol import limits
 from stepwell_worker.plans.workflow import watch
+from stepwell_worker.steps import budget
+from tests.support.steps import call
 from tests.support.waiting import PATIENCE, wait_for
 
 
@@ -283,6 +285,32 @@ def test_a_workflow_that_spins_or_blocks_costs_only_its_own_run(engine, monkeypa
     assert "selfish" in errors[0].message
     release.set()
     wait_for(lambda: {"spins", "blocks"} <= set(stopped), "the threads to be freed")
+
+
+def test_a_body_that_blocks_keeps_no_other_runs_files_from_the_writer(engine, monkeypatch):
+    monkeypatch.setattr(budget, "_BYTES", 100_000)
+    monkeypatch.setattr(watch, "BODY_SECONDS", 3600)
+    is_blocking, release = threading.Event(), threading.Event()
+
+    @tool
+    def fill(ctx: Context) -> None:
+        ctx.artifacts.write("large.txt", "x" * 60_000)
+
+    @workflow
+    async def selfish(wf: Workflow):
+        await wf.call(fill)
+        is_blocking.set()
+        release.wait()
+
+    client = engine.start(selfish, fill)
+    run = engine.submit(selfish)
+    try:
+        assert is_blocking.wait(PATIENCE)
+        engine.output(client.runs.create([call("fill")]))
+    finally:
+        release.set()
+    engine.output(run)
+    assert list(engine.files(run)) == ["large.txt"]
 
 
 def test_a_run_has_a_limit_of_steps(engine, monkeypatch):

@@ -1,10 +1,10 @@
 """Holding a tool call for a person, and going on as they decided. Plans know nothing of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_store.protocol.messages import Failure, FileChange, Hold, Outcome, Verdict
+from stepwell_store.protocol.messages import Failure, Hold, Outcome, Verdict
 from stepwell_worker.steps.plan import Step
 
 
@@ -41,10 +41,8 @@ class Gate:
             return replace(step.with_arguments(self._arguments), step_id=step.step_id)
         return step
 
-    def outcome(self, outcome: Outcome, writes: list[FileChange]) -> Outcome:
-        if self._verdict and self._verdict.has_executed:
-            return self.told(replace(outcome, is_held=True))
-        return self.told(replace(outcome, writes=writes) if writes else outcome)
+    def outcome(self, outcome: Outcome) -> Outcome:
+        return self.told(replace(outcome, is_held=True) if self._has_executed else outcome)
 
     def told(self, outcome: Outcome) -> Outcome:
         """A model learns that a person changed its arguments."""
@@ -52,12 +50,19 @@ class Gate:
             return outcome
         return replace(outcome, message=outcome.message | {"approvedArguments": self._arguments})
 
-    def hold(self, outcome: Outcome, is_guarded: Callable[[str], bool]) -> Hold | None:
+    def holds(self, changed: Iterable[str], is_guarded: Callable[[str], bool]) -> bool:
+        """Whether a person must decide about an attempt that has changed these paths."""
+        if self._step.tool_name is None or self._has_executed:
+            return False
+        return self.is_asking or self._step.approval == "changes" or any(map(is_guarded, changed))
+
+    def hold(self, outcome: Outcome) -> Hold:
         name = self._step.tool_name
-        if name is None or outcome.is_held:
-            return None
+        assert name is not None
         if self.is_asking:
             return Hold(name, self._arguments)
-        if self._step.approval == "changes" or any(is_guarded(w.path) for w in outcome.writes):
-            return Hold(name, self._arguments, outcome.result, outcome.writes)
-        return None
+        return Hold(name, self._arguments, outcome.result, outcome.writes)
+
+    @property
+    def _has_executed(self) -> bool:
+        return bool(self._verdict and self._verdict.has_executed)

@@ -63,7 +63,7 @@ class Plan(Protocol):
         """Also called after `after`, if the writer refuses that outcome."""
 
     def after(self, outcome: Outcome) -> Upcoming:
-        """What would follow if the current step ended so."""
+        """What would follow if the current step ended so. The outcome lacks its files."""
 
     def advance(self, outcome: Outcome) -> None:
         """The current step is settled. The claim's cursor moves on after this."""

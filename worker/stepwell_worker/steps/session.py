@@ -3,7 +3,7 @@
 import copy
 import logging
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
 from typing import Any, TypeAlias
@@ -126,12 +126,17 @@ class Session:
         if isinstance(ending, Failure):
             return self._settle_error(ending, gate)
         try:
+            outcome = gate.outcome(ending)
+            is_held = gate.holds(staging.paths(), self._toolkit.is_guarded)
+            # A workflow's body may block, so it has its turn before any of the budget is taken.
+            upcoming = None if is_held else self._plan.after(outcome)
             with self._shared.budget.reserve(staging.size, self._claim.void):
-                outcome = gate.outcome(ending, staging.changes())
-                if hold := gate.hold(outcome, self._toolkit.is_guarded):
-                    self._emit(None, hold)
+                if writes := staging.changes():
+                    outcome = replace(outcome, writes=writes)
+                if upcoming is None:
+                    self._emit(None, gate.hold(outcome))
                     return Stop.HANDED_BACK
-                return self._move(outcome, self._plan.after(outcome), staging)
+                return self._move(outcome, upcoming, staging)
         except Interrupted:
             raise ClaimLost from None
         except _Refused as refused:  # That is now the step's error.

@@ -166,6 +166,10 @@ class Staging:
     def size(self) -> int:
         return self._size
 
+    def paths(self) -> Iterator[str]:
+        """Those of `changes`, without reading any content."""
+        return (change.path for change in self._changes)
+
     def changes(self) -> list[FileChange]:
         """Once it is sealed: all that was staged, with its content."""
         if (spool := self._spool) is None:
