@@ -35,8 +35,11 @@ class Traffic:
         self.store, self.rng = store, rng
         self.threads, self.runs, self.held, self.sent = [None], ["absent"], {}, []
 
+    def makers(self):
+        return {self.submit: 3, self.claim: 5, self.command: 2}
+
     def send(self):
-        makers = {self.submit: 3, self.claim: 5, self.command: 2}
+        makers = self.makers()
         makers |= {self.event: 14 * bool(self.held), self.repeat: 2 * bool(self.sent)}
         made = self.rng.choices(list(makers), list(makers.values()))[0]()
         request = made if isinstance(made, m.Request) else self.store.request(made)
@@ -45,10 +48,11 @@ class Traffic:
         if isinstance(answer, m.Grant):
             self.held[body.token] = Held(body.token, answer, answer.step, answer.attempt)
         elif isinstance(body, m.WriteEvent) and made is body and answer.kind != "failure":
-            if answer.kind == "fenced" or not isinstance(body.then, m.Begin):
-                del self.held[body.token]
-            elif body.outcome:
+            has_waited = isinstance(answer, m.Progress) and answer.wait is not None
+            for _ in range(bool(body.outcome) + has_waited):
                 self.held[body.token].advance()
+            if answer.kind == "fenced" or not (has_waited or isinstance(body.then, m.Begin)):
+                del self.held[body.token]
         return request, answer
 
     def name(self):
