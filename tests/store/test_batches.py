@@ -2,6 +2,7 @@
 
 import random
 import re
+import sys
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -233,6 +234,38 @@ def test_paths_that_plain_sql_changes_are_read_again(store, as_command):
 
     answers = as_command(first, action, held.writing({"b/c": ""}), held.writing({"a/c": ""}))
     assert [answer.kind for answer in answers] == ["receipt", "receipt", "failure", "receipt"]
+
+
+def test_a_run_whose_workspace_plain_sql_changes_is_read_again(store, as_command):
+    store.submit()
+    held = store.claim()
+
+    def action(batch):
+        batch.db.execute("UPDATE workspaces SET deleted_at = 1")
+
+    assert as_command(held.event(), action, held.event())[2].kind == "fenced"
+
+
+def test_a_deletion_costs_the_same_however_many_runs_the_writer_remembers(store):
+    def lines_of_a_deletion():
+        lines, before = [], sys.gettrace()
+        run_id = store.write(None, {})
+
+        def trace(*_):
+            lines.append(1)
+            return trace
+
+        sys.settrace(trace)
+        try:
+            assert store.send(m.DeleteRun(run_id)).kind == "receipt"
+        finally:
+            sys.settrace(before)
+        return len(lines)
+
+    alone = lines_of_a_deletion()
+    store.send(m.Submit([m.Submission(f"busy{n}", {"script": [CALL]}) for n in range(2000)]))
+    store.applier.apply([store.request(m.Claim(f"busy{n}", "default")) for n in range(2000)])
+    assert lines_of_a_deletion() < 2 * alone
 
 
 def test_the_writer_remembers_no_more_than_its_bound(store, monkeypatch):

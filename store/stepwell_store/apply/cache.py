@@ -27,6 +27,8 @@ class RunCache:
     def __init__(self) -> None:
         self._runs: OrderedDict[str, tuple[Run, int]] = OrderedDict()
         self._names: dict[int, str] = {}
+        self._by_workspace: dict[int, int] = {}
+        """A workspace has one claimed run at most."""
         self._size = 0
         self.era = 0
         """Paths that were known in an earlier one may be out of date."""
@@ -39,18 +41,22 @@ class RunCache:
         """Keep the run for as long as it has a claim."""
         self.forget(run.id)
         if run.claim is not None:
+            self.forget_in(run.workspace)
             size = _RUN_BYTES + len(run.inherits or "") + (run.paths.size if run.paths else 0)
             self._runs[run.name] = run, size
             self._names[run.id] = run.name
+            self._by_workspace[run.workspace] = run.id
             self._size += size
 
     def forget(self, run: int) -> None:
         if (name := self._names.pop(run, None)) is not None:
-            self._size -= self._runs.pop(name)[1]
+            kept, size = self._runs.pop(name)
+            del self._by_workspace[kept.workspace]
+            self._size -= size
 
     def forget_in(self, workspace: int) -> None:
-        for run in [run for run, _ in self._runs.values() if run.workspace == workspace]:
-            self.forget(run.id)
+        if (run := self._by_workspace.get(workspace)) is not None:
+            self.forget(run)
 
     def forget_paths(self) -> None:
         self.era += 1
@@ -63,4 +69,5 @@ class RunCache:
     def clear(self) -> None:
         self._runs.clear()
         self._names.clear()
+        self._by_workspace.clear()
         self._size = 0
