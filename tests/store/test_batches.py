@@ -14,6 +14,7 @@ from stepwell_store.apply.run import RunRow
 from stepwell_store.db import database
 from stepwell_store.protocol import clock, codec
 from stepwell_store.protocol import messages as m
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.events import EventType
 from tests.support.store import BEGIN, CALL, Held, Store
 
@@ -244,6 +245,23 @@ def test_a_run_whose_workspace_plain_sql_changes_is_read_again(store, as_command
         batch.db.execute("UPDATE workspaces SET deleted_at = 1")
 
     assert as_command(held.event(), action, held.event())[2].kind == "fenced"
+
+
+@pytest.mark.parametrize("saves", [False, True])
+def test_a_refused_command_costs_only_the_runs_that_it_used(store, as_command, saves):
+    used, other = store.submit(), store.submit()
+    held, _ = store.claim(), store.claim()
+
+    def action(batch):
+        run = RunRow.named(batch, used)
+        run.attempt += 1
+        if saves:
+            run.save()
+        raise StepwellError(Code.REQUEST_INVALID, "No.")
+
+    answers = as_command(held.event(), action, held.event())
+    assert [answer.kind for answer in answers] == ["receipt", "failure", "receipt"]
+    assert store.applier._runs.get(other)
 
 
 def test_a_deletion_costs_the_same_however_many_runs_the_writer_remembers(store):

@@ -135,6 +135,7 @@ class Batch:
         self.flush()
         db, position, effects = self.db, self.position, self.effects
         self.effects, changes = Effects(), db.total_changes()
+        self.runs.used.clear()
         if isolated:
             db.execute("SAVEPOINT one")
         try:
@@ -146,7 +147,8 @@ class Batch:
                 raise
             self.position, self.effects = position, effects
             self.rows.clear()
-            self.runs.clear()
+            for run in self.runs.used:
+                self.runs.forget(run)
             if isolated:
                 db.execute("ROLLBACK TO one; RELEASE one")
             return error

@@ -30,12 +30,16 @@ class RunCache:
         self._by_workspace: dict[int, int] = {}
         """A workspace has one claimed run at most."""
         self._size = 0
+        self.used: set[int] = set()
+        """The runs that have been given out or taken in since this was last emptied."""
         self.era = 0
         """Paths that were known in an earlier one may be out of date."""
 
     def get(self, name: str) -> Run | None:
-        found = self._runs.get(name)
-        return found[0] if found else None
+        if (found := self._runs.get(name)) is None:
+            return None
+        self.used.add(found[0].id)
+        return found[0]
 
     def update(self, run: Run) -> None:
         """Keep the run for as long as it has a claim."""
@@ -47,6 +51,7 @@ class RunCache:
             self._names[run.id] = run.name
             self._by_workspace[run.workspace] = run.id
             self._size += size
+            self.used.add(run.id)
 
     def forget(self, run: int) -> None:
         if (name := self._names.pop(run, None)) is not None:
@@ -63,6 +68,7 @@ class RunCache:
 
     def trim(self) -> None:
         """Drop the runs that have stood still longest."""
+        self.used.clear()
         while self._size > _MOST_BYTES:
             self.forget(next(iter(self._runs.values()))[0].id)
 
