@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -21,15 +22,14 @@ def take_the_signal() -> None:
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can signal another's thread")
 def test_a_signal_that_lands_on_another_thread_stops_the_process(deploy):
     serve = deploy().start().processes["serve"]
-    threads = set(map(int, os.listdir(f"/proc/{serve.pid}/task"))) - {serve.pid}
-    takers = [each for each in threads if not blocks_sigterm(each)]
+    threads = Path(f"/proc/{serve.pid}/task").iterdir()
+    takers = {int(each.name) for each in threads if not blocks_sigterm(each)} - {serve.pid}
     os.kill(min(takers), signal.SIGTERM)  # Linux prefers the thread that is named.
     assert serve.wait(15) == 0
 
 
 def blocks_sigterm(thread):
-    with open(f"/proc/{thread}/status") as status:
-        mask = next(line.split()[1] for line in status if line.startswith("SigBlk"))
+    mask = (thread / "status").read_text().partition("SigBlk:")[2].split()[0]
     return int(mask, 16) >> (signal.SIGTERM - 1) & 1
 
 

@@ -18,7 +18,7 @@ from tests.support.waiting import wait_for
 PATCH = """
 import os, time
 from stepwell_store.read import backlog, queries
-from stepwell_worker.writer import stalls
+from stepwell_worker.writer import queries as answering, stalls
 
 def replace(module, name, fault):
     sound = getattr(module, name)
@@ -30,6 +30,7 @@ def hang(*_):
     return {}
 
 stalls.STALL_SECONDS, stalls._RECOVERY_SECONDS = 3, 2.5
+answering._WAIT_SECONDS = 0.5  # An idle loop has to turn well within a stall's time.
 """
 FAULTS = {
     "dispatch loop is stuck in hang": "replace(backlog, 'ready', hang)",

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -30,7 +31,16 @@ def install(requirement, folder):
     run(UV, "venv", "--python", sys.executable, folder, cwd=folder.parent)
     pins = ("--constraint", ROOT / "requirements-dev.txt")
     run(UV, "pip", "install", "--python", folder, *pins, requirement, cwd=folder.parent)
+    _share_bytecode(Path(sysconfig.get_path("purelib", vars={"base": folder})))
     return folder / "bin"
+
+
+def _share_bytecode(packages):
+    """Compiling is most of a first start. Python uses no bytecode whose source is not the same."""
+    shared = Path(sysconfig.get_path("purelib"))
+    for folder in [Path(each) for each, _, _ in os.walk(packages)]:
+        if (cache := shared / folder.relative_to(packages) / "__pycache__").is_dir():
+            (folder / "__pycache__").symlink_to(cache)
 
 
 class InstalledDeployment(Deployment):

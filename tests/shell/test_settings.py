@@ -35,6 +35,7 @@ def test_a_project_without_the_file_has_the_defaults(tmp_path):
         "runs": {"lease_seconds": 10},
         "events": {"stream_bytes": 64 * 2**20},
         "api": {"cors_origins": []},
+        "approvals": {"paths": [], "timeout_seconds": None},
         "model": None,
     }
 
