@@ -23,6 +23,7 @@ from stepwell_worker.plans.workflow.asks import (
     StartChildren,
     summary,
 )
+from stepwell_worker.plans.workflow.awaits import must_await
 from stepwell_worker.plans.workflow.instance import Instance
 from stepwell_worker.tools import results
 from stepwell_worker.tools.context import Context
@@ -45,6 +46,10 @@ class Decision:
     message: str | None = None
     by: str | None = None
 
+    def __bool__(self) -> bool:
+        """So that `if await wf.approval(…):` stops at a rejection."""
+        return self.approved
+
 
 class Child(Generic[T]):
     """A run that `Workflow.spawn` has started."""
@@ -52,14 +57,17 @@ class Child(Generic[T]):
     def __init__(self, wf: "Workflow", target: Tool | None, started: JsonObject) -> None:
         self.id: str = started["runId"]
         self._wf = wf
+        self._unawaited = wf._unawaited
         self._target = target
         self._step: int = started["step"]
 
+    @must_await("child.result")
     async def result(self) -> T:
         """Wait for it, merge its files and give its result. Raises its error, or a conflict."""
         results: list[T] = await self._wf._results(self._target, self._step, False)
         return results[0]
 
+    @must_await("child.cancel")
     async def cancel(self) -> None:
         """Cancel it, unless it has ended."""
         await self._wf._ask("wf.cancel", self._step, CancelChildren(self._step))
@@ -70,6 +78,7 @@ class Workflow:
 
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
+        self._unawaited = instance.unawaited
         self.run_id = instance.run.run_id
         self.thread_id = instance.run.thread_id
         self.tenant: str | None = None
@@ -110,6 +119,7 @@ class Workflow:
     async def call(self, tool: Callable[P, T], /, *args: P.args, **arguments: P.kwargs) -> T: ...
     @overload
     async def call(self, tool: str, /, **arguments: Any) -> Any: ...
+    @must_await("wf.call")
     async def call(self, tool: Target, /, *args: Any, **arguments: Any) -> Any:
         """Call a tool as one step, with its own queue, retries and timeout."""
         name, declared = self._resolve(tool)
@@ -132,6 +142,7 @@ class Workflow:
         retries: int = 0,
         timeout: Duration | None = None,
     ) -> T: ...
+    @must_await("wf.step")
     async def step(
         self, name: str, fn: Callable[..., Any], retries: int = 0, timeout: Duration | None = None
     ) -> Any:
@@ -147,10 +158,12 @@ class Workflow:
         action = CallFunction(fn, contextvars.copy_context(), retries, seconds)
         return as_returned(fn, await self._ask(name, None, action))
 
+    @must_await("wf.sleep")
     async def sleep(self, duration: Duration) -> None:
         """Wait, holding no worker."""
         await self._wait(Wait("sleep", "", 0, 0, _seconds(duration) or 0))
 
+    @must_await("wf.receive")
     async def receive(self, name: str, timeout: Duration | None = None) -> Any:
         """The payload of the next signal of this name. Raises `TimeoutError`."""
         seconds = _seconds(timeout)
@@ -160,6 +173,7 @@ class Workflow:
             raise TimeoutError(f"No signal {quoted(name)} came in time")
         return decoded(_result(ending))
 
+    @must_await("wf.approval")
     async def approval(self, message: str, timeout: Duration | None = None) -> Decision:
         """Ask a person. If nobody decides in time, that is a rejection."""
         text = _name("An approval's message", message, limits.MESSAGE_CHARACTERS)
@@ -172,6 +186,7 @@ class Workflow:
     async def spawn(self, target: Callable[..., T], /, **arguments: Any) -> Child[T]: ...
     @overload
     async def spawn(self, target: str, /, **arguments: Any) -> Child[Any]: ...
+    @must_await("wf.spawn")
     async def spawn(self, target: Target, /, **arguments: Any) -> Child[Any]:
         """Start a tool or a workflow as a child run, on a fork of the files as they are now."""
         name, declared = self._resolve(target)
@@ -203,6 +218,7 @@ class Workflow:
         limit: int = 100,
         return_exceptions: bool = False,
     ) -> list[Any]: ...
+    @must_await("wf.map")
     async def map(
         self,
         target: Target,
@@ -230,6 +246,7 @@ class Workflow:
         started = await self._ask(f"wf.map({name})", every, action)
         return await self._results(declared, started["step"], bool(return_exceptions))
 
+    @must_await("wf.agent")
     async def agent(
         self,
         message: str,

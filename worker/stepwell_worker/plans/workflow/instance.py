@@ -14,6 +14,7 @@ from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Complete, Fail, Failure, Wait
 from stepwell_worker.plans.workflow.asks import Action, Ask, Asks, Key
+from stepwell_worker.plans.workflow.awaits import Unawaited
 from stepwell_worker.plans.workflow.loop import Loop
 from stepwell_worker.process.log_context import step_fields
 from stepwell_worker.steps import attempts
@@ -47,6 +48,7 @@ class Instance:
         self.run = run
         self.registry = registry
         self.asks = Asks()
+        self.unawaited = Unawaited()
         self.now = run.started_at
         self.ending: Complete | Fail | None = None
         self.has_timed_out = False
@@ -127,6 +129,8 @@ class Instance:
             self.ending = self._ending(self._main)
         elif self.asks.is_empty:
             self.ending = Fail(Failure(Code.WORKFLOW_FAILED, _STUCK))
+        if forgotten := self.unawaited.end_turn(has_ended=self.ending is not None):
+            self.ending = _blaming(forgotten, self.ending)
 
     def _ending(self, main: asyncio.Task[Any]) -> Complete | Fail:
         try:
@@ -150,3 +154,14 @@ class Instance:
         place = users_line(reversed(list(traceback.walk_tb(errors[0].__traceback__))))
         message = attempts.describe(errors[0]) + (f", in {place}" if place else "")
         return Failure.of(StepwellError(Code.WORKFLOW_FAILED, message))
+
+
+def _blaming(forgotten: str, ending: Complete | Fail | None) -> Fail:
+    """A failure stands, since it may be what kept the body from the `await`."""
+    if not isinstance(ending, Fail):
+        return Fail(Failure.of(StepwellError(Code.WORKFLOW_FAILED, forgotten)))
+    error = ending.error
+    if error.message == forgotten:
+        return ending
+    message = f"{error.message.removesuffix('.')}. Before that, {forgotten}"
+    return Fail(Failure.of(StepwellError(error.code, message)))
