@@ -22,6 +22,12 @@ _PATIENCE_SECONDS = 10
 def run_body(request: Mapping[str, Any]) -> JsonObject:
     """A run's request as the API takes it. The key is chosen here, once for all its tries."""
     given = {camel(name): value for name, value in request.items() if value is not None}
+    if callable(given.get("script")) or isinstance(given.get("script"), str):
+        raise StepwellError(
+            Code.REQUEST_INVALID,
+            "A 'script' is a list of steps. Give a workflow as create(workflow=…, arguments=…) and "
+            "a message as create(message=…), or use client.run(tool, arguments).",
+        )
     if "workflow" in given:
         given["workflow"] = targets.name_of(given["workflow"])
     if "arguments" in given:

@@ -3,16 +3,18 @@
 import asyncio
 import gc
 import inspect
+from datetime import timedelta
+from fractions import Fraction
 
 import pytest
 
-from stepwell import StepwellError, Workflow, tool, workflow
+from stepwell import Context, StepwellError, Workflow, tool, workflow
 from stepwell.testing import start
 
 pytestmark = pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(autouse=True, scope="module")
 def _collect_forgotten_coroutines():
     yield
     gc.collect()
@@ -28,7 +30,7 @@ def started(body):
     async def job(wf: Workflow):
         return await body(wf)
 
-    return start(job, tools=[pay])
+    return start(job, tools=[pay, save])
 
 
 def error_of(run):
@@ -130,3 +132,51 @@ def test_a_decision_is_true_only_if_it_approves(decide, output):
 
     getattr(run := started(body), decide)()
     assert run.result() == output
+
+
+@tool
+def save(ctx: Context, path: str) -> None:
+    ctx.artifacts.write(path, "")
+
+
+def double(n: int) -> int:
+    return 2 * n
+
+
+@pytest.mark.parametrize(
+    ("mistake", "advice"),
+    [
+        (lambda wf: save(path="a"), "save is a tool, so call it as `await wf.call(save, …)`"),
+        (lambda wf: save(wf, "a"), "save is a tool, so call it as `await wf.call(save, …)`"),
+        (lambda wf: wf.artifacts.read("a"), "A body has no files"),
+        (lambda wf: wf.call(pay(1)), "not as int. Do not call it"),
+        (lambda wf: wf.call(save, ctx=wf, path="a"), "Do not pass `wf` to save"),
+        (lambda wf: wf.call(save, wf, "a"), "Give them by name"),
+        (lambda wf: wf.map(pay, [1, 2]), "not int. A map takes one for each child"),
+        (lambda wf: wf.step("double", double, 5), "needs 'n', but wf.step passes only a Context"),
+        (lambda wf: wf.sleep(wf.now()), "subtract wf.now()"),
+    ],
+)
+def test_a_mistake_is_told_with_its_remedy(mistake, advice):
+    assert advice in error_of(started(mistake)).message
+
+
+def test_another_error_gets_no_advice():
+    assert error_of(started(lambda wf: double())).message.endswith(")")
+
+
+def test_any_real_number_is_a_duration():
+    (run := started(lambda wf: wf.sleep(Fraction(120)))).result()
+    assert run.skipped == timedelta(minutes=2)
+
+
+def test_a_client_says_how_a_workflow_is_submitted(engine):
+    client = engine.start(pay)
+    for mistake, advice in [
+        (lambda: client.runs.create(pay), r"create\(workflow=…"),
+        (lambda: client.runs.create("job", arguments={}), r"create\(workflow=…"),
+        (lambda: client.run(pay(1)), "not as int. Do not call it"),
+        (lambda: client.runs.create(workflow=pay(1)), "not as int. Do not call it"),
+    ]:
+        with pytest.raises(StepwellError, match=advice):
+            mistake()

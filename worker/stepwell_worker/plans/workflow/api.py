@@ -2,6 +2,7 @@
 
 import contextvars
 import copy
+import numbers
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -289,6 +290,11 @@ class Workflow:
         if callable(target):
             name = getattr(target, "__name__", "That function")
             raise _invalid(f"{name} has no @tool or @workflow. Declare it, or use wf.step")
+        if not isinstance(target, str):
+            raise _invalid(
+                f"A tool is given as its function or its name, not as {type(target).__name__}. Do "
+                "not call it: write wf.call(tool, x=1), not wf.call(tool(1))"
+            )
         name = _name("A tool's name", target)
         try:
             return name, self._instance.registry.target(name)
@@ -317,7 +323,12 @@ def _by_name(declared: Tool | None, args: tuple[Any, ...], keywords: dict[str, A
 
 def _arguments(name: str, arguments: object) -> JsonObject:
     if not isinstance(arguments, Mapping):
-        raise _invalid(f"The arguments of {name} must be a dict, not {type(arguments).__name__}")
+        raise _invalid(
+            f"The arguments of {name} must be a dict, not {type(arguments).__name__}. A map takes "
+            'one for each child, as in [{"path": each} for each in paths]'
+        )
+    if any(isinstance(each, Workflow) for each in arguments.values()):
+        raise _invalid(f"Do not pass `wf` to {name}. Stepwell gives it its own `ctx` or `wf`")
     subject = results.Subject(f"The call of {name}", "arguments", Code.TOOL_INVALID_ARGUMENTS)
     plain: JsonObject = results.to_json(arguments, subject)
     return plain
@@ -334,6 +345,10 @@ def _seconds(duration: object) -> float | None:
     if duration is None:
         return None
     seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if not isinstance(seconds, int | float) and isinstance(seconds, numbers.Real):  # NumPy's.
+        seconds = float(seconds)
+    if isinstance(duration, datetime):
+        raise _invalid("A duration is not a datetime. To wait until then, subtract wf.now()")
     if not isinstance(seconds, int | float) or seconds is True or not is_seconds(abs(seconds)):
         raise _invalid(f"A duration is a number of seconds or a timedelta, not {duration!r}")
     return max(float(seconds), 0)

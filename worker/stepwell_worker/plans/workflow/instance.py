@@ -13,6 +13,7 @@ from stepwell_store.protocol import clock
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Complete, Fail, Failure, Wait
+from stepwell_worker.plans.workflow.advice import advice_on
 from stepwell_worker.plans.workflow.asks import Action, Ask, Asks, Key
 from stepwell_worker.plans.workflow.awaits import Unawaited
 from stepwell_worker.plans.workflow.loop import Loop
@@ -153,6 +154,8 @@ class Instance:
             )
         place = users_line(reversed(list(traceback.walk_tb(errors[0].__traceback__))))
         message = attempts.describe(errors[0]) + (f", in {place}" if place else "")
+        if advice := advice_on(errors[0], self.registry):
+            message += f". {advice}"
         return Failure.of(StepwellError(Code.WORKFLOW_FAILED, message))
 
 

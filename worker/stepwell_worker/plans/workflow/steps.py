@@ -20,6 +20,8 @@ from stepwell_worker.steps.plan import Step, tool_step
 from stepwell_worker.tools.context import Context
 from stepwell_worker.tools.registry import Registry
 
+_VALUE_TYPES = frozenset(["bool", "bytes", "dict", "float", "int", "list", "set", "str", "tuple"])
+
 
 def step_of(ask: Ask, number: int, registry: Registry, own_queue: str, here: str) -> Step:
     """Those that run none of users' code give an `Outcome`, and can execute on the queue `here`."""
@@ -66,7 +68,17 @@ def _takes_context(function: Callable[..., Any]) -> bool:
         return False
     if first is None or first.kind > first.POSITIONAL_OR_KEYWORD:
         return False
-    return first.default is first.empty or first.name == "ctx"
+    if first.name == "ctx" or first.default is not first.empty:
+        return first.name == "ctx"
+    hint = first.annotation
+    name = hint if isinstance(hint, str) else getattr(hint, "__name__", "")
+    if name.partition("[")[0] not in _VALUE_TYPES:  # A Context may go by an alias or a protocol.
+        return True
+    raise StepwellError(
+        Code.WORKFLOW_INVALID_ARGUMENTS,
+        f"The step's function needs {first.name!r}, but wf.step passes only a Context. Bind its "
+        "arguments, as in wf.step(name, lambda: function(…)).",
+    )
 
 
 def _start(action: StartChildren, number: int, registry: Registry) -> Outcome:
