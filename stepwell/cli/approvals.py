@@ -2,6 +2,7 @@
 
 import json
 from itertools import islice
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -57,6 +58,10 @@ def signal(
 def _entry(given: str) -> dict[str, str | bytes]:
     path, equals, local = given.partition("=")
     source = Path(local if equals else path).expanduser()
+    if not equals and (source.is_absolute() or ".." in source.parts):
+        named = shlex.quote(f"{source.name}={given}")
+        message = f"{given} cannot be a path in the workspace. Give it one, as in --file {named}."
+        raise StepwellError(Code.ARTIFACT_INVALID_PATH, message)
     try:
         with source.open("rb") as opened:
             data = opened.read(limits.WRITE_BYTES_CEILING + 1)

@@ -119,6 +119,9 @@ def test_what_waits_is_listed_and_its_text_stays_text(sh, client, name):
         (["run", "--message=Hi", "--args={}"], 2, b"--args goes with"),
         (["approve", "any", "--args=[]"], 2, b"give an object"),
         (["signal", "any", "go", "--file=absent"], 1, b"absent cannot be read"),
+        (["signal", "any", "go", "--file=../a b.pdf"], 1, b"--file 'a b.pdf=../a b.pdf'"),
+        (["signal", "any", "go", "--file=~/a.pdf"], 1, b"--file 'a.pdf=~/a.pdf'"),
+        (["run", "family"], 1, b"give --workflow family or --tool family"),
         (["signal", "any", "go", "--payload=yes"], 1, b"--payload is not valid JSON"),
     ],
 )

@@ -111,3 +111,36 @@ def test_a_changed_duration_strands_nothing_and_counts_from_the_start_of_the_sle
     engine.waiting(run := engine.submit("nap"), "signal")
     engine.start(sleeper(3600, 0.01)).runs.signal(run.id, "go")
     assert "TimeoutError" in engine.error(run).message
+
+
+def test_a_removed_call_makes_a_later_one_of_that_tool_diverge(engine, version, log):
+    version(("a", 1), None, ("a", 2))
+    engine.waiting(run := engine.submit("job"), "signal")
+    version(None, ("a", 2)).runs.signal(run.id, "go")
+    assert engine.error(run).code == "workflow.diverged"
+    assert log == ["a1"]
+
+
+def test_steps_that_are_alike_get_their_records_in_order(engine, version):
+    version(("a", 1), ("a", 1), None)
+    engine.waiting(run := engine.submit("job"), "signal")
+    version(("a", 1), None).runs.signal(run.id, "go")
+    assert engine.output(run) == ["a1#1", None]
+
+
+def test_an_approval_with_a_new_message_is_asked_again(engine):
+    def deploy(message):
+        @workflow
+        async def job(wf: Workflow):
+            return (await wf.approval(message)).approved
+
+        return engine.start(job)
+
+    deploy("Pay 5?")
+    run = engine.submit("job")
+    (old,) = engine.approvals()
+    deploy("Pay 500?").approvals.approve(old.id)
+    (new,) = engine.approvals()
+    assert new.message == "Pay 500?"
+    engine.client.approvals.reject(new.id)
+    assert engine.output(run) is False
