@@ -131,7 +131,7 @@ class AsyncClient(_BaseClient[Asyncio]):
     _driver_type = Asyncio
 
     async def close(self) -> None:
-        await self._driver.http.aclose()
+        await self._driver.close()
 
     async def __aenter__(self) -> Self:
         return self

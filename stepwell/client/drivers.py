@@ -1,6 +1,7 @@
 """Carrying out operations. This is all that differs between the two clients."""
 
 import asyncio
+import ssl
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from functools import update_wrapper
@@ -21,6 +22,7 @@ Driver = TypeVar("Driver", bound="Blocking | Asyncio")
 
 # Each open stream and each wait holds a connection, so a cap would make them block one another.
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=32)
+_OPERATIONS_A_POOL = 32
 
 
 class _Reply:
@@ -35,7 +37,7 @@ class Blocking:
 
     def __init__(self, server: Server) -> None:
         self.server = server
-        transport = _transport(server, httpx.HTTPTransport)
+        transport = _transport(server, httpx.HTTPTransport, True)
         self.http = httpx.Client(transport=transport, limits=_LIMITS)
 
     def run(self, operation: Operation[T]) -> T:
@@ -78,32 +80,61 @@ class Blocking:
 
 
 class Asyncio:
-    """The driver of `AsyncClient`."""
+    """The driver of `AsyncClient`.
+
+    httpx goes through all of a pool's connections for each request, which takes minutes once
+    thousands wait. So operations overflow into further pools, which last while they are in use.
+    """
 
     def __init__(self, server: Server) -> None:
         self.server = server
-        transport = _transport(server, httpx.AsyncHTTPTransport)
-        self.http = httpx.AsyncClient(transport=transport, limits=_LIMITS)
+        # Slow to make, so the pools share it.
+        self._verify = False if server.socket_path else httpx.create_ssl_context()
+        self.http = self._new_pool()
+        self._operations = {self.http: 0}
+
+    async def close(self) -> None:
+        for http in list(self._operations):
+            await http.aclose()
+
+    def _new_pool(self) -> httpx.AsyncClient:
+        transport = _transport(self.server, httpx.AsyncHTTPTransport, self._verify)
+        return httpx.AsyncClient(transport=transport, limits=_LIMITS, verify=self._verify)
+
+    def _join_pool(self) -> httpx.AsyncClient:
+        with_room = (each for each, n in self._operations.items() if n < _OPERATIONS_A_POOL)
+        http = next(with_room, None) or self._new_pool()
+        self._operations[http] = self._operations.get(http, 0) + 1
+        return http
+
+    async def _leave_pool(self, http: httpx.AsyncClient) -> None:
+        self._operations[http] -= 1
+        if not self._operations[http] and http is not self.http:
+            del self._operations[http]
+            await http.aclose()
 
     async def run(self, operation: Operation[T]) -> T:
         (result,) = [item async for item in self.iterate(_emitting(operation))]
         return result
 
     async def iterate(self, operation: Items[T]) -> AsyncGenerator[T]:
-        reply, outcome = _Reply(), None
+        reply, outcome, http = _Reply(), None, self._join_pool()
         try:
             while effect := _advance(operation, outcome):
                 if isinstance(effect, Emit):
                     outcome = None
                     yield effect.item
                 else:
-                    outcome = await self._perform(effect, reply)
+                    outcome = await self._perform(effect, reply, http)
         finally:
             operation.close()
-            if reply.response:
-                await reply.response.aclose()
+            try:
+                if reply.response:
+                    await reply.response.aclose()
+            finally:
+                await self._leave_pool(http)
 
-    async def _perform(self, effect: Effect, reply: _Reply) -> Any:
+    async def _perform(self, effect: Effect, reply: _Reply, http: httpx.AsyncClient) -> Any:
         _check_open(self.http)
         try:
             if isinstance(effect, Pause):
@@ -113,7 +144,7 @@ class Asyncio:
             if reply.response:
                 await reply.response.aclose()
             request = self.server.request(effect)
-            response = reply.response = await self.http.send(request, stream=True)
+            response = reply.response = await http.send(request, stream=True)
             if not (effect.stream and carries(response, effect.stream)):
                 await response.aread()
             elif effect.stream == EVENT_STREAM:
@@ -178,11 +209,11 @@ class iterate(_Method, Generic[P, T]):
         return self._bound(group)
 
 
-def _transport(server: Server, kind: Callable[..., T]) -> T | None:
+def _transport(server: Server, kind: Callable[..., T], verify: ssl.SSLContext | bool) -> T | None:
     """Given a transport, httpx takes no proxy from the environment."""
     if server.socket_path:
         return kind(uds=server.socket_path, verify=False, limits=_LIMITS)
-    return kind(limits=_LIMITS) if is_on_this_host(server.url) else None
+    return kind(verify=verify, limits=_LIMITS) if is_on_this_host(server.url) else None
 
 
 def _emitting(operation: Operation[T]) -> Items[T]:
