@@ -1,8 +1,8 @@
 """The commands that answer a waiting run: with a signal, or with a decision."""
 
 import json
-from itertools import islice
 import shlex
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 

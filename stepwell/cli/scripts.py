@@ -31,7 +31,9 @@ def read_script(path: Path) -> Json:
     try:
         data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
     except OSError as error:
-        is_name = isinstance(error, FileNotFoundError) and str(path).replace("-", "_").isidentifier()
+        is_name = (
+            isinstance(error, FileNotFoundError) and str(path).replace("-", "_").isidentifier()
+        )
         hint = f" If it is a name, give --workflow {path} or --tool {path}." if is_name else ""
         raise _invalid(f"{path} cannot be read: {error.strerror}.{hint}") from None
     match parse(data, str(path)):

@@ -86,6 +86,7 @@ def test_a_type_checker_sees_the_arguments_and_result_of_a_call(tmp_path):
         f"[mypy]\nmypy_path = {ROOT / 'worker'}\nfollow_imports = skip"
     )
     modules = ["typed", *(line.split()[1] for line in TYPED.splitlines() if "stepwell" in line)]
+    modules.append("stepwell_worker.plans.workflow.awaits")  # It decorates the methods.
     command = [sys.executable, "-m", "mypy", "--no-site-packages", "--cache-dir=/dev/null"]
     command += [part for module in modules for part in ("-m", module)]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -118,7 +118,8 @@ def test_a_run_goes_on_once_the_await_is_there(engine):
         return [await wf.call(pay, amount=n) for n in (1, 2, 3)]
 
     engine.start(before, pay)
-    assert "was not awaited" in engine.error(run := engine.submit("job")).message
+    run = engine.submit("job")
+    assert "was not awaited" in engine.error(run).message
     engine.start(after, pay).runs.resume(run.id)
     assert engine.output(run) == [1, 2, 3]
 
