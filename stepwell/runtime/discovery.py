@@ -51,6 +51,7 @@ def _find_or_embed(stack: ExitStack, options: Options, need: Need) -> Connection
     """The lock's holder may be a server that is starting, or a command that will soon end."""
     deadline = time.monotonic() + _LOCK_WAIT_SECONDS
     while True:
+        is_last = time.monotonic() > deadline  # Not later: importing the tools may take as long.
         for server_file in server_files.find(options.database):
             if need == "change" or not server_file.is_brief:
                 return stack.enter_context(_connect_to(options.database, server_file))
@@ -59,7 +60,7 @@ def _find_or_embed(stack: ExitStack, options: Options, need: Need) -> Connection
         except StepwellError as error:
             if error.code != Code.STORE_LOCKED:
                 raise
-            if time.monotonic() > deadline:
+            if is_last:
                 raise StepwellError(
                     error.code,
                     f"Another command or program is writing to {options.database}. Wait for it to "

@@ -62,6 +62,18 @@ def test_a_call_waits_for_a_person_who_may_change_its_arguments(engine, tools, e
             other(asked.id)
 
 
+def test_a_resume_asks_again_if_a_persons_arguments_failed(engine, tools, executed):
+    client = engine.start(*tools)
+    run = client.runs.create([call("pay", amount=900)])
+    client.approvals.approve(engine.approvals()[0].id, arguments={"amout": 5})
+    assert engine.error(run).code == "tool.invalid_arguments"
+    client.runs.resume(run.id)
+    (asked,) = engine.approvals()
+    assert (asked.arguments, executed) == ({"amount": 900}, [])
+    client.approvals.approve(asked.id, arguments={"amount": 5})
+    assert (engine.output(run), executed) == (5, [5])
+
+
 def test_nobody_is_asked_about_arguments_that_do_not_fit(engine, tools):
     client = engine.start(*tools)
     assert engine.error(client.runs.create([call("pay")])).code == "tool.invalid_arguments"

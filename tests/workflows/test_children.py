@@ -100,6 +100,17 @@ def test_a_map_gives_errors_in_their_places_or_raises_and_merges_nothing(engine)
     assert engine.files(run) == {"a": "1", "d": "1"}
 
 
+def test_a_maps_error_names_the_child(engine):
+    @workflow
+    async def parent(wf: Workflow):
+        await wf.map(change, [{"files": {}}, {"files": {}, "fail": True}])
+
+    engine.start(parent, change)
+    error = engine.error(run := engine.submit(parent))
+    assert error.code == "change.refused"
+    assert error.message.endswith(f"(In item 1 of the map, the run {engine.children(run)[1].id}.)")
+
+
 def test_with_one_slot_a_map_of_maps_ends(engine):
     @workflow
     async def tree(wf: Workflow, path: str) -> int:

@@ -87,11 +87,14 @@ def withdraw(run: RunRow, only: int | None = None) -> None:
 
 
 def forget_refusals(run: RunRow) -> None:
-    """A resumed step that was not approved is tried, and asked about, again."""
+    """A resumed step is asked about again if it was not approved, or failed with the arguments
+    that a person gave it, which may be the cause."""
     run.batch.db.execute(
         """UPDATE approvals INDEXED BY approvals_holding SET holds_step = false
-        WHERE run = ?1 AND step = ?2 AND holds_step AND EXISTS (SELECT 1 FROM approvals
-            WHERE run = ?1 AND step = ?2 AND holds_step AND status != 'approved')""",
+        WHERE run = ?1 AND step = ?2 AND holds_step AND (
+            SELECT max(status != 'approved')
+                OR max(approved_arguments NOT NULL) AND NOT max(has_executed)
+            FROM approvals WHERE run = ?1 AND step = ?2 AND holds_step)""",
         (run.id, run.step),
     )
 

@@ -31,7 +31,11 @@ def take(run: RunRow, step: int, tolerant: bool) -> JsonObject:
     db.execute(sql, (run.step, run.id, step))
     sql = f"{journal.CHILDREN} AND status != '{RunStatus.COMPLETED}' ORDER BY r.id LIMIT 1"
     if not tolerant and (failed := one(db, sql, group.first - 1, group.last)):
-        return journal.ending_of(db, failed)
+        ending = journal.ending_of(db, failed)
+        if group.last > group.first:
+            place = f"item {failed.id - group.first} of the map, the run {failed.name}"
+            ending["error"]["message"] += f" (In {place}.)"
+        return ending
     merge, refused = _Merge(run, group.position), {}
     for child in rows(
         db,
