@@ -106,9 +106,9 @@ def test_a_maps_error_names_the_child(engine):
         await wf.map(change, [{"files": {}}, {"files": {}, "fail": True}])
 
     engine.start(parent, change)
-    error = engine.error(run := engine.submit(parent))
+    error = engine.error(engine.submit(parent))
     assert error.code == "change.refused"
-    assert error.message.endswith(f"(In item 1 of the map, the run {engine.children(run)[1].id}.)")
+    assert error.message.endswith("(In item 1 of the map.)")
 
 
 def test_with_one_slot_a_map_of_maps_ends(engine):

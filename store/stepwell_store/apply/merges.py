@@ -33,8 +33,7 @@ def take(run: RunRow, step: int, tolerant: bool) -> JsonObject:
     if not tolerant and (failed := one(db, sql, group.first - 1, group.last)):
         ending = journal.ending_of(db, failed)
         if group.last > group.first:
-            place = f"item {failed.id - group.first} of the map, the run {failed.name}"
-            ending["error"]["message"] += f" (In {place}.)"
+            ending["error"]["message"] += f" (In item {failed.id - group.first} of the map.)"
         return ending
     merge, refused = _Merge(run, group.position), {}
     for child in rows(
