@@ -4,10 +4,11 @@ A Celery task is a plain function, and a worker may hold thousands that are all 
 they cost no thread each. Users' code never runs on one, since it could hold up all the others.
 """
 
-import asyncio
+import logging
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -15,6 +16,8 @@ from typing import Any, Protocol
 
 import uvloop
 from greenlet import getcurrent, greenlet
+
+log = logging.getLogger("stepwell.worker")
 
 _LOOK_AGAIN = object()
 _LONGEST_WAIT_SECONDS = 86400
@@ -32,11 +35,29 @@ class Hub:
     def __init__(self) -> None:
         self.loop = uvloop.new_event_loop()
         self._thread = threading.Thread(target=self._run, name="stepwell-fibers", daemon=True)
+        self._woken: deque[_FiberQueue] = deque()
+        self._is_called = False
         self._thread.start()
 
     def spawn(self, function: Callable[[], object]) -> None:
         """Any thread may call it."""
-        self.loop.call_soon_threadsafe(lambda: _Fiber(self.loop, function).switch())
+        self.loop.call_soon_threadsafe(lambda: _Fiber(self, function).switch())
+
+    def wake(self, queue: "_FiberQueue") -> None:
+        """Any thread may call it. All that are woken meanwhile share one turn of the loop."""
+        self._woken.append(queue)
+        if not self._is_called:
+            self._is_called = True
+            with suppress(RuntimeError):  # The hub has closed, and its fibers are gone with it.
+                self.loop.call_soon_threadsafe(self._resume_woken)
+
+    def _resume_woken(self) -> None:
+        self._is_called = False
+        for _ in range(len(self._woken)):
+            try:
+                self._woken.popleft().resume()
+            except Exception:  # It ended that fiber, and must not leave the others asleep.
+                log.exception("fiber.failed")
 
     def close(self) -> None:
         self.loop.call_soon_threadsafe(self.loop.stop)
@@ -50,9 +71,9 @@ class Hub:
 
 
 class _Fiber(greenlet):
-    def __init__(self, loop: asyncio.AbstractEventLoop, function: Callable[[], object]) -> None:
+    def __init__(self, hub: Hub, function: Callable[[], object]) -> None:
         super().__init__(function)
-        self.loop = loop
+        self.hub = hub
 
 
 class _FiberQueue:
@@ -67,12 +88,12 @@ class _FiberQueue:
 
     def put(self, item: Any, /) -> None:
         self._items.append(item)
-        with suppress(RuntimeError):  # The hub has closed, and the fiber is gone with it.
-            self._fiber.loop.call_soon_threadsafe(self._resume)
+        self._fiber.hub.wake(self)
 
     def get(self, *, timeout: float | None) -> Any:
         if not self._items:
-            timer = None if timeout is None else self._fiber.loop.call_later(timeout, self._resume)
+            loop = self._fiber.hub.loop
+            timer = None if timeout is None else loop.call_later(timeout, self.resume)
             self._is_waiting = True
             self._fiber.parent.switch()  # type: ignore[union-attr]
             if timer:
@@ -81,7 +102,7 @@ class _FiberQueue:
             raise Empty
         return self._items.pop(0)
 
-    def _resume(self) -> None:
+    def resume(self) -> None:
         if self._is_waiting:
             self._is_waiting = False
             self._fiber.switch()

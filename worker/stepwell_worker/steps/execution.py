@@ -12,7 +12,7 @@ from stepwell_worker.process import fibers
 from stepwell_worker.process.fibers import Flag, Interrupted
 from stepwell_worker.process.threads import Threads
 from stepwell_worker.steps.event_loop import LoopName, SharedLoop, shared_loop, step_is_over
-from stepwell_worker.steps.fork_guard import exit_if_forked
+from stepwell_worker.steps.fork_guard import ExitIfForked
 
 Result = TypeVar("Result")
 
@@ -47,7 +47,7 @@ class Executor:
         `Interrupted` or `LoopBlocked`. Waiting for the event loop does not count as time used."""
 
         def start() -> tuple[Awaitable[Any] | None, Any]:
-            with exit_if_forked():
+            with ExitIfForked():
                 value = call()
             return (value, None) if inspect.isawaitable(value) else (None, finish(value))
 
@@ -138,7 +138,7 @@ async def _report(unstarted: list[Awaitable[Any]], results: fibers.Queue) -> Non
         return
     results.put((time.monotonic(), None))
     try:
-        with exit_if_forked():
+        with ExitIfForked():
             value = await work
     except BaseException as error:
         results.put((None, error))

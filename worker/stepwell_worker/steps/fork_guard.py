@@ -4,8 +4,8 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Coroutine, Generator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Coroutine, Generator
+from contextlib import suppress
 from typing import Any, NoReturn
 
 _CANNOT_AWAIT = (
@@ -13,18 +13,17 @@ _CANNOT_AWAIT = (
 )
 
 
-@contextmanager
-def exit_if_forked() -> Iterator[None]:
+class ExitIfForked:
     """A child forked inside the block exits at its end, as if the block were its whole program."""
-    parent = os.getpid()
-    try:
-        yield
-    except BaseException as error:
-        if os.getpid() != parent:
+
+    __slots__ = ("_parent",)
+
+    def __enter__(self) -> None:
+        self._parent = os.getpid()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if os.getpid() != self._parent:
             _exit(error)
-        raise
-    if os.getpid() != parent:
-        _exit(None)
 
 
 class ForkGuard(Coroutine[Any, Any, Any]):

@@ -27,7 +27,7 @@ from stepwell_worker.tools.declaration import ApprovalKind
 from stepwell_worker.tools.registry import Registry
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Step:
     call: Callable[[Context], Any]
     """May give an awaitable."""

@@ -28,6 +28,8 @@ def layers(function: Any, through_decorators: bool = True) -> Iterator[Any]:
 
 def source_of(function: Any) -> FunctionType | None:
     """The `def` or lambda at the bottom. A class or a built-in has none."""
+    if type(function) is FunctionType and "__wrapped__" not in function.__dict__:
+        return function
     *_, innermost = None, *layers(function)
     return innermost if isinstance(innermost, FunctionType) else None
 

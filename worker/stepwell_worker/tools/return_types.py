@@ -14,7 +14,9 @@ from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.resources import decoded
 from stepwell_worker.tools import callables
 
-_HINTS: WeakKeyDictionary[Callable[..., Any], Any] = WeakKeyDictionary()
+_HINTS: WeakKeyDictionary[Callable[..., Any], tuple[Any, TypeAdapter[Any] | None]] = (
+    WeakKeyDictionary()
+)
 
 
 def as_returned(function: Callable[..., Any], stored: Json) -> Any:
@@ -22,15 +24,21 @@ def as_returned(function: Callable[..., Any], stored: Json) -> Any:
     value, source = decoded(stored), callables.source_of(function)
     if source is None or "return" not in source.__annotations__:
         return value
-    if source not in _HINTS:
-        _HINTS[source] = _evaluated(source)
-    hint = _HINTS[source]
-    if hint is Any or type(value) is hint:
+    if (known := _HINTS.get(source)) is None:
+        known = _HINTS[source] = _with_adapter(_evaluated(source))
+    hint, adapter = known
+    if adapter is None or type(value) is hint:
         return value
-    with suppress(TypeError, ValueError, PydanticUserError):
-        if adapter := _adapter(hint):
-            return adapter.validate_python(value, strict=False, by_name=True)
-    return value
+    try:
+        return adapter.validate_python(value, strict=False, by_name=True)
+    except (TypeError, ValueError, PydanticUserError):
+        return value
+
+
+def _with_adapter(hint: Any) -> tuple[Any, TypeAdapter[Any] | None]:
+    with suppress(TypeError, ValueError):
+        return hint, None if hint is Any else _adapter(hint)
+    return hint, None
 
 
 def _evaluated(source: Callable[..., Any]) -> Any:

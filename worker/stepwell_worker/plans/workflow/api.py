@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from random import Random
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypeAlias, TypeVar, overload
@@ -322,16 +322,20 @@ def _by_name(declared: Tool | None, args: tuple[Any, ...], keywords: dict[str, A
 
 
 def _arguments(name: str, arguments: object) -> JsonObject:
-    if not isinstance(arguments, Mapping):
+    if not isinstance(arguments, (dict, Mapping)):
         raise _invalid(
             f"The arguments of {name} must be a dict, not {type(arguments).__name__}. A map takes "
             'one for each child, as in [{"path": each} for each in paths]'
         )
-    if any(isinstance(each, Workflow) for each in arguments.values()):
+    if Workflow in map(type, arguments.values()):
         raise _invalid(f"Do not pass `wf` to {name}. Stepwell gives it its own `ctx` or `wf`")
-    subject = results.Subject(f"The call of {name}", "arguments", Code.TOOL_INVALID_ARGUMENTS)
-    plain: JsonObject = results.to_json(arguments, subject)
+    plain: JsonObject = results.to_json(arguments, _call_of(name))
     return plain
+
+
+@lru_cache(maxsize=1024)
+def _call_of(name: str) -> results.Subject:
+    return results.Subject(f"The call of {name}", "arguments", Code.TOOL_INVALID_ARGUMENTS)
 
 
 def _name(subject: str, text: object, most: int = limits.NAME_CHARACTERS) -> str:

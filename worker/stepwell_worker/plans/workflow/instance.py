@@ -20,7 +20,7 @@ from stepwell_worker.plans.workflow.loop import Loop
 from stepwell_worker.process.log_context import step_fields
 from stepwell_worker.steps import attempts
 from stepwell_worker.steps.event_loop import users_line
-from stepwell_worker.steps.fork_guard import exit_if_forked
+from stepwell_worker.steps.fork_guard import ExitIfForked
 from stepwell_worker.tools import results
 from stepwell_worker.tools.registry import Registry
 
@@ -124,7 +124,7 @@ class Instance:
         return lambda: self.asks.remove(ask)
 
     def _run(self) -> None:
-        with exit_if_forked():
+        with ExitIfForked():
             self._loop.run_until_idle()
         if self._main and self._main.done():
             self.ending = self._ending(self._main)

@@ -8,7 +8,6 @@ import itertools
 import zlib
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NoReturn, Protocol
 
 from stepwell_store.protocol.errors import Code, StepwellError
@@ -57,8 +56,10 @@ class Loop(asyncio.AbstractEventLoop):
                 handle = self._ready.popleft()
                 if not handle.cancelled():
                     # A task keeps these as its ending, and also raises them at its loop.
-                    with suppress(SystemExit, KeyboardInterrupt):
+                    try:
                         handle._run()
+                    except (SystemExit, KeyboardInterrupt):
+                        continue
         finally:
             asyncio._set_running_loop(outer)
 

@@ -38,6 +38,7 @@ from stepwell_worker.tools import results, workflows
 from stepwell_worker.tools.declaration import Tool
 from stepwell_worker.tools.registry import Registry
 
+_CALLS = CallTool, CallFunction
 KEPT = 1000
 """Suspended workflows that a process keeps, so that they need not be replayed from the top."""
 
@@ -79,7 +80,7 @@ class WorkflowPlan(Plan):
 
     def succeeded(self, value: Any) -> Outcome:
         ask = self._ask
-        if ask and isinstance(ask.action, CallTool | CallFunction):
+        if ask and isinstance(ask.action, _CALLS):
             return Outcome(ask.key[0], results.to_json(value), mark=self._mark())
         assert isinstance(value, Outcome)
         return replace(value, mark=self._mark())
@@ -92,7 +93,7 @@ class WorkflowPlan(Plan):
             if not self._ask or self._ask.key != self._given:
                 return None
         ask = self._ask
-        is_call = ask and isinstance(ask.action, CallTool | CallFunction)
+        is_call = ask and isinstance(ask.action, _CALLS)
         if ask is None:
             return None
         return Outcome(ask.key[0] if is_call else None, error=error, mark=self._mark())

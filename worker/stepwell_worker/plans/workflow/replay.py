@@ -3,8 +3,7 @@
 import heapq
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code
@@ -23,8 +22,7 @@ class Source(Protocol):
         """Give the function a turn, and keep watch."""
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     """The last step that a replay has seen. Its date tells it from one that a restore undid."""
 
     number: int = 0

@@ -5,7 +5,6 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
 
 from stepwell_worker.steps.event_loop import users_line
 
@@ -37,10 +36,13 @@ class Watch:
         try:
             turn()
         finally:
-            with suppress(Stopped), self._lock:
-                self._thread = None
-                if self._is_stopped:
-                    _raise_in(thread, None)
+            try:
+                with self._lock:
+                    self._thread = None
+                    if self._is_stopped:
+                        _raise_in(thread, None)
+            except Stopped:
+                pass
 
     def may_go_on(self) -> bool:
         """To be asked once a second."""
