@@ -11,6 +11,7 @@ import runpy
 import signal
 import sys
 
+from tests.support import spare_child
 from tests.support.process import Process
 
 _context = multiprocessing.get_context("forkserver")
@@ -24,6 +25,10 @@ _context.set_forkserver_preload(
         "stepwell_api.app",
         "stepwell_worker.tools.builtin.file_tools",
         "stepwell_worker.celery.app",
+        "stepwell_worker.celery.workers",
+        "stepwell_worker.plans.project",
+        "stepwell_worker.process.supervisor",
+        "tests.support.forked",
     ]
 )
 
@@ -37,6 +42,8 @@ def _main(arguments, log_path, cwd, env):
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log.fileno(), stream.fileno())
             stream.reconfigure(write_through=True)
+    if arguments[0] in ("serve", "worker"):
+        spare_child.prepare()
     sys.argv[1:] = arguments
     runpy.run_module("stepwell", run_name="__main__")
 
