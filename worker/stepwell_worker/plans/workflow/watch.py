@@ -5,6 +5,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 
 from stepwell_worker.steps.event_loop import users_line
 
@@ -40,7 +41,7 @@ class Watch:
                 with self._lock:
                     self._thread = None
                     if self._is_stopped:
-                        _raise_in(thread, None)
+                        _meet_one()
             except Stopped:
                 pass
 
@@ -55,9 +56,19 @@ class Watch:
             self._is_stopped = True
             if self._thread is not None:
                 self.place = users_line(traceback.walk_stack(sys._current_frames()[self._thread]))
-                _raise_in(self._thread, ctypes.py_object(Stopped))
+                _raise_in(self._thread)
+                _meet_one()
 
 
-def _raise_in(thread: int, error: object) -> None:
-    """None takes back an exception that the thread has not met yet."""
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), error)
+def _raise_in(thread: int) -> None:
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(Stopped))
+
+
+def _meet_one() -> None:
+    """Takes back any `Stopped` that this thread has not met yet.
+
+    Python 3.11 also keeps a flag for all threads until one meets such an exception. While that is
+    up, code under a debugger or a coverage tool spins for ever. A blocked body still gets its own.
+    """
+    with suppress(Stopped):
+        _raise_in(threading.get_ident())
