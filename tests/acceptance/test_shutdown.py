@@ -2,11 +2,13 @@
 
 import functools
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support.api import refusal
 from tests.support.deployment import SAMPLE_TOOLS
+from tests.support.patched import Patched
 from tests.support.steps import call, write
 from tests.support.waiting import wait_for
 
@@ -156,3 +158,22 @@ def test_everything_is_there_after_a_stop_and_a_start(deploy, broker):
     later = api.run(*script, threadId=run["threadId"])
     assert later["output"]["files"][0]["version"] == 2
     assert api.events(later)[0]["position"] > before[0][-1]["position"]
+
+
+def test_a_request_that_the_shutdown_cuts_off_may_be_repeated(tmp_path):
+    patch = """
+import pathlib
+from stepwell_worker.bus.caller import Caller
+start = Caller.start
+def lose(self, inbox, body, *rest, **more):
+    if body.kind != "create_thread":
+        return start(self, inbox, body, *rest, **more)
+    pathlib.Path("lost").touch()
+Caller.start = lose
+"""
+    with Patched(tmp_path, None, patch) as stack, ThreadPoolExecutor() as pool:
+        response = pool.submit(stack.start().api.post, "/v1/threads", {})
+        wait_for((tmp_path / "lost").exists, "the command to be lost")
+        assert stack.stop("serve") == 0
+        assert refusal(response.result()) == (503, "store.unavailable")
+        assert "Traceback" not in stack.log("serve")

@@ -1,5 +1,6 @@
 """Declaring a route beside its handler, and serving what has been declared."""
 
+import asyncio
 import copy
 import inspect
 from collections import defaultdict
@@ -151,7 +152,14 @@ class _Resource:
         admit(request, endpoint.access, backend.authority, backend.read.run)
         if endpoint.is_list and scope["query_string"]:
             _refuse_other_filters(request, self.filters, endpoint.filters)
-        response = await endpoint.respond(request)
+        try:
+            response = await endpoint.respond(request)
+        except asyncio.CancelledError:  # The server is stopping, and would answer with a bare 500.
+            message = (
+                "Stepwell is shutting down. The outcome is unknown: repeat the request, with the "
+                "same idempotency key if it submits runs."
+            )
+            raise StepwellError(Code.STORE_UNAVAILABLE, message) from None
         await response(scope, receive, send)
 
 
