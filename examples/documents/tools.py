@@ -22,7 +22,7 @@ def summarise(ctx: Context, path: str) -> Summary:
     """Find a document's title and its open tasks."""
     lines = [line.strip() for line in ctx.artifacts.read(path).text.lstrip("\ufeff").splitlines()]
     title = next((line[2:] for line in lines if line.startswith("# ")), path)
-    tasks = [line[5:].strip() for line in lines if line.upper().startswith("TODO:")]
+    tasks = [line[5:].strip() for line in lines if line.lower().startswith("task:")]
     ctx.artifacts.write(f"tasks/{path}", "".join(f"- {task}\n" for task in tasks))
     return Summary(title, tasks)
 

@@ -21,6 +21,7 @@ from stepwell_api.http.bodies import JsonBody
 from stepwell_api.http.queries import QueryRequest
 from stepwell_api.http.requests import Body
 from stepwell_api.routing.parameters import METADATA, Parameter
+from stepwell_store.protocol.bus import outcome_unknown
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 
@@ -155,11 +156,7 @@ class _Resource:
         try:
             response = await endpoint.respond(request)
         except asyncio.CancelledError:  # The server is stopping, and would answer with a bare 500.
-            message = (
-                "Stepwell is shutting down. The outcome is unknown: repeat the request, with the "
-                "same idempotency key if it submits runs."
-            )
-            raise StepwellError(Code.STORE_UNAVAILABLE, message) from None
+            raise outcome_unknown("Stepwell is shutting down") from None
         await response(scope, receive, send)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol, TypeAlias
 
 from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Answer, Command
 
 InboxName: TypeAlias = Literal["writes", "queries", "leases"]
@@ -14,6 +15,15 @@ InboxName: TypeAlias = Literal["writes", "queries", "leases"]
 News: TypeAlias = Literal["events", "ends"]
 """What a commit made: events, among which "ends" has the end of a run."""
 Stop: TypeAlias = Callable[[], None]
+
+
+def outcome_unknown(cause: str) -> StepwellError:
+    """For a request that got no answer, and may yet have been committed."""
+    return StepwellError(
+        Code.STORE_UNAVAILABLE,
+        f"{cause}. The outcome is unknown: repeat the request, with the same idempotency key if it "
+        "submits runs.",
+    )
 
 
 class BusError(Exception):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from stepwell_store.protocol import clock
-from stepwell_store.protocol.bus import Bus, BusError, News, Stop, Survey
+from stepwell_store.protocol.bus import Bus, BusError, News, Stop, Survey, outcome_unknown
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Answer, Command
 from stepwell_worker.bus.caller import Caller
@@ -43,11 +43,7 @@ class Link:
                 await asyncio.wait_for(asyncio.to_thread(self._check), _SURVEY_SECONDS)
         answer = self._problem or await self._ask(command)
         if isinstance(answer, str):
-            raise StepwellError(
-                Code.STORE_UNAVAILABLE,
-                f"{answer}. The outcome is unknown: repeat the request, with the same idempotency "
-                "key if it submits runs.",
-            )
+            raise outcome_unknown(answer)
         return answer
 
     def problem(self) -> str | None:

@@ -3,7 +3,6 @@
 import types
 import typing
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -17,6 +16,8 @@ from stepwell_worker.tools import callables
 _HINTS: WeakKeyDictionary[Callable[..., Any], tuple[Any, TypeAdapter[Any] | None]] = (
     WeakKeyDictionary()
 )
+_shared_adapter = lru_cache(maxsize=1024)(TypeAdapter[Any])
+"""A closure is a new function at each step, but has the same hint."""
 
 
 def as_returned(function: Callable[..., Any], stored: Json) -> Any:
@@ -25,7 +26,8 @@ def as_returned(function: Callable[..., Any], stored: Json) -> Any:
     if source is None or "return" not in source.__annotations__:
         return value
     if (known := _HINTS.get(source)) is None:
-        known = _HINTS[source] = _with_adapter(_evaluated(source))
+        hint = _evaluated(source)
+        known = _HINTS[source] = hint, _adapter(hint)
     hint, adapter = known
     if adapter is None or type(value) is hint:
         return value
@@ -33,12 +35,6 @@ def as_returned(function: Callable[..., Any], stored: Json) -> Any:
         return adapter.validate_python(value, strict=False, by_name=True)
     except (TypeError, ValueError, PydanticUserError):
         return value
-
-
-def _with_adapter(hint: Any) -> tuple[Any, TypeAdapter[Any] | None]:
-    with suppress(TypeError, ValueError):
-        return hint, None if hint is Any else _adapter(hint)
-    return hint, None
 
 
 def _evaluated(source: Callable[..., Any]) -> Any:
@@ -49,10 +45,9 @@ def _evaluated(source: Callable[..., Any]) -> Any:
         return Any
 
 
-@lru_cache(maxsize=1024)
 def _adapter(hint: Any) -> TypeAdapter[Any] | None:
-    """None for a type that pydantic cannot build, such as a data frame."""
+    """None for `Any`, and for a type that pydantic cannot build, such as a data frame."""
     try:
-        return TypeAdapter(hint)
-    except PydanticUserError:
+        return None if hint is Any else _shared_adapter(hint)
+    except (TypeError, ValueError, PydanticUserError):
         return None
