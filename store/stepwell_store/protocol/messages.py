@@ -226,7 +226,7 @@ NextAction: TypeAlias = Begin | HandBack | TryAgain | Complete | Fail | Suspend 
 # A workflow's steps and waits.
 
 
-@dataclass(frozen=True)
+@dataclass
 class Mark:
     """What a replay knows a step by, and the date that `wf.now` gives after it."""
 
@@ -451,7 +451,7 @@ class Conversation(Message):
     """What was submitted for the run, with the first part."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class JournalEntry:
     """A workflow's settled step. One that was reopened has no name, and is never asked for."""
 

@@ -52,14 +52,16 @@ def camel(name: str) -> str:
 
 def decoded(value: Json) -> Json:
     """`value` with bytes in place of tagged base64, at any depth."""
-    if isinstance(value, list):
-        return [decoded(item) for item in value]
     if not isinstance(value, dict):
-        return value
-    if codec.is_tagged(value):
+        return [decoded(item) for item in value] if isinstance(value, list) else value
+    if "encoding" in value and codec.is_tagged(value):
         with suppress(ValueError):  # A user's own object that only looks like a tag stays as it is.
             return codec.untag(value)
-    return {key: decoded(item) for key, item in value.items()}
+    copy = dict(value)
+    for key, item in value.items():
+        if isinstance(item, (dict, list)):
+            copy[key] = decoded(item)
+    return copy
 
 
 @cache

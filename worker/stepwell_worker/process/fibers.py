@@ -11,6 +11,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from operator import attrgetter
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 
@@ -20,6 +21,7 @@ from greenlet import getcurrent, greenlet
 log = logging.getLogger("stepwell.worker")
 
 _LOOK_AGAIN = object()
+_IS_SET = attrgetter("is_set")
 _LONGEST_WAIT_SECONDS = 86400
 
 
@@ -141,7 +143,7 @@ def wait(queue: Queue, *flags: Flag, until: float = math.inf) -> Any:
     for flag in flags:
         flag.queues.add(queue)
     try:
-        while not any(flag.is_set for flag in flags):
+        while not any(map(_IS_SET, flags)):
             left = None
             if until < math.inf:
                 left = min(max(until - time.monotonic(), 0), _LONGEST_WAIT_SECONDS)

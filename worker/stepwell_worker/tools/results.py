@@ -24,6 +24,8 @@ _INTEGERS = range(-(2**63), 2**64)
 # No value's JSON is longer than this many times what the walk charges for it.
 _WORST_GROWTH = 16
 _PLACES_SHOWN = 12
+_FEW_MEMBERS = 32
+_SHORT_TEXT = 1024
 _NETWORKS = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 
@@ -41,6 +43,8 @@ RESULT = Subject("The tool's result", "result", Code.TOOL_INVALID_RESULT)
 
 def to_json(value: object, subject: Subject = RESULT) -> Json:
     """A copy of `value` made of plain JSON values only, with bytes tagged."""
+    if type(value) is dict and _is_small_and_flat(copy := value.copy()):
+        return copy
     walk = _Walk(subject)
     try:
         plain = walk.convert(value)
@@ -50,6 +54,21 @@ def to_json(value: object, subject: Subject = RESULT) -> Json:
     if could_be_too_large and len(codec.dumps(plain)) > subject.most_bytes:
         _too_large(subject)
     return plain
+
+
+def _is_small_and_flat(members: dict[Any, Any]) -> bool:
+    """Most arguments and results are, and a walk would take ten times as long to say so."""
+    if len(members) > _FEW_MEMBERS:
+        return False
+    for key, item in members.items():
+        if not (type(key) is str and key.isascii() and len(key) < _SHORT_TEXT):
+            return False
+        if (kind := type(item)) is str:
+            if not (item.isascii() and len(item) < _SHORT_TEXT):
+                return False
+        elif not ((kind is int and item in _INTEGERS) or kind is bool or item is None):
+            return False
+    return True
 
 
 class _Unstorable(Exception):

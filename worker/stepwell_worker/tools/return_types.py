@@ -32,7 +32,7 @@ def as_returned(function: Callable[..., Any], stored: Json) -> Any:
     if adapter is None or type(value) is hint:
         return value
     try:
-        return adapter.validate_python(value, strict=False, by_name=True)
+        return adapter.validator.validate_python(value, strict=False, by_name=True)
     except (TypeError, ValueError, PydanticUserError):
         return value
 

@@ -124,8 +124,9 @@ class Workflow:
     async def call(self, tool: Target, /, *args: Any, **arguments: Any) -> Any:
         """Call a tool as one step, with its own queue, retries and timeout."""
         name, declared = self._resolve(tool)
-        given = _arguments(name, _by_name(declared, args, arguments))
-        return _typed(declared, await self._ask(name, given, CallTool(given)))
+        given = _arguments(name, _by_name(declared, args, arguments) if args else arguments)
+        ending = await self._instance.ask((name, summary(given)), CallTool(given))
+        return _typed(declared, _result(ending))
 
     @overload
     async def step(
@@ -313,8 +314,6 @@ def _typed(declared: Tool | None, result: Json) -> Any:
 
 
 def _by_name(declared: Tool | None, args: tuple[Any, ...], keywords: dict[str, Any]) -> JsonObject:
-    if not args:
-        return keywords
     names = declared.parameters.names[: len(args)] if declared else []
     if len(names) < len(args) or keywords.keys() & names:
         raise _invalid("The tool does not take these arguments by position. Give them by name")

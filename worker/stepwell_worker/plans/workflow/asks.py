@@ -28,7 +28,7 @@ def summary(arguments: Json) -> str:
     return f"{text[:_SUMMARY_BYTES].decode(errors='ignore')}… ({digest(text).hex()[:32]})"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class CallTool:
     arguments: JsonObject
 
@@ -68,6 +68,9 @@ class Ask:
     action: Action
     give: Callable[[JsonObject], None]
     """Takes its ending, which has `result` or `error`."""
+    place: int
+    """Among those with its key: a wait's ordinal, or a step's order."""
+    is_open: bool = True
 
 
 class Asks:
@@ -78,35 +81,38 @@ class Asks:
         self._steps: OrderedDict[Ask, None] = OrderedDict()
         self._waits: dict[Ask, Wait] = {}
         self._by_key: dict[Key, dict[int, Ask]] = {}
-        """By a wait's ordinal, or a step's order."""
         self._added: dict[Ask, Wait] = {}
         self._dropped: list[Wait] = []
 
     def add(self, key: Key, action: Action, give: Callable[[JsonObject], None]) -> Ask:
         self._count += 1
-        ask = Ask(key, self._count, action, give)
+        ask = Ask(key, self._count, action, give, self._count)
         if isinstance(action, Wait):
             if len(self._waits) == limits.WORKFLOW_WAITS:
                 message = f"A workflow may wait for {len(self._waits):,} things at once."
                 raise StepwellError(Code.WORKFLOW_TOO_LARGE, message)
-            ask.action = replace(action, ordinal=self._ordinals[key], order=ask.order)
+            ask.place = self._ordinals[key]
+            ask.action = replace(action, ordinal=ask.place, order=ask.order)
             self._waits[ask] = self._added[ask] = ask.action
             self._ordinals[key] += 1
         else:
             self._steps[ask] = None
-        self._by_key.setdefault(key, {})[_place(ask)] = ask
+        self._by_key.setdefault(key, {})[ask.place] = ask
         if self.on_add:
             self.on_add(key)
         return ask
 
     def remove(self, ask: Ask, is_settled: bool = False) -> None:
         """Harmless if it has been removed."""
-        if self._by_key.get(ask.key, {}).pop(_place(ask), None) is None:
+        if not ask.is_open:
             return
-        if not self._by_key[ask.key]:
+        ask.is_open, alike = False, self._by_key[ask.key]
+        del alike[ask.place]
+        if not alike:
             del self._by_key[ask.key]
-        self._steps.pop(ask, None)
-        if (wait := self._waits.pop(ask, None)) and not (self._added.pop(ask, None) or is_settled):
+        if (wait := self._waits.pop(ask, None)) is None:
+            del self._steps[ask]
+        elif not (self._added.pop(ask, None) or is_settled):
             self._dropped.append(wait)
 
     def find(self, key: Key, ordinal: int = 0) -> Ask | None:
@@ -128,14 +134,8 @@ class Asks:
 
     def take_changes(self, is_whole: bool, before: int | None) -> Waits | None:
         """What the writer has yet to hear of the waits. None if there is nothing to say."""
+        if not (is_whole or self._waits or self._dropped):
+            return None
         added, dropped = self._waits if is_whole else self._added, self._dropped
         self._added, self._dropped = {}, []
-        if is_whole:
-            return Waits(list(added.values()), [], True, before)
-        if self._waits or dropped:
-            return Waits(list(added.values()), dropped, False, before)
-        return None
-
-
-def _place(ask: Ask) -> int:
-    return ask.action.ordinal if isinstance(ask.action, Wait) else ask.order
+        return Waits(list(added.values()), [] if is_whole else dropped, is_whole, before)

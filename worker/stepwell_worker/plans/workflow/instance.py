@@ -94,7 +94,7 @@ class Instance:
         self._is_closing = False
 
     def check_in_body(self) -> None:
-        if self._loop.is_running() and not self._loop.is_stopped:
+        if asyncio._get_running_loop() is self._loop and not self._loop.is_stopped:
             return
         if self._is_closing:
             raise GeneratorExit
@@ -108,7 +108,7 @@ class Instance:
     async def ask(self, key: Key, action: Action) -> JsonObject:
         """The step's or the wait's ending."""
         self.check_in_body()
-        future: asyncio.Future[JsonObject] = self._loop.create_future()
+        future: asyncio.Future[JsonObject] = asyncio.Future(loop=self._loop)
         ask = self.asks.add(key, action, future.set_result)
         try:
             return await future

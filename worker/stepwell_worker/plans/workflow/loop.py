@@ -54,7 +54,7 @@ class Loop(asyncio.AbstractEventLoop):
         try:
             while self._ready and not self.is_stopped:
                 handle = self._ready.popleft()
-                if not handle.cancelled():
+                if not handle._cancelled:
                     # A task keeps these as its ending, and also raises them at its loop.
                     try:
                         handle._run()

@@ -28,7 +28,7 @@ from stepwell_worker.plans.workflow import watch
 from stepwell_worker.plans.workflow.api import Workflow
 from stepwell_worker.plans.workflow.asks import Ask, CallFunction, CallTool, Key
 from stepwell_worker.plans.workflow.instance import Instance, RunInfo
-from stepwell_worker.plans.workflow.replay import Place, Replay
+from stepwell_worker.plans.workflow.replay import Replay
 from stepwell_worker.plans.workflow.steps import step_of
 from stepwell_worker.process.fibers import Interrupted
 from stepwell_worker.steps.claim import ClaimLost, HeldClaim
@@ -148,9 +148,9 @@ class WorkflowPlan(Plan):
     def _catch_up(self) -> None:
         page = None
         if self._running:
-            place = self._replay.place
-            page = self.journal(max(place.number, 1))
-            if place.number and [Place(e.number, e.at) for e in page.entries[:1]] != [place]:
+            last, at = self._replay.last, self._replay.last_at
+            page = self.journal(max(last, 1))
+            if last and [(each.number, each.at) for each in page.entries[:1]] != [(last, at)]:
                 self.in_body(self._replay.instance.close)
                 page = None
         page = page or self._start()
@@ -196,7 +196,8 @@ class WorkflowPlan(Plan):
 
     def _upcoming(self, number: int) -> Upcoming:
         assert self._running
-        replay, own_queue, here = self._replay, self._running.declared.queue, self._claim.queue
+        replay, own_queue = self._running.replay, self._running.declared.queue
+        here = self._claim.queue
         asks, ending = replay.instance.asks, replay.instance.ending
         if isinstance(ending, Fail):
             return replace(ending, reopens=replay.last_was_failed_wait)
@@ -215,10 +216,10 @@ class WorkflowPlan(Plan):
         return replace(step, step_id=step_id(self._run_id, first)) if first else step
 
     def _mark(self) -> Mark:
-        key = self._ask.key if self._ask else self._replay.in_flight
+        ask, replay = self._ask, self._replay
+        key = ask.key if ask else replay.in_flight
         assert key
-        at = max(clock.now(), self._replay.instance.now)
-        return Mark(*key, at, is_skipped=self._ask is None)
+        return Mark(key[0], key[1], max(clock.now(), replay.instance.now), ask is None)
 
     def _drop(self) -> None:
         running, self._running = self._running, None

@@ -3,7 +3,8 @@
 import heapq
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from functools import partial
+from typing import Protocol
 
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code
@@ -22,13 +23,6 @@ class Source(Protocol):
         """Give the function a turn, and keep watch."""
 
 
-class Place(NamedTuple):
-    """The last step that a replay has seen. Its date tells it from one that a restore undid."""
-
-    number: int = 0
-    at: int = 0
-
-
 class Replay:
     """Gives recorded steps back in their recorded order.
 
@@ -37,7 +31,8 @@ class Replay:
 
     def __init__(self, instance: Instance) -> None:
         self.instance = instance
-        self.place = Place()
+        self.last = self.last_at = 0
+        """The last step that it has seen. Its date tells it from one that a restore undid."""
         self.in_flight: Key | None = None
         """The current step, if it has ever begun."""
         self.last_was_failed_wait = False
@@ -53,14 +48,14 @@ class Replay:
         """Up to the step `current`, starting with `page`."""
         while True:
             for entry in page.entries:
-                if entry.number > self.place.number:
+                if entry.number > self.last:
                     self._load(entry)
             self._page = {entry.number: entry for entry in page.entries}
             self._give_matches(source)
-            if self.place.number >= current - 1 or self.instance.ending:
+            if self.last >= current - 1 or self.instance.ending:
                 break
-            page = source.journal(self.place.number + 1)
-        self.last_was_failed_wait &= self.place.number == current - 1
+            page = source.journal(self.last + 1)
+        self.last_was_failed_wait &= self.last == current - 1
         self._page, call = {}, page.in_flight
         self.in_flight = None if call is None else (call["toolName"], summary(call["arguments"]))
 
@@ -70,8 +65,9 @@ class Replay:
         self._note(entry)
         if ask:
             self._answer(source, ask, entry)
+        if ask and self._matches:
             self._give_matches(source)
-        self._page = {}
+            self._page = {}
 
     def first_number(self, ask: Ask) -> int | None:
         """The number under which this step was in flight when the code changed."""
@@ -80,7 +76,7 @@ class Replay:
 
     def divergence(self, ask: Ask) -> Failure | None:
         name, arguments = ask.key
-        if not self._unused_names[name]:
+        if not self._unused_names.get(name):
             return None
         number, recorded = min((n[0], key[1]) for key, n in self._unused.items() if key[0] == name)
         return Failure(
@@ -92,7 +88,7 @@ class Replay:
 
     def _note(self, entry: JournalEntry) -> bool:
         """Whether it has an ending to give."""
-        self.place, self.last_was_failed_wait = Place(entry.number, entry.at), False
+        self.last, self.last_at, self.last_was_failed_wait = entry.number, entry.at, False
         if entry.name is None:
             return False
         key = entry.name, entry.arguments
@@ -136,14 +132,17 @@ class Replay:
 
     def _answer(self, source: Source, ask: Ask, entry: JournalEntry) -> None:
         ending, wait = entry.ending, ask.action
+        if not isinstance(wait, Wait):
+            source.in_body(partial(self.instance.answer, ask, ending, entry.at))
+            self.last_was_failed_wait = False
+            return
         has_failed = "error" in ending or "timedOut" in ending
-        if isinstance(wait, Wait) and wait.type == "children" and not has_failed:
+        if wait.type == "children" and not has_failed:
             endings = source.endings(int(wait.subject))
             for index, error in ending["result"].items():  # Those that could not be merged.
                 endings[int(index)] = {"error": error}
             ending = {"result": endings}
-        source.in_body(lambda: self.instance.answer(ask, ending, entry.at))
-        if isinstance(wait, Wait) and wait.type == "sleep":  # It may be an `asyncio.timeout`'s.
+        source.in_body(partial(self.instance.answer, ask, ending, entry.at))
+        if wait.type == "sleep":  # It may be an `asyncio.timeout`'s.
             has_failed = self.instance.has_timed_out
-        is_last = entry.number == self.place.number
-        self.last_was_failed_wait = is_last and has_failed and isinstance(wait, Wait)
+        self.last_was_failed_wait = entry.number == self.last and has_failed
