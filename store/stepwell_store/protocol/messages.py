@@ -292,9 +292,9 @@ class Claim(Message):
     """False for a task's later claims, which use up no task on the broker."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outcome:
-    """How a step ended. A tool's name makes a `tool.result` event."""
+    """How a step ended. A tool's name makes a `tool.result` event. Its session adds the files."""
 
     tool_name: str | None = None
     result: Json = None

@@ -2,13 +2,14 @@
 
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from stepwell_store.protocol import limits
 from stepwell_worker.process import fibers
 
 _BYTES = 32 * limits.MIB
 _SMALL = 16 * limits.KIB
+_FREE = nullcontext()
 
 
 class Budget:
@@ -18,12 +19,12 @@ class Budget:
         self._used = 0
         self._line: deque[fibers.Queue] = deque()
 
+    def reserve(self, size: int, *give_up: fibers.Flag) -> AbstractContextManager[None]:
+        """Entering it waits for room, in turn. That raises `Interrupted`."""
+        return _FREE if size <= _SMALL else self._reserve(size, *give_up)
+
     @contextmanager
-    def reserve(self, size: int, *give_up: fibers.Flag) -> Iterator[None]:
-        """Wait for room, in turn. Raises `Interrupted`."""
-        if size <= _SMALL:
-            yield
-            return
+    def _reserve(self, size: int, *give_up: fibers.Flag) -> Iterator[None]:
         self._line.append(turn := fibers.new_queue())
         try:
             while self._line[0] is not turn or (self._used and self._used + size > _BYTES):

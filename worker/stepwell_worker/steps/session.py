@@ -3,7 +3,7 @@
 import copy
 import logging
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
 from typing import Any, TypeAlias
@@ -131,8 +131,7 @@ class Session:
             # A workflow's body may block, so it has its turn before any of the budget is taken.
             upcoming = None if is_held else self._plan.after(outcome)
             with self._shared.budget.reserve(staging.size, self._claim.void):
-                if writes := staging.changes():
-                    outcome = replace(outcome, writes=writes)
+                outcome.writes = staging.changes()
                 if upcoming is None:
                     self._emit(None, gate.hold(outcome))
                     return Stop.HANDED_BACK

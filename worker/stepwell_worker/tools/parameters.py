@@ -70,9 +70,11 @@ class Parameters:
     ) -> Callable[[], Any]:
         if not isinstance(arguments, dict):
             raise self._invalid([f"they must be a JSON object, not {_describe_value(arguments)}"])
-        known = {key: value for key, value in arguments.items() if key in self._keys}
-        keywords = {key: _copied(value) for key, value in arguments.items() if key not in known}
-        unknown = [key for key in keywords if key in self._bound or not self._is_open]
+        known, keywords, unknown = arguments, {}, []
+        if not arguments.keys() <= self._keys:
+            known = {key: value for key, value in arguments.items() if key in self._keys}
+            keywords = {key: _copied(value) for key, value in arguments.items() if key not in known}
+            unknown = [key for key in keywords if key in self._bound or not self._is_open]
         values = self._validated(known, unknown).__dict__
         for key, name in self._names.items():
             keywords[name] = values[key]
@@ -85,7 +87,7 @@ class Parameters:
         unknown_keys = [f"{quoted(key, 100)} is unknown" for key in unknown[: _PROBLEMS_SHOWN + 1]]
         while True:
             problems = self._try_validate(arguments)
-            if isinstance(problems, BaseModel):
+            if not isinstance(problems, list):
                 if unknown_keys:
                     raise self._invalid(unknown_keys)
                 return problems
