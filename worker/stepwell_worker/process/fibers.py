@@ -110,6 +110,12 @@ class _FiberQueue:
             self._fiber.switch()
 
 
+def own_hub() -> Hub | None:
+    """None unless the caller is a fiber."""
+    fiber = getcurrent()
+    return fiber.hub if isinstance(fiber, _Fiber) else None
+
+
 def new_queue() -> Queue:
     """One for the caller to `wait` on, be it a fiber or a thread. Any thread may put."""
     fiber = getcurrent()

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from stepwell_worker.process import fibers
 from stepwell_worker.process.fibers import Flag, Interrupted
 from stepwell_worker.process.threads import Threads
+from stepwell_worker.process.turns import Turns
 from stepwell_worker.steps.event_loop import LoopName, SharedLoop, shared_loop, step_is_over
 from stepwell_worker.steps.fork_guard import ExitIfForked
 
@@ -33,6 +34,7 @@ class Executor:
 
     def __init__(self) -> None:
         self._threads = Threads("stepwell-tool")
+        self._turns: Turns | None = None
         self._loops: dict[LoopName, SharedLoop] = {}
 
     def run(
@@ -67,6 +69,11 @@ class Executor:
         self, call: Callable[[], None], may_go_on: Callable[[], bool], *give_up: Flag
     ) -> None:
         """On a thread. `may_go_on` is asked after each second that it takes."""
+        if self._turns is None and (hub := fibers.own_hub()):
+            self._turns = Turns(self._threads, hub)
+        if self._turns:
+            self._turns.take(call, may_go_on, *give_up)
+            return
         results = self._start(call)
         while True:
             try:
