@@ -19,6 +19,7 @@ from stepwell_api.routes import (
     search,
     server,
     threads,
+    uploads,
     viewer,
     workspaces,
 )
@@ -29,7 +30,7 @@ _MODULES_BY_TAG = {
     "Runs": [runs],
     "Approvals": [approvals],
     "Threads": [threads],
-    "Workspaces": [workspaces, changes, search, archives],
+    "Workspaces": [workspaces, uploads, changes, search, archives],
     "Events": [events],
     "Server": [server, metrics],
     "Viewer": [viewer],
@@ -64,7 +65,7 @@ def _middleware(backend: Backend) -> list[Middleware]:
         cors = Middleware(
             CORSMiddleware,
             allow_origins=origins,
-            allow_methods=["GET", "HEAD", "POST", "DELETE"],
+            allow_methods=["GET", "HEAD", "POST", "PUT", "DELETE"],
             allow_headers=["*"],
             expose_headers=["Content-Disposition", "Content-Range", "ETag", "Retry-After"],
         )

@@ -68,6 +68,7 @@ class _Table(BaseModel):
 class ArtifactSettings(_Table):
     access: Annotated[Literal["read-write", "read-only", "off"], _Keyword] = "read-write"
     max_write_bytes: int = Field(default=limits.WRITE_BYTES, ge=1, le=limits.WRITE_BYTES_CEILING)
+    max_file_bytes: int = Field(default=limits.FILE_BYTES, ge=1, le=2**50)
     extra_tools: list[_ExtraTool] = []
 
 

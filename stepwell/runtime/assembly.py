@@ -154,6 +154,7 @@ class Assembly:
         policy = Policy(
             lease_seconds=settings.runs.lease_seconds,
             max_write_bytes=settings.artifacts.max_write_bytes,
+            max_file_bytes=settings.artifacts.max_file_bytes,
             approval_seconds=settings.approvals.timeout_seconds,
         )
         stream = None
@@ -188,6 +189,7 @@ class Assembly:
             settings = self.settings
             policy = Policy(
                 max_write_bytes=settings.artifacts.max_write_bytes,
+                max_file_bytes=settings.artifacts.max_file_bytes,
                 has_model=settings.model is not None,
                 tokens=tokens or Tokens(),
                 cors_origins=settings.api.cors_origins,

@@ -10,6 +10,7 @@ from typing import Concatenate, ParamSpec, TypeVar, cast
 from stepwell.testing.stand_ins import AGENT, Toolkit
 from stepwell_store.apply.applier import Applier
 from stepwell_store.apply.batch import Policy
+from stepwell_store.apply.uploads import Hashed
 from stepwell_store.db import database
 from stepwell_store.db.database import Connection
 from stepwell_store.protocol import clock, limits
@@ -20,8 +21,8 @@ from stepwell_store.protocol.messages import (
     Claim,
     Command,
     Failure,
-    Files,
     Grant,
+    Piece,
     Query,
     Request,
 )
@@ -35,7 +36,6 @@ from stepwell_worker.steps.budget import Budget
 from stepwell_worker.steps.claim import HeldClaim
 from stepwell_worker.steps.execution import Executor
 from stepwell_worker.steps.session import Session, Shared
-from stepwell_worker.workspace.view import View
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -68,6 +68,8 @@ class Engine:
     def call(self, _inbox: str, body: Body, *_give_up: Flag) -> Answer | None:
         """As a `Caller` does."""
         with self._lock:
+            if isinstance(body, Piece):
+                return self._applier.add_pieces([Hashed.of(body)])[0]
             if not isinstance(body, Query):
                 request = Request(uuid.uuid4().hex, "", body, clock.now() + 60 * clock.SECOND)
                 return self._applier.apply([request]).answers[0]
@@ -113,8 +115,7 @@ class Engine:
         assert isinstance(grant, Grant)
         self.run_ids[grant.run_id] = None
         claim = HeldClaim(token, front.queue, grant, cast("Caller", self))
-        view = View(grant.run_id, grant.file_count, grant.entries, lambda q: claim.ask(q, Files))
-        Session(claim, self.toolkit, view, Shared(executor, Budget(), Shutdown(0), Flag())).run()
+        Session(claim, self.toolkit, Shared(executor, Budget(), Shutdown(0), Flag())).run()
         return True
 
 

@@ -1,14 +1,45 @@
 """Calling tools in unit tests, with no server and no database."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+from stepwell_store.files import paths
 from stepwell_store.protocol import limits
-from stepwell_store.protocol.messages import Files, step_id
+from stepwell_store.protocol.messages import (
+    FileQuery,
+    Files,
+    Piece,
+    ReadContent,
+    ReadContents,
+    ReadPart,
+    step_id,
+)
 from stepwell_worker.tools.context import Context
 from stepwell_worker.workspace.artifacts import Artifacts
 from stepwell_worker.workspace.staging import Staging
 from stepwell_worker.workspace.view import View
+
+
+class _Uploads:
+    """Stands in for the writer, in memory."""
+
+    def __init__(self) -> None:
+        self._arriving: defaultdict[str, bytearray] = defaultdict(bytearray)
+        self._by_hash: dict[str, bytes] = {}
+
+    def send(self, piece: Piece) -> None:
+        self._arriving[piece.upload_id] += piece.data
+        if piece.whole:
+            self._by_hash[piece.whole.content_hash] = bytes(self._arriving.pop(piece.upload_id))
+
+    def ask(self, query: FileQuery) -> Files:
+        if isinstance(query, ReadPart):
+            data = self._by_hash[query.content_hash][query.start : query.start + query.size]
+            return Files([], contents={query.content_hash: data})
+        assert isinstance(query, ReadContent | ReadContents)
+        keys = [query.content_hash] if isinstance(query, ReadContent) else query.content_hashes
+        return Files([], contents={key: self._by_hash[key] for key in keys})
 
 
 def context(
@@ -20,13 +51,24 @@ def context(
     metadata: Mapping[str, Any] | None = None,
     cancelled: bool = False,
     max_write_bytes: int = limits.WRITE_BYTES,
+    max_file_bytes: int = limits.FILE_BYTES,
 ) -> Context:
     """A `Context` whose workspace holds `files`, under the same rules as in a real run."""
-    # A view that starts whole and empty has nothing to ask: every file is among the staged ones.
-    staging = Staging(View(run_id, 0, [], lambda _: Files([])), max_write_bytes)
+    # The view starts whole and empty, and every file is among the staged ones.
+    uploads = _Uploads()
+    staging = Staging(
+        View(run_id, 0, [], uploads.ask, uploads.send), max_write_bytes, max_file_bytes
+    )
     artifacts = Artifacts(staging)
     for path, content in (files or {}).items():
-        artifacts.write(path, content)
+        data = content.encode() if isinstance(content, str) else content
+        if len(data) <= max_write_bytes:
+            artifacts.write(path, content)
+        else:
+            with artifacts._writer(
+                paths.normalize(path), isinstance(content, str), None, None
+            ) as file:
+                file.write(data)
         staging.reset_limits()
     return Context(
         artifacts,

@@ -199,7 +199,7 @@ class Histories(RuleBasedStateMachine):
     def sweep_a_little(self, units):
         with database.transaction(self.db, write=True):
             for _ in range(units):
-                sweeping._sweep_some(self.db)
+                sweeping.Sweeper(self.db)._sweep_some(0)
 
     @invariant()
     def agrees_at_every_point(self):

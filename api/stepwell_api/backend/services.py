@@ -10,10 +10,11 @@ from stepwell_api.auth.tokens import Authority, Tokens
 from stepwell_api.backend.reader import Reader
 from stepwell_api.backend.wakeups import Changes
 from stepwell_api.http.budgets import BodyBudgets
+from stepwell_store.protocol import limits
 from stepwell_store.protocol.bus import WriterLink
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_store.protocol.messages import Command, Failure, Receipt
+from stepwell_store.protocol.messages import Command, Failure, Piece, Receipt
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Policy:
     tokens: Tokens
     cors_origins: Sequence[str]
     file_tools: Callable[[], list[JsonObject]]
+    max_file_bytes: int = limits.FILE_BYTES
 
 
 class Backend:
@@ -39,7 +41,7 @@ class Backend:
     def problem(self) -> str | None:
         return "Stepwell is shutting down" if self.changes.closed else self.link.problem()
 
-    async def command(self, command: Command) -> Json:
+    async def command(self, command: Command | Piece) -> Json:
         """The command's outcome, once it is on disk."""
         if self.changes.closed:
             raise StepwellError(

@@ -54,6 +54,9 @@ class BodyBudgets:
         self._large = Budget(limits.REQUEST_BYTES)
         self.parsers = ThreadPoolExecutor(2, "stepwell-parse")
         """Apart from the loop's own threads, which diffs and archives can keep busy."""
+        self.pieces = Budget(limits.REQUEST_BYTES)
+        """For uploads' pieces, from being cut to the writer's answer."""
+        self.cutters = ThreadPoolExecutor(2, "stepwell-cut")
         self.overflow = asyncio.Lock()
         """Held by the one body that goes on arriving while the buffers are full."""
 

@@ -78,12 +78,21 @@ Content: TypeAlias = Annotated[
 
 
 class FileToWrite(Body):
-    """`mimeType` follows the extension by default. `ifVersion` must be the latest; 0 for none."""
+    """It has `content`, or an `uploadId`. `mimeType` follows the extension by default, and
+    `executable` stays as the path has it. `ifVersion` must be the latest; 0 for none."""
 
     path: str
-    content: Content
+    content: Content | None = None
+    upload_id: Key | None = None
     mime_type: str | None = None
+    executable: bool | None = None
     if_version: int | None = Field(default=None, ge=0)
+
+    @model_validator(mode="after")
+    def _has_bytes(self) -> "FileToWrite":
+        if (self.content is None) == (self.upload_id is None):
+            raise ValueError("a file needs either `content` or an `uploadId`")
+        return self
 
 
 class _Step(Body):

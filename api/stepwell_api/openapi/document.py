@@ -42,6 +42,7 @@ _ERROR_HEADERS = {
     416: {"Content-Range": header(description="`bytes */SIZE`")},
     503: RETRY_AFTER,
 }
+_RAW_BODY: JsonObject = {"content": {"application/octet-stream": {}, "*/*": {}}}
 _SCHEMES = {
     "bearer": {
         "type": "http",
@@ -81,13 +82,14 @@ def _operation(endpoint: Endpoint) -> JsonObject:
     names = re.findall(r"\{(\w+)", endpoint.path)
     parameters = [*endpoint.parameters, *endpoint.also_reads]
     answers = _errors(_codes(endpoint, parameters, names)) | dict(endpoint.answers)
+    raw_body = _RAW_BODY if endpoint.has_raw_body else None
     described = {
         "operationId": to_camel(endpoint.name),
         "tags": [endpoint.tag],
         "summary": endpoint.summary,
         "description": endpoint.description,
         "parameters": [*map(_path_parameter, names), *map(_parameter, parameters)],
-        "requestBody": endpoint.body and _request_body(endpoint.body),
+        "requestBody": _request_body(endpoint.body) if endpoint.body else raw_body,
         "responses": {str(status): answers[status] for status in sorted(answers)},
     }
     security: list[JsonObject] = [] if endpoint.access is Access.OPEN else [{"bearer": []}]

@@ -10,7 +10,7 @@ from stepwell_store.protocol import resources as r
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.events import EventType
 
-_NAMED = (r.Error, r.RunError, r.Run, r.Thread, r.Access, r.ToolCall, r.File, r.Version, r.Change)
+_NAMED = (r.Error, r.RunError, r.Run, r.Thread, r.Access, r.ToolCall, r.Version, r.Change)
 _EVENTS = {kind.value: f"{kind.title().replace('.', '')}Event" for kind in EventType}
 _PLAIN = {str: "string", int: "integer", bool: "boolean", dict: "object", NoneType: "null"}
 
@@ -90,10 +90,13 @@ def _event(kind: EventType) -> JsonObject:
 COUNT, ORDINAL = schema_of(r.Count), schema_of(r.Ordinal)
 _CURSOR = about(schema_of(str | None), "Pass it as `cursor` for the next page. Null on the last.")
 _NEXT_OFFSET = about(ORDINAL, "Pass it as `offset` for the next page. Absent on the last.")
+_CONTENT, _OMITTED = schema_of(r.Content | None), schema_of(r.Omitted)
 _SAID = {"runId": TEXT, "stepId": schema_of(r.StepId | None), "createdAt": TIME}
 
 SCHEMAS: dict[str, JsonObject] = {
     **{shape.__name__: record(**fields_of(shape)) for shape in _NAMED},
+    "File": record(**fields_of(r.FileInfo), content=_CONTENT, contentOmitted_=_OMITTED),
+    "Upload": schema_of(r.Upload),
     "RunPage": record(runs=array(ref("Run")), nextCursor=_CURSOR),
     "Approval": schema_of(r.Approval),
     "ApprovalPage": record(approvals=array(ref("Approval")), nextCursor=_CURSOR),
@@ -122,7 +125,7 @@ SCHEMAS: dict[str, JsonObject] = {
         workspaceId=TEXT,
         runId=schema_of(str | None),
         threadId=schema_of(str | None),
-        files=array(record(**fields_of(r.FileInfo), content_=schema_of(r.Content))),
+        files=array(record(**fields_of(r.FileInfo), content_=_CONTENT, contentOmitted_=_OMITTED)),
         versions=array(ref("Version")),
     ),
     "FilePage": record(

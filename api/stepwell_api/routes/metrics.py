@@ -66,6 +66,8 @@ def _of_store(load: Load, queues: list[str]) -> Iterator[Metric]:
     yield _gauge("unfinished_runs", "Runs that have not ended.", load.unfinished)
     yield _gauge("database_bytes", "The size of the database file.", load.database_bytes)
     yield _gauge("wal_bytes", "The size of its write-ahead log.", load.wal_bytes)
+    yield _gauge("uploads", "Uploads that are arriving, kept or being freed.", load.uploads)
+    yield _gauge("unpacked_events", "Events whose content awaits packing.", load.unpacked_events)
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

@@ -52,12 +52,17 @@ def _idempotency_key(description: str) -> Parameter:
     return Parameter("Idempotency-Key", description, schema, place="header")
 
 
+IdempotencyKey = Annotated[
+    str | None, _idempotency_key("The same key and request give the same run.")
+]
+
+
 @Endpoint(
     "POST /v1/runs", {202: answer("The run, which is on disk.", "Run")}, errors=submissions.ERRORS
 )
 async def create_run(
     backend: Backend,
-    key: Annotated[str | None, _idempotency_key("The same key and request give the same run.")],
+    key: IdempotencyKey,
     body: JsonBody[RunRequest],
 ) -> Json:
     """Submit a run.
@@ -68,6 +73,10 @@ async def create_run(
     wanted = await body.read_with(
         lambda run, sent: submissions.prepare(run, sent, key, backend.policy)
     )
+    return await submit(backend, wanted)
+
+
+async def submit(backend: Backend, wanted: Submission) -> JsonObject:
     ((run_id, created_at, behind),) = await backend.command(Submit([wanted]))
     if created_at is None:  # An earlier request made it.
         return await backend.read.run_in_thread(runs.get, run_id)

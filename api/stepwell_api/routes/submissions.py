@@ -21,7 +21,7 @@ from stepwell_store.protocol.messages import Signal, Submission
 _SHARED = (
     *(Code.ARTIFACT_INVALID_CONTENT, Code.ARTIFACT_INVALID_MIME_TYPE, Code.ARTIFACT_INVALID_PATH),
     *(Code.ARTIFACT_PATH_CONFLICT, Code.ARTIFACT_TOO_LARGE, Code.STEP_TOO_LARGE),
-    Code.REQUEST_IDEMPOTENCY_CONFLICT,
+    *(Code.REQUEST_IDEMPOTENCY_CONFLICT, Code.UPLOAD_NOT_FOUND),
 )
 ERRORS = (*_SHARED, Code.MODEL_NOT_CONFIGURED, Code.RUN_NOT_FOUND, Code.THREAD_NOT_FOUND)
 SIGNAL_ERRORS = (*_SHARED, Code.RUN_ENDED, Code.WORKFLOW_TOO_LARGE)
@@ -46,7 +46,7 @@ def prepare(
         except StepwellError as error:
             raise StepwellError(error.code, f"script[{index}]: {error.message}") from None
     key = _key(request.idempotency_key, header_key)
-    return Submission(clock.new_id("run"), sent, key, key and _fingerprint(sent))
+    return Submission(clock.new_id("run"), sent, key, key and fingerprint(sent))
 
 
 def prepare_signal(
@@ -54,7 +54,7 @@ def prepare_signal(
 ) -> Signal:
     _check_writes(request.files or [], policy.max_write_bytes)
     key, files = _key(request.idempotency_key, header_key), sent.get("files") or []
-    return Signal(run_id, request.name, request.payload, files, key, key and _fingerprint(sent))
+    return Signal(run_id, request.name, request.payload, files, key, key and fingerprint(sent))
 
 
 def _key(in_body: str | None, in_header: str | None) -> str | None:
@@ -70,7 +70,7 @@ def _check_writes(files: list[FileToWrite], max_write_bytes: int) -> None:
     written: dict[str, None] = {}
     for file in files:
         path = paths.normalize(file.path)
-        content.prepare(path, file.content, file.mime_type, max_write_bytes)
+        content.prepare(path, file.content or b"", file.mime_type, max_write_bytes)
         written[path] = None
     for path in written:
         for folder in paths.ancestors(path):
@@ -78,7 +78,7 @@ def _check_writes(files: list[FileToWrite], max_write_bytes: int) -> None:
                 raise rules.is_under_a_file(path, folder)
 
 
-def _fingerprint(sent: JsonObject) -> str:
+def fingerprint(sent: JsonObject) -> str:
     """Equal for requests that differ only in the order of keys, or in naming a default."""
     meant = {"priority": "normal"} | {k: v for k, v in sent.items() if v is not None}
     meant.pop("idempotencyKey", None)

@@ -9,6 +9,7 @@ from starlette.requests import Request
 from stepwell_api.backend.services import backend_of
 from stepwell_api.routing.answers import header
 from stepwell_api.routing.parameters import Parameter
+from stepwell_store.db import blobs
 from stepwell_store.db.database import Connection
 from stepwell_store.files.globs import Glob, compile_glob
 from stepwell_store.protocol import limits
@@ -17,7 +18,8 @@ from stepwell_store.read import workspaces
 from stepwell_store.read.snapshots import Snapshot, Version
 from stepwell_store.read.workspaces import Workspace
 
-Files = list[tuple[Version, bytes]]
+Files = list[tuple[Version, bytes | None]]
+"""A streamed file comes without its bytes, which `parts` gives."""
 
 ATTACHMENT = {"Content-Disposition": header(description="`attachment`, with the file's name.")}
 
@@ -60,7 +62,7 @@ async def contents(
         for entry in islice(found, _CHUNK_PATHS):
             last = entry.path
             if (entry.is_text or not text_only) and glob.matches(last):
-                files.append((entry, workspaces.data_of(db, entry)))
+                files.append((entry, None if entry.is_streamed else workspaces.data_of(db, entry)))
                 if (size := size + (entry.size or 0)) >= limits.MIB:
                     break
         return files, last
@@ -70,3 +72,12 @@ async def contents(
     while last:
         yield files
         files, last = await read.run_in_thread(chunk, last)
+
+
+async def parts(request: Request, version: Version, start: int = 0) -> AsyncIterator[bytes]:
+    """A file's bytes from `start` on, 1 to 2 MiB at a time, each in a transaction of its own."""
+    read, key = backend_of(request).read, version.content_hash or ""
+    while start < (version.size or 0):
+        part = await read.run_in_thread(blobs.part, key, start, limits.MIB)
+        start += len(part)
+        yield part

@@ -16,6 +16,7 @@ from stepwell_api.routing import parameters
 from stepwell_api.routing.answers import TEXT, answer, enum, header
 from stepwell_api.routing.endpoints import Endpoint
 from stepwell_api.routing.parameters import LIMIT, NUMBER, OFFSET, Parameter, WithContent
+from stepwell_store.db import blobs
 from stepwell_store.db.database import Connection
 from stepwell_store.files import diffs
 from stepwell_store.files.globs import compile_glob
@@ -74,7 +75,7 @@ async def export_file(request: Request, path: Annotated[str | None, _PATH]) -> R
         hashed, size = version.hash or b"", version.size or 0
 
         def part(start: int, count: int) -> bytes:
-            return read.run(exports.part, hashed, start, count)
+            return read.run(blobs.part, hashed.hex(), start, count)[:count]
 
         content = workspaces.data_of(db, version) if size <= exports.SMALL_BYTES else part
         mime_type = version.mime_type or ""
@@ -145,6 +146,7 @@ async def list_files(request: Request) -> Response:
         found, total = snapshot.page(db, glob, offset, limit)
         files = [
             {"path": v.path, "sizeBytes": v.size, "mimeType": v.mime_type, "version": v.version}
+            | {"executable": bool(v.executable)}
             for v in found
         ]
         more = {"nextOffset": offset + limit} if offset + limit < total else {}
@@ -222,4 +224,4 @@ def _number(request: Request, parameter: Parameter) -> int:
 
 
 def _with_content(db: Connection, version: Version) -> JsonObject:
-    return version.file_json() | {"content": workspaces.content_of(db, version)}
+    return version.file_json() | workspaces.content_json(db, version)

@@ -53,6 +53,8 @@ class Endpoint:
     """Parameters that are not arguments: the handler reads them later, as in a transaction."""
     is_list: bool = False
     """It refuses the filters of other lists. A route that takes a filter is a list anyway."""
+    has_raw_body: bool = False
+    """Its handler reads the body itself, as bytes of any type."""
     tag: str = field(init=False)
 
     def __call__(self, handler: Callable[..., Awaitable[object]]) -> Self:

@@ -5,6 +5,7 @@ A deleted workspace is removed piece by piece, so its rows may lack their neighb
 
 from collections.abc import Iterator
 
+from stepwell_store.db import blobs
 from stepwell_store.db.documents import Owner
 from stepwell_store.protocol.events import EventType
 from stepwell_store.protocol.resources import RunStatus
@@ -66,11 +67,6 @@ _RULES = {
         WHERE NOT json_valid(metadata)""",
     ],
     "versions": [
-        f"""SELECT {_VERSION} || iif(b.id IS NULL, ' has lost its content',
-            ' does not have the hash and size of its content')
-        FROM {_VERSIONS} LEFT JOIN blobs b ON b.id = v.blob
-        WHERE (v.blob IS NULL) != (b.id IS NULL) OR v.hash IS NOT b.hash
-            OR v.size IS NOT length(b.data)""",
         f"""SELECT {_VERSION} || ' has no event' FROM {_VERSIONS} WHERE w.deleted_at IS NULL
         AND NOT EXISTS (SELECT 1 FROM events e WHERE e.position = v.position
             AND e.workspace = v.workspace AND e.type = iif(
@@ -201,9 +197,6 @@ _WORKFLOW_RULES = {
             WHERE id BETWEEN g.first AND g.last AND parent = g.run)""",
     ],
     "held_files": [
-        """SELECT format('the held change to %Q has lost its content', path)
-        FROM held_files h LEFT JOIN blobs b ON b.id = h.blob
-        WHERE h.hash IS NOT b.hash OR h.size IS NOT length(b.data)""",
         """SELECT format('approval %s has lost its held change to %Q', a.name, c.value ->> 'path')
         FROM approvals a JOIN workspaces w ON w.id = a.workspace AND w.deleted_at IS NULL,
             json_each(iif(json_valid(a.body), a.body, '{}'), '$.changes') c
@@ -212,14 +205,35 @@ _WORKFLOW_RULES = {
     ],
 }
 
+PACKING_FORMAT = 5
+_LENGTH = "length(b.data)"
+_PACKING_RULES = {
+    "chunks": [
+        """SELECT format('manifest %d belongs to no content and no upload', manifest)
+        FROM (SELECT DISTINCT manifest FROM chunks) c
+        WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE manifest = c.manifest)
+            AND manifest NOT IN (SELECT manifest FROM uploads WHERE manifest NOT NULL)""",
+        """SELECT format('manifest %d has lost its chunk at byte %d', manifest, start)
+        FROM chunks c WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE id = c.blob)""",
+    ],
+    "uploads": [
+        f"""SELECT format('upload %s has lost its content', name)
+        FROM uploads u LEFT JOIN blobs b ON b.id = u.blob
+        WHERE u.blob IS NOT NULL AND u.size IS NOT {blobs.SIZE}""",
+        """SELECT format('upload %s would never be freed', name) FROM uploads u
+        WHERE due IS NULL AND NOT EXISTS (SELECT 1 FROM runs r
+            WHERE r.id = u.run AND ended_at IS NULL AND (u.claim IS NULL OR u.claim = r.claim))""",
+    ],
+    "packing": [
+        "SELECT format('it has %d rows, not one', count(*)) FROM packing HAVING count(*) != 1",
+    ],
+}
+
 
 def queries(store_format: int) -> Iterator[tuple[str, str]]:
     """Each query, after the table that it checks."""
     has_workflows = store_format >= _WORKFLOWS_FORMAT
-    users = ["versions", "refs", *["held_files"] * has_workflows]
-    unused = " AND ".join(f"NOT EXISTS (SELECT 1 FROM {t} WHERE blob = b.id)" for t in users)
-    sql = "SELECT format('nothing uses the content %s', lower(hex(hash))) FROM blobs b WHERE "
-    yield "blobs", sql + unused
+    yield from _content_queries(store_format)
     for table, rules in (*_RULES.items(), *(_WORKFLOW_RULES.items() if has_workflows else ())):
         yield from ((table, sql) for sql in rules)
     yield from ((table, sql) for since, table, sql in _LATER_RULES if store_format >= since)
@@ -230,6 +244,27 @@ def queries(store_format: int) -> Iterator[tuple[str, str]]:
         yield table, sql
     for kind, table, key, column in _DOCUMENTS + _WORKFLOW_DOCUMENTS * has_workflows:
         yield from ((table, sql) for sql in _document_queries(kind, table, key, column))
+
+
+def _content_queries(store_format: int) -> Iterator[tuple[str, str]]:
+    has_workflows, has_packing = store_format >= _WORKFLOWS_FORMAT, store_format >= PACKING_FORMAT
+    users = ["versions", "refs", *["held_files"] * has_workflows]
+    users, size = ([*blobs.USERS, "loose_bases"], blobs.SIZE) if has_packing else (users, _LENGTH)
+    unused = " AND ".join(f"NOT EXISTS (SELECT 1 FROM {t} WHERE blob = b.id)" for t in users)
+    sql = "SELECT format('nothing uses the content %s', lower(hex(hash))) FROM blobs b WHERE "
+    yield "blobs", sql + unused
+    sql = f"""SELECT {_VERSION} || iif(b.id IS NULL, ' has lost its content',
+        ' does not have the hash and size of its content')
+    FROM {_VERSIONS} LEFT JOIN blobs b ON b.id = v.blob
+    WHERE (v.blob IS NULL) != (b.id IS NULL) OR v.hash IS NOT b.hash OR v.size IS NOT {size}"""
+    yield "versions", sql
+    if has_workflows:
+        sql = f"""SELECT format('the held change to %Q has lost its content', path)
+        FROM held_files h LEFT JOIN blobs b ON b.id = h.blob
+        WHERE h.hash IS NOT b.hash OR h.size IS NOT {size}"""
+        yield "held_files", sql
+    for table, rules in _PACKING_RULES.items() if has_packing else ():
+        yield from ((table, sql) for sql in rules)
 
 
 def _document_queries(kind: int, table: str, key: str, column: str) -> Iterator[str]:

@@ -1,14 +1,14 @@
 """Checking a store for damage. Rows are streamed, so memory does not grow with the store."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stepwell_store.admin import checkpoints, invariants
-from stepwell_store.db import database
+from stepwell_store.db import blobs, database
 from stepwell_store.db.database import Connection, DatabaseError, one, scalar
-from stepwell_store.files.content import digest
 from stepwell_store.protocol.errors import quoted
 from stepwell_store.read.snapshots import LATEST, Snapshot
 
@@ -26,12 +26,12 @@ def find_damage(path: Path) -> Iterator[Damage]:
     with closing(database.open_existing(path)) as db:
         db.execute("BEGIN")
         yield from _checked("file", _pages(db))
-        yield from _checked("blobs", _hashes(db))
         store_format = db.pragma("user_version")
+        yield from _checked("blobs", _hashes(db, store_format >= invariants.PACKING_FORMAT))
         for table, sql in invariants.queries(store_format):
             yield from _checked(table, _lines(db, sql))
         yield from _checked("versions", _in_each_workspace(db, _history))
-        if store_format >= 3:
+        if store_format >= invariants.PACKING_FORMAT:
             yield from _checked("checkpoints", _in_each_workspace(db, checkpoints.faults))
 
 
@@ -54,15 +54,29 @@ def _pages(db: Connection) -> Iterator[str]:
         yield from (line for line in report.splitlines() if line != "ok" and line[:3] != "***")
 
 
-def _hashes(db: Connection) -> Iterator[str]:
+def _hashes(db: Connection, may_be_packed: bool) -> Iterator[str]:
+    columns = blobs.COLUMNS if may_be_packed else "hash, data, NULL AS size, NULL AS manifest"
     for blob, hashed in db.execute("SELECT id, hash FROM blobs NOT INDEXED"):
         try:
-            if digest(scalar(db, "SELECT data FROM blobs WHERE id = ?", blob)) == hashed:
+            if _matches(db, one(db, f"SELECT {columns} FROM blobs b WHERE id = ?", blob)):
                 continue
             fault = "does not match its hash"
         except _UNREADABLE as error:
             fault = f"cannot be read ({error})"
         yield f"the content {bytes.hex(hashed)} {fault}{_user_of(db, blob)}"
+
+
+def _matches(db: Connection, row: Any) -> bool:
+    if row.size is None:
+        parts: Iterable[bytes] = [row.data]
+    elif row.manifest is None:
+        parts = [blobs.content(db, row)]
+    else:
+        parts = blobs.chunks(db, row, 0, row.size)
+    whole = hashlib.sha256()
+    for part in parts:
+        whole.update(part)
+    return bool(whole.digest() == row.hash)
 
 
 def _user_of(db: Connection, blob: int) -> str:
@@ -103,8 +117,10 @@ def _history(
     files = start.file_count(db)
     sql = """SELECT position, path, version, is_first, blob IS NOT NULL, file_count FROM versions
         INDEXED BY versions_in_order WHERE workspace = ? AND position <= ? ORDER BY position"""
+    facts = "SELECT version, workspace, hash IS NULL AS deleted FROM versions WHERE position = ?"
     for position, path, version, is_first, exists, count in db.execute(sql, (workspace, through)):
-        before = Snapshot(((workspace, position - 1), *start.layers[1:])).latest(db, path)
+        earlier = Snapshot(((workspace, position - 1), *start.layers[1:])).position_of(db, path)
+        before = one(db, facts, earlier)
         number = before.version + 1 if before else 1
         files += exists - (before is not None and not before.deleted)
         if version != number:

@@ -15,14 +15,16 @@ from stepwell_store.apply import (
     checkpoints,
     claims,
     control,
+    packing,
     removal,
     signals,
     steps,
     submissions,
-    sweeping,
+    uploads,
 )
 from stepwell_store.apply.batch import Batch, Effects, Policy, is_of_a_request
 from stepwell_store.apply.cache import RunCache
+from stepwell_store.apply.sweeping import Sweeper
 from stepwell_store.apply.timekeeper import Timekeeper
 from stepwell_store.db.database import Connection, insert, one, scalar, transaction
 from stepwell_store.protocol import clock, codec
@@ -41,6 +43,7 @@ from stepwell_store.protocol.messages import (
     Failure,
     Prune,
     Receipt,
+    ReleaseUpload,
     Request,
     Resume,
     Signal,
@@ -80,7 +83,9 @@ class Applier:
         self._time = Timekeeper(db)
         self._forget_at = 0
         self._next_wake = backlog.next_wake(db)
-        self.needs_sweep = sweeping.is_due(db)
+        self._sweeper = Sweeper(db)
+        self._uploading = uploads.claims(db)
+        """The claims that may have uploads."""
 
     def apply(
         self, requests: Sequence[Request], lapsed: Sequence[str] = (), *, probe: bool = False
@@ -126,6 +131,7 @@ class Applier:
                 for each in unreadable:
                     claims.fail_unreadable(batch, each)
                 answers = [self._answer(batch, request, one_by_one) for request in requests]
+                spent = self._release_uploads(batch)
             if batch.effects.deleted_files:
                 checkpoints.make_due(batch.db)
             batch.tick()
@@ -141,7 +147,8 @@ class Applier:
             self._time.saved(skew)
         self._remember_tokens(effects)
         self._runs.trim()
-        self.needs_sweep |= effects.needs_sweep
+        self._uploading -= spent
+        self._sweeper.has_work |= effects.needs_sweep
         return Commit(answers, batch.position != start, effects)
 
     def seconds_until_due(self) -> float:
@@ -156,9 +163,39 @@ class Applier:
         """For `stepwell.testing`: go on as if that much time had passed."""
         self._time.skipped += math.ceil(seconds * clock.SECOND)
 
+    @property
+    def needs_sweep(self) -> bool:
+        return self._sweeper.is_due(self._time.steady())
+
     def sweep(self) -> None:
         """Free a slice of what has been deleted."""
-        self.needs_sweep = sweeping.sweep(self._db)
+        self._sweeper.sweep(self._time.steady())
+
+    def add_pieces(self, pieces: Sequence[uploads.Hashed]) -> list[Answer]:
+        """In a transaction of their own, between batches. Raises `DatabaseError`."""
+        db, now, most = self._db, self._time.steady(), self._policy.max_file_bytes
+        with transaction(db, write=True):
+            answers = [uploads.add(db, each, now, most) for each in pieces]
+        for (piece, _), answer in zip(pieces, answers, strict=True):
+            if piece.claim and isinstance(answer, Receipt):
+                self._uploading.add(piece.claim)
+        self._sweeper.upload_due = uploads.next_due(db)
+        return answers
+
+    def pack(self, done: packing.Slice) -> int:
+        """Gives the bytes saved. The disk gets them back once packing has caught up."""
+        with transaction(self._db, write=True):
+            saved = packing.apply(self._db, done)
+        self._sweeper.has_work |= done.is_last and bool(self._db.pragma("freelist_count"))
+        return saved
+
+    def _release_uploads(self, batch: Batch) -> set[str]:
+        """Those of the claims that have just ended, which it gives."""
+        moved = batch.effects.claims if self._uploading else {}
+        spent = {token for token in moved if token in self._uploading and not moved[token]}
+        for token in spent:
+            uploads.release_claim(batch, token)
+        return spent
 
     def _keep_house(self, batch: Batch, lapsed: Sequence[str]) -> None:
         batch.tick()
@@ -241,6 +278,8 @@ def _command(batch: Batch, command: Command) -> Json:
             signals.accept(batch, command)
         case Decide():
             approvals.decide(batch, command)
+        case ReleaseUpload():
+            uploads.release(batch, command.upload_id)
         case Prune():
             return removal.prune(batch, command.workspaces, command.idle_since)
         case DeleteThread():

@@ -18,7 +18,9 @@ from stepwell_store.protocol.resources import ApprovalStatus
 from stepwell_store.read import approvals
 
 _EXPIRIES_A_BATCH = 256
-_HELD_FILES = Insert("held_files", "approval path hash mime_type size is_text", blob_by="hash")
+_HELD_FILES = Insert(
+    "held_files", "approval path hash mime_type size is_text executable is_streamed", blob_by="hash"
+)
 
 
 def ask(run: RunRow, message: str, seconds: float | None) -> int:

@@ -12,6 +12,7 @@ from stepwell_store.db import documents
 from stepwell_store.db.buffer import Buffer, Insert
 from stepwell_store.db.database import Connection, Cursor, unwatched
 from stepwell_store.db.documents import Document, Owner
+from stepwell_store.protocol import limits
 from stepwell_store.protocol.events import EventType
 from stepwell_store.protocol.messages import Answer
 
@@ -26,6 +27,7 @@ class Policy:
     lease_seconds: float
     max_write_bytes: int
     approval_seconds: float | None = None
+    max_file_bytes: int = limits.FILE_BYTES
 
 
 @dataclass

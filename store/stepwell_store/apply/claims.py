@@ -151,6 +151,7 @@ def _grant(run: RunRow, request: Claim) -> Grant:
         workflow=run.workflow,
         journal=journal,
         verdict=verdict,
+        max_file_bytes=policy.max_file_bytes,
     )
 
 

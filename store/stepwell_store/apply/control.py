@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from stepwell_store.apply import approvals, children, endings
+from stepwell_store.apply import approvals, children, endings, uploads
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.run import RunRow
 from stepwell_store.db.database import one, rows, scalar
@@ -65,6 +65,7 @@ def _requeue(run: RunRow) -> None:
     if not run.has_ties:
         return
     approvals.forget_refusals(run)
+    uploads.note_resumed(batch, run.id)
     failed = rows(
         batch.db,
         f"""SELECT g.step, r.name

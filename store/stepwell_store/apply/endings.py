@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from stepwell_store.apply import approvals, children
+from stepwell_store.apply import approvals, children, uploads
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.run import RunRow
 from stepwell_store.protocol.codec import Json
@@ -47,6 +47,7 @@ def _end(run: RunRow, status: RunStatus, kind: EventType, payload: Mapping[str, 
     had_room = run.state != "blocked"
     if run.has_ties:
         approvals.withdraw(run)
+        uploads.note_end(run.batch, run.id, may_resume=status == RunStatus.FAILED)
         # For a resume, a failed run keeps the time that it has waited, and what was decided.
         run.batch.db.execute(
             "DELETE FROM waits WHERE run = ? AND (? OR (approval NOT NULL AND arrived IS NULL))",

@@ -19,6 +19,7 @@ class Latest(NamedTuple):
     exists: bool = False
     is_own: bool = False
     """False if it is inherited."""
+    executable: bool = False
 
 
 _UNUSED = Latest()
@@ -91,7 +92,7 @@ class KnownPaths:
 
     def _summary(self, version: Version) -> Latest:
         is_own = version.workspace == self._snapshot.layers[0][0]
-        return Latest(version.version, not version.deleted, is_own)
+        return Latest(version.version, not version.deleted, is_own, bool(version.executable))
 
 
 def _key(path: str) -> str:

@@ -13,7 +13,7 @@ from stepwell_store.protocol.events import ChildMerged, EventType
 from stepwell_store.protocol.messages import Failure
 from stepwell_store.protocol.resources import RunStatus
 from stepwell_store.read import changes, journal
-from stepwell_store.read.snapshots import Snapshot, Version
+from stepwell_store.read.snapshots import Snapshot
 
 _PATHS_NAMED = 20
 
@@ -71,10 +71,10 @@ class _Merge:
         theirs, ours = Snapshot.of(child.workspace, child.inherits), run.snapshot
         wanted, conflicts = [], []
         for old, new in changes.between(db, theirs, since, theirs.touched(db, since)):
-            present = self._merged.get(new.path) or _content(ours.latest(db, new.path))
-            if present == _content(old):
-                wanted.append(Stored(new.path, _content(new)))
-            elif present != _content(new):
+            present = self._merged.get(new.path) or Content.of(ours.latest(db, new.path))
+            if present.is_like(Content.of(old)):
+                wanted.append(Stored(new.path, Content.of(new)))
+            elif not present.is_like(Content.of(new)):
                 conflicts.append(new.path)
             if len(wanted) > limits.MERGE_FILES:
                 message = f"The child {child.name} changed over {limits.MERGE_FILES:,} files."
@@ -93,12 +93,6 @@ class _Merge:
                 raise _conflict(child.name, error.message) from None
             raise
         self._merged.update(wanted)
-
-
-def _content(version: Version | None) -> Content:
-    if version is None or version.deleted:
-        return Content()
-    return Content(version.hash, version.mime_type, version.size, bool(version.is_text))
 
 
 def _conflict(child_id: str, cause: str) -> StepwellError:

@@ -1,17 +1,17 @@
 """Keeping signals, in order, until a workflow receives them."""
 
-from stepwell_store.apply import versions, waking
+from stepwell_store.apply import uploads, versions, waking
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.run import RunRow
 from stepwell_store.db import documents
 from stepwell_store.db.database import insert, one
 from stepwell_store.db.documents import Owner
-from stepwell_store.files import content, paths, rules
+from stepwell_store.files import content, media_types, paths, rules
 from stepwell_store.protocol import codec, limits
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.events import EventType, SignalReceived
-from stepwell_store.protocol.messages import Failure, Signal, Write
+from stepwell_store.protocol.messages import Attach, Failure, Signal, Write
 
 
 def accept(batch: Batch, signal: Signal) -> None:
@@ -47,6 +47,7 @@ def accept(batch: Batch, signal: Signal) -> None:
         body=document.text,
     )
     documents.pack(batch.rows, Owner.SIGNAL, row, document)
+    uploads.keep_for_run(batch, run.id, uploads.named_by(signal.files))
     waking.refresh(batch, run.id, "signal", signal.name)
     # This makes no event, and no restart may put the steady clock before the signal's arrival.
     db.execute("UPDATE store SET clock = ?, skew = ?", (batch.now, batch.steady - batch.now))
@@ -71,11 +72,16 @@ def receive(run: RunRow, name: str) -> int:
     return position
 
 
-def _write(run: RunRow, file: JsonObject) -> Write:
-    path, data = paths.normalize(file["path"]), codec.decode_content(file["content"])
-    if (expected := file.get("ifVersion")) is not None:
-        latest = run.known_paths().latest(run.batch.db, path)
-        if expected != (present := latest.version if latest.exists else 0):
-            raise rules.version_conflict(path, expected, present)
-    prepared = content.prepare(path, data, file.get("mimeType"), run.batch.policy.max_write_bytes)
-    return Write(path, data, prepared.mime_type)
+def _write(run: RunRow, file: JsonObject) -> Write | Attach:
+    path, mime_type = paths.normalize(file["path"]), file.get("mimeType")
+    latest = run.known_paths().latest(run.batch.db, path)
+    expected, present = file.get("ifVersion"), latest.version if latest.exists else 0
+    if expected not in (None, present):
+        raise rules.version_conflict(path, expected or 0, present)
+    executable = latest.executable if file.get("executable") is None else file["executable"]
+    if upload_id := file.get("uploadId"):
+        mime_type = mime_type or media_types.inferred(path, False)
+        return Attach(path, upload_id, mime_type, media_types.is_textual(mime_type), executable)
+    data = codec.decode_content(file["content"])
+    prepared = content.prepare(path, data, mime_type, run.batch.policy.max_write_bytes)
+    return Write(path, data, prepared.mime_type, executable)

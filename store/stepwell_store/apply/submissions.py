@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
 
-from stepwell_store.apply import checkpoints
+from stepwell_store.apply import checkpoints, uploads
 from stepwell_store.apply.batch import Batch
 from stepwell_store.db import documents
 from stepwell_store.db.buffer import Insert
@@ -124,8 +124,12 @@ class Intake:
         _check_claimable(submission)
         workspace, behind = self._workspace_for(submission)
         priority = PRIORITIES.index(submission.priority)
-        self.add(submission, Place(workspace, "blocked" if behind else "ready", priority))
-        _check_restores(batch, submission.run_id, submission.script or [])
+        run = self.add(submission, Place(workspace, "blocked" if behind else "ready", priority))
+        for step in submission.script or ():
+            if step.get("type") == "artifact.restore":
+                _check_restore(batch, submission.run_id, step)
+            elif step.get("type") == "artifact.write":
+                uploads.keep_for_run(batch, run, uploads.named_by(step.get("files") or ()))
         return Accepted(submission.run_id, clock.iso(batch.now), behind)
 
     def add_workspace(self, run_id: str, inherits: str | None = None) -> int:
@@ -178,11 +182,9 @@ def _check_claimable(submission: Submission) -> None:
         raise StepwellError(Code.REQUEST_INVALID, message)
 
 
-def _check_restores(batch: Batch, run_id: str, script: list[JsonObject]) -> None:
-    for step in script:
-        if step.get("type") == "artifact.restore":
-            snapshot = workspaces.of_run(batch.db, run_id).snapshot
-            changes.span_of(batch.db, snapshot, step.get("runId") or step["beforeRunId"])
+def _check_restore(batch: Batch, run_id: str, step: JsonObject) -> None:
+    snapshot = workspaces.of_run(batch.db, run_id).snapshot
+    changes.span_of(batch.db, snapshot, step.get("runId") or step["beforeRunId"])
 
 
 def _earlier_run(db: Connection, key: str, fingerprint: str | None) -> str | None:

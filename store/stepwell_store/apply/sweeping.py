@@ -1,4 +1,4 @@
-"""Freeing what deleted workspaces leave, a slice at a time between commits.
+"""Freeing what deleted workspaces and spent uploads leave, a slice at a time between commits.
 
 A blob goes in the transaction that removes its last reference, and a write event brings its bytes
 with it, so a step in flight that writes the same content simply stores it again.
@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import apsw
 
-from stepwell_store.apply import checkpoints
+from stepwell_store.apply import checkpoints, freeing, uploads
 from stepwell_store.db.database import BUSY_MILLISECONDS, Connection, one, rows, scalar, transaction
 from stepwell_store.db.documents import Owner
 from stepwell_store.db.terms import stored_terms
@@ -21,23 +21,39 @@ _STEPS = 1000
 _PAGES = 64
 
 
-def sweep(db: Connection) -> bool:
-    """Work for one slice. Gives whether anything is left to do."""
-    end = time.monotonic() + _SLICE_SECONDS
-    with transaction(db, write=True):
-        while (has_more := _sweep_some(db) or _shrink(db)) and time.monotonic() < end:
-            pass
-    if not has_more:
-        _empty_log(db)
-    return has_more
+class Sweeper:
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+        has_deleted = one(db, "SELECT 1 FROM sweeps UNION ALL SELECT 1 FROM loose_bases LIMIT 1")
+        self.has_work = bool(has_deleted or checkpoints.next_due(db) or db.pragma("freelist_count"))
+        self.upload_due = uploads.next_due(db)
+        self._must_empty_log = False
+
+    def is_due(self, now: int) -> bool:
+        return self.has_work or (self.upload_due is not None and self.upload_due <= now)
+
+    def sweep(self, now: int) -> None:
+        """Work for one slice. `now` is on the steady clock."""
+        db, end = self._db, time.monotonic() + _SLICE_SECONDS
+        with transaction(db, write=True):
+            while (has_more := self._sweep_some(now)) and time.monotonic() < end:
+                pass
+        self.has_work, self.upload_due = has_more, uploads.next_due(db)
+        if self._must_empty_log and not has_more:
+            self._must_empty_log = False
+            _empty_log(db)
+
+    def _sweep_some(self, now: int) -> bool:
+        db = self._db
+        if freeing.some_of_an_upload(db, now):
+            return True
+        # Bases wait for whole workspaces, since most of their deltas go with them.
+        has_freed = _some_of_a_workspace(db) or freeing.some_of_a_base(db)
+        self._must_empty_log |= has_freed or db.pragma("freelist_count") > _PAGES
+        return has_freed or _shrink(db)
 
 
-def is_due(db: Connection) -> bool:
-    has_deleted = one(db, "SELECT 1 FROM sweeps LIMIT 1")
-    return bool(has_deleted or checkpoints.next_due(db) or db.pragma("freelist_count"))
-
-
-def _sweep_some(db: Connection) -> bool:
+def _some_of_a_workspace(db: Connection) -> bool:
     workspace = scalar(db, "SELECT min(workspace) FROM sweeps")
     if workspace is None:
         if due := checkpoints.next_due(db):  # Left by a migration.
@@ -66,6 +82,7 @@ def _run(db: Connection, workspace: int) -> bool:
     metadata = scalar(db, "DELETE FROM requests WHERE run = ? RETURNING metadata", run)
     terms = [(term, run) for term in stored_terms(metadata)]
     db.executemany("DELETE FROM run_terms WHERE term = ? AND run = ?", terms)
+    uploads.release_run(db, run)
     db.execute("DELETE FROM waits WHERE run = ?", (run,))
     db.execute("DELETE FROM runs WHERE id = ?", (run,))
     return True
@@ -129,12 +146,7 @@ def _refs(db: Connection, kind: Owner, owner: int) -> bool:
 
 
 def _free(db: Connection, blobs: list[tuple[int | None]]) -> bool:
-    db.executemany(
-        """DELETE FROM blobs WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM versions WHERE blob = ?1)
-            AND NOT EXISTS (SELECT 1 FROM refs WHERE blob = ?1)
-            AND NOT EXISTS (SELECT 1 FROM held_files WHERE blob = ?1)""",
-        blobs,
-    )
+    freeing.free(db, [blob for (blob,) in blobs])
     return bool(blobs)
 
 

@@ -7,10 +7,13 @@ from stepwell_store.apply.known_paths import Latest
 from stepwell_store.apply.run import RunRow
 from stepwell_store.db import blobs
 from stepwell_store.db.buffer import Insert
-from stepwell_store.files import content, paths, rules
+from stepwell_store.files import content, media_types, paths, rules
 from stepwell_store.files.content import digest
+from stepwell_store.protocol import limits
 from stepwell_store.protocol.events import EventType
-from stepwell_store.protocol.messages import Copy, Delete, FileChange, Write
+from stepwell_store.protocol.messages import Attach, Copy, Delete, FileChange, Write
+from stepwell_store.read import uploads
+from stepwell_store.read.snapshots import Version
 
 
 class Content(NamedTuple):
@@ -20,6 +23,19 @@ class Content(NamedTuple):
     mime_type: str | None = None
     size: int | None = None
     is_text: bool = False
+    executable: bool = False
+    is_streamed: bool = False
+
+    @classmethod
+    def of(cls, version: Version | None) -> "Content":
+        if version is None or version.deleted:
+            return cls()
+        flags = version.is_text, version.executable, version.is_streamed
+        return cls(version.hash, version.mime_type, version.size, *map(bool, flags))
+
+    def is_like(self, other: "Content") -> bool:
+        """How the bytes came is no difference."""
+        return self._replace(is_streamed=other.is_streamed) == other
 
 
 class Stored(NamedTuple):
@@ -42,8 +58,8 @@ class Checked(NamedTuple):
 
 _VERSIONS = Insert(
     "versions",
-    """position workspace path version is_first hash mime_type size is_text file_count
-    run_name step created_at""",
+    """position workspace path version is_first hash mime_type size is_text executable is_streamed
+    file_count run_name step created_at""",
     blob_by="hash",
 )
 
@@ -54,11 +70,11 @@ def check(run: RunRow, changes: Sequence[FileChange | Stored]) -> list[Checked]:
         return []
     known, db = run.known_paths(), run.batch.stale_db
     checked: list[Checked] = []
-    file_count, size = known.file_count, 0
+    file_count, size, writes = known.file_count, 0, 0
     try:
         for change in changes:
             path = paths.normalize(change.path)
-            previous, is_stored = known.latest(db, path), isinstance(change, Stored)
+            previous = known.latest(db, path)
             exists = not _deletes(change)
             if not (exists or previous.exists):
                 raise rules.no_such_file(path)
@@ -68,9 +84,13 @@ def check(run: RunRow, changes: Sequence[FileChange | Stored]) -> list[Checked]:
                 known.check_free(db, path)
             stored, data = _content(run, path, change, checked)
             size += len(data or b"")
-            rules.check_step_size(0 if is_stored else len(changes), size)
+            writes += isinstance(change, (Write, Attach))
+            # A restore is all copies and deletions.
+            rules.check_step_size(len(changes) if writes else 0, size)
+            if not isinstance(change, Stored):
+                rules.check_restore_size(len(changes))
             checked.append(Checked(path, previous, stored, data, file_count))
-            known.set(path, Latest(previous.version + 1, exists, True))
+            known.set(path, Latest(previous.version + 1, exists, True, stored.executable))
     except BaseException:
         for each in reversed(checked):
             known.set(each.path, each.previous)
@@ -100,18 +120,30 @@ def _content(
     if isinstance(change, Write):
         limit = run.batch.policy.max_write_bytes
         file = content.prepare(path, change.content, change.mime_type, limit)
-        return Content(digest(file.data), file.mime_type, len(file.data), file.is_text), file.data
+        facts = file.mime_type, len(file.data), file.is_text, change.executable
+        return Content(digest(file.data), *facts), file.data
+    if isinstance(change, Attach):
+        return _uploaded(run, change), None
     if isinstance(change, Copy):
         source = _source(run, change, earlier)
         if source is None or source.hash is None:
             raise rules.no_such_file(change.source)
+        if change.executable is not None:
+            source = source._replace(executable=change.executable)
         return source, None
     return change.content if isinstance(change, Stored) else Content(), None
 
 
+def _uploaded(run: RunRow, change: Attach) -> Content:
+    upload = uploads.find(run.batch.stale_db, change.upload_id, run.id)
+    mime_type, is_text = media_types.checked(change.mime_type), change.is_text and upload.is_utf8
+    flags = bool(is_text), change.executable, upload.size > limits.CHUNK_BYTES
+    return Content(upload.hash, mime_type, upload.size, *flags)
+
+
 def _source(run: RunRow, copy: Copy, earlier: list[Checked]) -> Content | None:
     if found := run.snapshot.numbered(run.batch.db, copy.source, copy.version):
-        return Content(found.hash, found.mime_type, found.size, found.is_text)
+        return Content.of(found)
     for each in earlier:
         if (each.path, each.previous.version + 1) == (copy.source, copy.version):
             return each.content

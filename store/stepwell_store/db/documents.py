@@ -7,12 +7,11 @@ to the JSON itself, so no value of a user's can be mistaken for a reference.
 from collections.abc import Callable, Iterable
 from enum import IntEnum
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from stepwell_store.db import blobs
 from stepwell_store.db.buffer import Buffer, Insert
 from stepwell_store.db.database import Connection, rows
-from stepwell_store.files.content import digest
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.errors import Code, StepwellError
@@ -80,25 +79,30 @@ def pack(buffer: Buffer, kind: Owner, owner: int, document: Document) -> tuple[b
     return bool(document.parts), document.text
 
 
-def unpack(db: Connection, kind: Owner, owner: int, has_refs: bool, text: str) -> Json:
+def unpack(
+    db: Connection, kind: Owner, owner: int, has_refs: bool, text: str, *, is_shown: bool = False
+) -> Json:
+    """A damaged string is null if the document `is_shown`. One that is acted on raises."""
     value = codec.loads(text)
     if not has_refs:
         return value
     stored = rows(
         db,
-        """SELECT r.place, r.is_binary, b.data, b.hash FROM refs r
+        f"""SELECT r.place, r.is_binary, {blobs.COLUMNS} FROM refs r
         LEFT JOIN blobs b ON b.id = r.blob WHERE r.kind = ? AND r.owner = ?""",
         kind,
         owner,
     )
-    # An event is only shown. The other kinds are acted on, which a wrong value must never be.
-    if kind is not Owner.EVENT and not (stored and all(map(_is_whole, stored))):
-        raise ValueError("a stored string is missing, or does not match its hash")
-    found = {
-        place: codec.tag(data) if is_binary else data.decode()
-        for place, is_binary, data, _ in stored
-        if data is not None
-    }
+    if not (stored or is_shown):
+        raise ValueError("a stored string is missing")
+    found = {}
+    for ref in stored:
+        try:
+            data = blobs.content(db, ref)
+            found[ref.place] = codec.tag(data) if ref.is_binary else data.decode()
+        except ValueError:
+            if not is_shown:
+                raise ValueError("a stored string is missing, or does not match its hash") from None
     places = count()
 
     def fill(leaf: Json) -> Json:
@@ -120,10 +124,6 @@ def _has_only_short_strings(text: bytes) -> bool:
     if len(text) > _SMALL_BYTES or b'\\"' in text:
         return False
     return max(map(len, text.split(b'"'))) < LONG
-
-
-def _is_whole(ref: Any) -> bool:
-    return ref.data is not None and digest(ref.data) == ref.hash
 
 
 def _map_leaves(value: Json, change: Callable[[Json], Json]) -> Json:

@@ -16,7 +16,7 @@ class Content:
     is_text: bool
 
 
-def digest(data: bytes) -> bytes:
+def digest(data: bytes | memoryview) -> bytes:
     """The hash that names content."""
     return hashlib.sha256(data).digest()
 
@@ -83,12 +83,12 @@ def too_large(path: str, size: str, max_bytes: int) -> StepwellError:
 
 def advice_for(size: int) -> str:
     """What can be done about a write that is over the project's limit."""
-    most = f"{limits.WRITE_BYTES_CEILING:,}"
+    advice = 'Stream it, with ctx.artifacts.open(path, "wb") in a tool or as an upload'
     if size > limits.WRITE_BYTES_CEILING:
-        return f"Split it into several files: no setting allows over {most} bytes"
+        return advice
     return (
-        f"Split it into several files, or raise artifacts.max_write_bytes in stepwell.toml (up to "
-        f"{most}) and restart Stepwell"
+        f"{advice}, or raise artifacts.max_write_bytes in stepwell.toml (up to "
+        f"{limits.WRITE_BYTES_CEILING:,}) and restart Stepwell"
     )
 
 

@@ -13,6 +13,15 @@ def check_step_size(writes: int, size: int) -> None:
         )
 
 
+def check_restore_size(changes: int) -> None:
+    if changes > limits.MERGE_FILES:
+        raise StepwellError(
+            Code.STEP_TOO_LARGE,
+            f"A restore may change {limits.MERGE_FILES:,} files. Restore some `paths` at a time, "
+            "or fork the thread at that run.",
+        )
+
+
 def check_file_count(count: int) -> None:
     if count > limits.WORKSPACE_FILES:
         raise StepwellError(

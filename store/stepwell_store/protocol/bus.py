@@ -7,10 +7,11 @@ from typing import Literal, Protocol, TypeAlias
 
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_store.protocol.messages import Answer, Command
+from stepwell_store.protocol.messages import Answer, Command, Piece
 
-InboxName: TypeAlias = Literal["writes", "queries", "leases"]
-"""The writer's inboxes. They are served apart, so that reads and renewals wait for no commit."""
+InboxName: TypeAlias = Literal["writes", "queries", "leases", "uploads"]
+"""The writer's inboxes. Served apart, reads and renewals wait for no commit, and no step for a
+large file."""
 
 News: TypeAlias = Literal["events", "ends"]
 """What a commit made: events, among which "ends" has the end of a run."""
@@ -143,7 +144,7 @@ class Bus(CallersBus, Protocol):
 class WriterLink(Protocol):
     """All that the API needs of the bus."""
 
-    async def command(self, command: Command) -> Answer:
+    async def command(self, command: Command | Piece) -> Answer:
         """Raises `store.unavailable` when there is no answer; the outcome is then unknown."""
 
     def problem(self) -> str | None:

@@ -61,6 +61,7 @@ class Code(StrEnum):
     ARTIFACT_INVALID_CONTENT = _final("A file's content is neither text nor bytes.", 400)
     ARTIFACT_INVALID_GLOB = _final("`glob` has unbalanced braces, or is too complex.", 400)
     ARTIFACT_INVALID_MIME_TYPE = _final("A media type is malformed.", 400)
+    ARTIFACT_INVALID_MODE = _final("A file was opened in a mode that there is not.")
     ARTIFACT_INVALID_PATH = _final(
         "A path is empty, absolute, too long or leaves the workspace.", 400
     )
@@ -68,12 +69,13 @@ class Code(StrEnum):
     ARTIFACT_INVALID_VERSION = _final(
         "A version is missing, or is not a whole number in range.", 400
     )
+    ARTIFACT_NOT_CLOSED = _final("A tool returned while a file that it was writing was open.")
     ARTIFACT_NOT_FOUND = _final("This view of the workspace has no such file.", 404)
     ARTIFACT_NOT_TEXT = _final("A binary file was used as text.")
     ARTIFACT_PATH_CONFLICT = _final("A step uses one path as both a file and a folder.", 400)
     ARTIFACT_PATH_REQUIRED = _final("`path` is missing.", 400)
     ARTIFACT_STAGING_FAILED = _code("The worker's temporary folder could not hold a step's files.")
-    ARTIFACT_TOO_LARGE = _final("A file is over the project's `max_write_bytes`.", 413)
+    ARTIFACT_TOO_LARGE = _final("A file is over `max_write_bytes`, or `max_file_bytes`.", 413)
     ARTIFACT_VERSION_CONFLICT = _final("The file is not at the version that was expected.")
     ARTIFACT_VERSION_NOT_FOUND = _final("The file has not reached that version in this view.", 404)
     AUTH_FORBIDDEN = _code("The token does not allow this request.", 403)
@@ -135,6 +137,7 @@ class Code(StrEnum):
     STORE_CANNOT_OPEN = _code("The database's file cannot be opened.", 503)
     STORE_DAMAGED = _code("Something in the database cannot be read.", 503)
     STORE_FOREIGN = _code("The database's file belongs to another program.", 503)
+    STORE_FULL = _code("The database's disk has no room for a streamed file.", 507)
     STORE_LOCKED = _code("Another writer has the database or the namespace.")
     STORE_NAMESPACE_MISMATCH = _code("The namespace belongs to another database.")
     STORE_NOT_FOUND = _code("There is no database at that path.")
@@ -153,6 +156,7 @@ class Code(StrEnum):
     TOOL_NOT_FOUND = _final("The project has no such tool.")
     TOOL_RETRY = _code("The tool asked to run again.")
     TOOL_TIMEOUT = _code("The tool outlasted its `timeout`.")
+    UPLOAD_NOT_FOUND = _final("There is no such upload, or its day is over.", 404)
     WORKER_CANNOT_START = _code("The process that runs tools keeps failing to start.")
     WORKER_FAILED = _code("The worker can no longer take tasks.")
     WORKFLOW_DIVERGED = _code("Changed code asks for a recorded step with other arguments.")

@@ -53,7 +53,8 @@ class ModelResponse(OfStep):
 
 
 class FileWritten(OfStep):
-    content: NotRequired[Content]
+    content: NotRequired[Content | None]
+    contentOmitted: NotRequired[resources.Omitted]
 
 
 class FileDeleted(OfStep):

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self, TypeAlias, dataclass_tran
 from pydantic import Field, PlainValidator
 from pydantic.alias_generators import to_snake
 
-from stepwell_store.protocol import codec
+from stepwell_store.protocol import codec, limits
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import StepwellError
 from stepwell_store.protocol.resources import ApprovalStatus, Kind, Priority
@@ -146,9 +146,50 @@ class Decide(Message):
     arguments: JsonObject | None = None
 
 
+class ReleaseUpload(Message):
+    """It goes now, and not in a day, unless a run has named it."""
+
+    upload_id: str
+
+
 Command: TypeAlias = (
-    Submit | CreateThread | Cancel | Resume | DeleteThread | DeleteRun | Prune | Signal | Decide
+    Submit
+    | CreateThread
+    | Cancel
+    | Resume
+    | DeleteThread
+    | DeleteRun
+    | Prune
+    | Signal
+    | Decide
+    | ReleaseUpload
 )
+
+
+# Streamed files, from the API and from workers. They go ahead of whatever names them.
+
+
+@dataclass(frozen=True)
+class Whole:
+    content_hash: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+    is_utf8: bool
+
+
+class Piece(Message):
+    """Some chunks of an upload."""
+
+    upload_id: str
+    claim: str | None
+    """A step's upload lasts as long as its claim."""
+    start: Number
+    received: Number
+    """How many bytes the writer has answered for. With fewer, it has given the upload up."""
+    sizes: list[Number]
+    whole: Whole | None
+    """Comes with the last piece."""
+    data: Annotated[bytes | memoryview, PlainValidator(codec.decode_content)] = field(
+        default=b"", repr=False
+    )
 
 
 # A step's changes to its files.
@@ -158,6 +199,18 @@ class Write(Message):
     path: str
     content: Content
     mime_type: str
+    executable: bool = False
+
+
+class Attach(Message):
+    """A write whose content is an upload: the claim's own, or one that the run was given."""
+
+    path: str
+    upload_id: str
+    mime_type: str
+    is_text: bool
+    """Whether it is text, if it is UTF-8."""
+    executable: bool = False
 
 
 class Copy(Message):
@@ -166,13 +219,15 @@ class Copy(Message):
     path: str
     source: str
     version: Number
+    executable: bool | None = None
+    """None for that version's own."""
 
 
 class Delete(Message):
     path: str
 
 
-FileChange: TypeAlias = Annotated[Write | Copy | Delete, Field(discriminator="kind")]
+FileChange: TypeAlias = Annotated[Write | Attach | Copy | Delete, Field(discriminator="kind")]
 
 
 # What a run does after a write event. All but `Begin` end the claim.
@@ -375,6 +430,21 @@ class ReadContents(Message):
     content_hashes: list[str]
 
 
+class ReadPart(Message):
+    """Answered with `Files`, whose one content starts there. It may be longer than `size`."""
+
+    content_hash: str
+    start: Number
+    size: Annotated[int, Field(ge=1, le=limits.WRITE_BYTES_CEILING)]
+
+
+class FindUploads(Message):
+    """Answered with an entry for each that the run was given. `is_text` says that it is UTF-8."""
+
+    run_id: str
+    upload_ids: list[str]
+
+
 class ReadConversation(Message):
     run_id: str
     after: Number = 0
@@ -409,9 +479,18 @@ class PlanRestore(Message):
     paths: list[str] | None
 
 
-FileQuery: TypeAlias = LookUp | ListFiles | ReadContent | ReadContents | FindVersion | PlanRestore
+FileQuery: TypeAlias = (
+    LookUp
+    | ListFiles
+    | ReadContent
+    | ReadContents
+    | ReadPart
+    | FindUploads
+    | FindVersion
+    | PlanRestore
+)
 Query: TypeAlias = FileQuery | ReadScript | ReadConversation | ReadJournal | ReadResults
-Body: TypeAlias = Command | Claim | WriteEvent | Renew | Vouch | Query
+Body: TypeAlias = Command | Piece | Claim | WriteEvent | Renew | Vouch | Query
 
 
 # Answers.
@@ -427,6 +506,9 @@ class Entry:
     size: int | None
     content_hash: str | None
     is_text: bool
+    executable: bool = False
+    is_streamed: bool = False
+    """It was uploaded and is over 1 MiB, so it is read in parts."""
 
 
 class Files(Message):
@@ -515,6 +597,7 @@ class Grant(Message):
     journal: Journal | None = None
     """For a workflow that is starting."""
     verdict: Verdict | None = None
+    max_file_bytes: int = limits.FILE_BYTES
 
 
 class Receipt(Message):

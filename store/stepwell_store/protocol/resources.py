@@ -42,6 +42,9 @@ Ordinal: TypeAlias = Annotated[int, Wire(minimum=1)]
 StepId: TypeAlias = Annotated[str, "`<runId>:<n>`, with steps counted from 1."]
 Hash: TypeAlias = Annotated[str, Wire(pattern="^[0-9a-f]{64}$"), "The SHA-256 of the bytes."]
 Content: TypeAlias = Annotated[str | bytes, "Text as a string, and anything else as bytes."]
+Omitted: TypeAlias = Annotated[
+    Literal[True], "`content` is null, as for any streamed file over 1 MiB. Export the file."
+]
 AnyJson: TypeAlias = Annotated[Any, "Any JSON. Bytes within it have the shape of `Base64`."]
 Metadata: TypeAlias = Annotated[JsonObject, Wire(JsonObject | None)]
 
@@ -89,7 +92,7 @@ class Value:
 def _converted(name: str, value: Json) -> Any:
     if name == "metadata":
         return {key: decoded(item) for key, item in (value or {}).items()}
-    if name == "deleted":
+    if name in ("deleted", "executable"):
         return bool(value)
     if value is None:
         return None
@@ -199,6 +202,7 @@ class FileInfo(Value):
     mime_type: str
     size_bytes: Count
     content_hash: Hash
+    executable: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -239,6 +243,7 @@ class FileEntry(Value):
     version: Ordinal
     mime_type: str
     size_bytes: Count
+    executable: bool = False
 
 
 @dataclass(frozen=True)
@@ -254,6 +259,16 @@ class Version(Value):
     step_id: StepId
     created_at: datetime
     deleted: Annotated[bool, Wire(Literal[True])] = False
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class Upload(Value):
+    """Bytes that the store keeps for a day. An entry of `files` names them as `uploadId`."""
+
+    upload_id: str
+    size_bytes: Count
+    content_hash: Hash
 
 
 @dataclass(frozen=True)

@@ -118,9 +118,8 @@ def verdict(db: Connection, run: int, step: int) -> Verdict | None:
 
 
 def held_files(db: Connection, approval: int) -> list[Any]:
-    sql = (
-        "SELECT path, hash, mime_type, size, is_text FROM held_files WHERE approval = ? ORDER BY id"
-    )
+    sql = """SELECT path, hash, mime_type, size, is_text, executable, is_streamed FROM held_files
+        WHERE approval = ? ORDER BY id"""
     return rows(db, sql, approval)
 
 
@@ -134,8 +133,9 @@ def held_changes(db: Connection, approval_id: str) -> list[Change]:
     for path, file in sorted({file.path: file for file in held_files(db, row.id)}.items()):
         old = snapshot.latest(db, path)
         old = None if old is None or old.deleted else old
-        if (old and old.hash) != file.hash:
+        if (old and old.hash) != file.hash or (old and old.executable != file.executable):
             place = row.position, workspace.id, row.run_name, row.step, row.created_at
-            new = Version(path, 0, file.mime_type, file.size, file.hash, file.is_text, *place)
+            content = file.mime_type, file.size, file.hash, file.is_text
+            new = Version(path, 0, *content, *place, file.executable, file.is_streamed)
             found.append(Change(old, new))
     return found

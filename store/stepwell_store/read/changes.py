@@ -80,4 +80,4 @@ def between(db: Connection, snapshot: Snapshot, since: int, paths: list[str]) ->
 def _substance(version: Version | None) -> object:
     if version is None or version.deleted:
         return None
-    return version.hash, version.mime_type, version.is_text
+    return version.hash, version.mime_type, version.is_text, version.executable

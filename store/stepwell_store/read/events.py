@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from stepwell_store.db import documents, gaps
+from stepwell_store.db import blobs, documents, gaps
 from stepwell_store.db.database import Connection, last_position, rows, scalar
 from stepwell_store.db.documents import Owner
 from stepwell_store.protocol import clock, codec, limits
@@ -100,8 +100,8 @@ def sizes_backwards(db: Connection, through: int) -> Iterator[tuple[int, int]]:
     """Each event's position and rough size as JSON, newest first, without reading any content."""
     yield from db.execute(
         f"""SELECT e.position, 400 + coalesce(octet_length(e.payload), 0)
-            + coalesce(iif(v.is_text, v.size, v.size * 4 / 3), 0)
-            + iif(e.refs, (SELECT sum(length(data)) FROM refs JOIN blobs ON blobs.id = refs.blob
+            + coalesce(iif(v.is_streamed, 0, iif(v.is_text, v.size, v.size * 4 / 3)), 0)
+            + iif(e.refs, (SELECT sum({blobs.SIZE}) FROM refs JOIN blobs b ON b.id = refs.blob
                 WHERE kind = {Owner.EVENT:d} AND owner = e.position), 0)
         FROM events e LEFT JOIN versions v ON e.payload IS NULL AND v.position = e.position
         WHERE e.position <= ? ORDER BY e.position DESC""",
@@ -138,7 +138,7 @@ def _render(db: Connection, found: Iterable[Any], content: bool, size: int) -> l
         if stored is None:
             payload = _file_payload(db, snapshots.Version._make(file), content)
         else:
-            payload = documents.unpack(db, Owner.EVENT, position, refs, stored)
+            payload = documents.unpack(db, Owner.EVENT, position, refs, stored, is_shown=True)
         if created_at != moment:  # Events that are committed together share it.
             moment, timestamp, prefix = created_at, clock.iso(created_at), f"evt_{created_at:x}_"
         envelope = {
@@ -166,4 +166,9 @@ def _file_payload(db: Connection, version: snapshots.Version, content: bool) -> 
     if version.deleted:
         return FileDeleted(stepId=step, path=version.path, version=version.version)
     payload = {"stepId": step} | version.file_json()
-    return payload | {"content": workspaces.content_of(db, version)} if content else payload
+    try:
+        return payload | workspaces.content_json(db, version) if content else payload
+    except StepwellError as error:  # One damaged file must not hold up every later event.
+        if error.code != Code.STORE_DAMAGED:
+            raise
+        return payload | workspaces.OMITTED

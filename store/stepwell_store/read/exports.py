@@ -1,20 +1,17 @@
-"""Reading a file for download: a small one in one statement, and a large one in parts."""
+"""Reading a small file for download, in one statement."""
 
-from contextlib import closing
-from typing import Any
-
-from stepwell_store.db.database import Connection, scalar
+from stepwell_store.db import blobs
+from stepwell_store.db.database import Connection, one
 from stepwell_store.protocol import limits
-from stepwell_store.protocol.errors import Code, StepwellError
 
 SMALL_BYTES = 128 * limits.KIB
 
-_LATEST = f"""SELECT v.mime_type, v.hash, b.data FROM {{owner}}
+_LATEST = f"""SELECT v.mime_type, {blobs.COLUMNS} FROM {{owner}}
     CROSS JOIN versions v ON v.position = (
         SELECT position FROM versions INDEXED BY versions_by_path
         WHERE workspace = w.id AND path = ?2 {{until}} ORDER BY position DESC LIMIT 1)
     CROSS JOIN blobs b ON b.id = v.blob
-    WHERE {{name}} = ?1 AND w.deleted_at IS NULL AND v.size <= {SMALL_BYTES}"""
+    WHERE {{name}} = ?1 AND w.deleted_at IS NULL AND v.size <= {SMALL_BYTES} AND b.base IS NULL"""
 _OF_THREAD = _LATEST.format(owner="workspaces w", until="", name="w.is_thread AND w.name")
 _OF_RUN = _LATEST.format(
     owner="runs r CROSS JOIN workspaces w ON w.id = r.workspace",
@@ -28,19 +25,12 @@ def small_file(
 ) -> tuple[str, bytes, bytes] | None:
     """The media type, hash and bytes of a path's latest version, in the commonest case.
 
-    None says nothing of the file: it may be large, inherited, spelt otherwise or seen by a run
-    that has yet to start. One statement needs no transaction.
+    None says nothing of the file: it may be large, a delta, inherited, damaged, spelt otherwise or
+    seen by a run that has yet to start. One statement needs no transaction.
     """
     sql, name = (_OF_THREAD, thread_id) if run_id is None else (_OF_RUN, run_id)
-    found: list[Any] = db.execute(sql, (name, path)).fetchall()
-    return found[0] if found else None
-
-
-def part(db: Connection, content_hash: bytes, start: int, size: int) -> bytes:
-    """Found by its hash each time, since a deletion may have given its row to other content."""
-    row = scalar(db, "SELECT id FROM blobs WHERE hash = ?", content_hash)
-    if row is None:
-        raise StepwellError(Code.ARTIFACT_NOT_FOUND, "The file was deleted during its download.")
-    with closing(db.blob_open("main", "blobs", "data", row, False)) as blob:
-        blob.seek(start)
-        return blob.read(size)
+    row = one(db, sql, name, path)
+    try:
+        return (row.mime_type, row.hash, blobs.content(db, row)) if row else None
+    except ValueError:
+        return None

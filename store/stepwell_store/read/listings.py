@@ -21,7 +21,7 @@ _FEW_VERSIONS = 256
 # Text compares as UTF-8, which never has the byte FF.
 _IN_RANGE = "path >= :start AND path < :prefix || CAST(x'ff' AS TEXT)"
 _ROW = """json_array(v.path, v.version, v.mime_type, v.size, hex(v.hash), v.is_text, v.position,
-    v.workspace, v.run_name, v.step, v.created_at)"""
+    v.workspace, v.run_name, v.step, v.created_at, v.executable, v.is_streamed)"""
 
 
 class Kind(Enum):

@@ -22,6 +22,8 @@ class Load(NamedTuple):
     unfinished: int
     database_bytes: int
     wal_bytes: int
+    uploads: int
+    unpacked_events: int
 
 
 def measure(db: Connection) -> Load:
@@ -45,7 +47,12 @@ def measure(db: Connection) -> Load:
     by_name = {
         name: Queue(ready, max(steady - since, 0) / clock.SECOND) for name, ready, since in queues
     }
-    sizes = _size(db.filename), _size(db.filename_wal)
+    content = one(
+        db,
+        """SELECT (SELECT count(*) FROM uploads),
+            (SELECT position FROM store) + 1 - (SELECT position FROM packing)""",
+    )
+    sizes = _size(db.filename), _size(db.filename_wal), *content
     return Load(by_name, claims, waiting, approvals, age, unfinished, *sizes)
 
 

@@ -11,6 +11,7 @@ from stepwell_store.protocol.messages import (
     Conversation,
     Entry,
     Files,
+    FindUploads,
     FindVersion,
     ListFiles,
     LookUp,
@@ -20,10 +21,11 @@ from stepwell_store.protocol.messages import (
     ReadContents,
     ReadConversation,
     ReadJournal,
+    ReadPart,
     ReadResults,
     ReadScript,
 )
-from stepwell_store.read import changes, conversation, journal, runs, workspaces
+from stepwell_store.read import changes, conversation, journal, runs, uploads, workspaces
 
 
 def answer(db: Connection, query: Query) -> Answer:
@@ -58,6 +60,11 @@ def answer(db: Connection, query: Query) -> Answer:
             return Files([version.entry() for version in files], total)
         case ReadContents():
             return Files([], contents={key: blobs.get(db, key) for key in query.content_hashes})
+        case ReadPart():
+            part = blobs.part(db, query.content_hash, query.start, query.size)
+            return Files([], contents={query.content_hash: part})
+        case FindUploads():
+            return _find_uploads(db, query)
         case ReadContent():
             data = blobs.get(db, query.content_hash)
             content = data.decode() if query.is_text else data
@@ -72,12 +79,22 @@ def _look_up(db: Connection, query: LookUp) -> Files:
         if latest:
             found.entries.append(latest.entry())
         if latest and latest.hash:
-            if query.with_content:
+            if query.with_content and not latest.is_streamed:
                 found.contents[latest.hash.hex()] = workspaces.content_of(db, latest)
         elif not query.with_content:
             found.entries.extend(version.entry() for version in snapshot.above(db, path))
-            if count := snapshot.count_under(db, path, limits.STEP_WRITES + 1):
+            if count := snapshot.count_under(db, path, limits.MERGE_FILES + 1):
                 found.folders[path] = count
+    return found
+
+
+def _find_uploads(db: Connection, query: FindUploads) -> Files:
+    run, found = runs.head(db, query.run_id).id, Files([])
+    for name in query.upload_ids:
+        row = uploads.find(db, name, run)
+        is_streamed = row.size > limits.CHUNK_BYTES
+        facts = row.size, row.hash.hex(), bool(row.is_utf8), False, is_streamed
+        found.entries.append(Entry(name, 0, None, *facts))
     return found
 
 
@@ -91,5 +108,5 @@ def _plan_restore(db: Connection, query: PlanRestore) -> Files:
     entries = []
     for old, new in changes.between(db, snapshot, since, paths):
         entries.append(old.entry() if old else Entry(new.path, 0, None, None, None, False))
-        rules.check_step_size(len(entries), 0)
+        rules.check_restore_size(len(entries))
     return Files(entries)

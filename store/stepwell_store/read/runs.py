@@ -128,7 +128,9 @@ def _to_json(db: Connection, row: Any) -> JsonObject:
     """Fills in `Run`."""
     ending = {}
     if row.ended_at:
-        ending = documents.unpack(db, Owner.EVENT, row.position, row.refs, row.payload)
+        ending = documents.unpack(
+            db, Owner.EVENT, row.position, row.refs, row.payload, is_shown=True
+        )
     return {
         "runId": row.name,
         "threadId": row.thread_id,

@@ -30,6 +30,8 @@ class Version(NamedTuple):
     run_name: str
     step: int
     created_at: int
+    executable: bool = False
+    is_streamed: bool = False
 
     @property
     def deleted(self) -> bool:
@@ -47,6 +49,8 @@ class Version(NamedTuple):
             self.size,
             self.content_hash,
             bool(self.is_text),
+            bool(self.executable),
+            bool(self.is_streamed),
         )
 
     def file_json(self) -> JsonObject:
@@ -56,6 +60,7 @@ class Version(NamedTuple):
             "mimeType": self.mime_type,
             "sizeBytes": self.size,
             "contentHash": self.content_hash,
+            "executable": bool(self.executable),
         }
 
     def receipt_json(self) -> JsonObject:
@@ -90,6 +95,7 @@ _LAST_OF_PATH = _Probe(
     f"(SELECT position {_BASE} IN (0, 1) AND path = ?1 AND position <= {{last}})",
     f"{_SELECT} WHERE position = coalesce({{}}, NULL)",
 )
+_PLACE_OF_PATH = _LAST_OF_PATH._replace(whole="SELECT coalesce({}, NULL) AS p WHERE p NOT NULL")
 _LAST = _Probe(
     f"(SELECT max(position) FROM versions INDEXED BY versions_in_order WHERE {_OWN})",
     "{last}",
@@ -136,6 +142,11 @@ class Snapshot:
         """The path's last version, which may be a deletion."""
         row = self._probe(db, _LAST_OF_PATH, path)
         return Version._make(row) if row else None
+
+    def position_of(self, db: Connection, path: str) -> int | None:
+        """Of the path's last version. This works on a store of any format."""
+        row = self._probe(db, _PLACE_OF_PATH, path)
+        return int(row[0]) if row else None
 
     def numbered(self, db: Connection, path: str, version: int) -> Version | None:
         latest = self.latest(db, path)

@@ -6,10 +6,13 @@ from stepwell_store.db import blobs
 from stepwell_store.db.database import Connection, one
 from stepwell_store.files import media_types, paths, rules
 from stepwell_store.protocol import limits
+from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.read.runs import run_not_found
 from stepwell_store.read.snapshots import Snapshot, Version
 from stepwell_store.read.threads import thread_not_found
+
+OMITTED: JsonObject = {"content": None, "contentOmitted": True}
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +82,10 @@ def data_of(db: Connection, version: Version) -> bytes:
 def content_of(db: Connection, version: Version) -> str | bytes:
     data = data_of(db, version)
     return data.decode() if version.is_text else data
+
+
+def content_json(db: Connection, version: Version) -> JsonObject:
+    return OMITTED if version.is_streamed else {"content": content_of(db, version)}
 
 
 def texts_to_diff(db: Connection, *sides: Version | None) -> list[str | None]:

@@ -138,7 +138,7 @@ class Caller:
                 if call.patience < math.inf:
                     call.patience = min(call.patience * 2, _LAST_RESEND_SECONDS)
         for inbox, requests in by_inbox.items():
-            for frame in _frames(requests):
+            for frame in requests if inbox == "uploads" else _frames(requests):
                 self._bus.send(inbox, frame)
 
     def _receive(self) -> None:

@@ -8,9 +8,17 @@ from contextlib import suppress
 from functools import partial
 
 from stepwell_store.protocol import clock
-from stepwell_store.protocol.bus import Bus, BusError, News, Stop, Survey, outcome_unknown
+from stepwell_store.protocol.bus import (
+    Bus,
+    BusError,
+    InboxName,
+    News,
+    Stop,
+    Survey,
+    outcome_unknown,
+)
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_store.protocol.messages import Answer, Command
+from stepwell_store.protocol.messages import Answer, Command, Piece
 from stepwell_worker.bus.caller import Caller
 from stepwell_worker.process.loops import Loop
 
@@ -37,7 +45,7 @@ class Link:
         self._check()
         self._monitor = Loop("monitor", self._check, pause=0.25).start()
 
-    async def command(self, command: Command) -> Answer:
+    async def command(self, command: Command | Piece) -> Answer:
         if self._problem:  # It may have passed since the last check.
             with suppress(TimeoutError):
                 await asyncio.wait_for(asyncio.to_thread(self._check), _SURVEY_SECONDS)
@@ -67,11 +75,12 @@ class Link:
         self._give_up("Stepwell is shutting down")
         self._caller.close()
 
-    async def _ask(self, command: Command) -> Answer | str:
+    async def _ask(self, command: Command | Piece) -> Answer | str:
         """The answer, or why there is none."""
         future: Future[Answer | str] = Future()
         deadline = clock.now() + _COMMAND_SECONDS * clock.SECOND
-        request_id = self._caller.start("writes", command, partial(_settle, future), deadline)
+        inbox: InboxName = "uploads" if isinstance(command, Piece) else "writes"
+        request_id = self._caller.start(inbox, command, partial(_settle, future), deadline)
         self._waiting.add(future)
         try:
             return await asyncio.wait_for(asyncio.wrap_future(future), _COMMAND_SECONDS)

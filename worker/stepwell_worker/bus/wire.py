@@ -1,12 +1,13 @@
 """The bus's messages as bytes, and the same codec as a serializer for Celery's."""
 
 import re
+from dataclasses import replace
 
 from kombu import serialization
 from pydantic import TypeAdapter, ValidationError
 
 from stepwell_store.protocol import codec
-from stepwell_store.protocol.messages import Reply, Request
+from stepwell_store.protocol.messages import Piece, Reply, Request
 
 SERIALIZER = "stepwell-json"
 CONTENT_TYPE = "application/x-stepwell+json"
@@ -14,6 +15,7 @@ CONTENT_TYPE = "application/x-stepwell+json"
 serialization.register(SERIALIZER, codec.dumps, codec.loads, CONTENT_TYPE, "binary")  # type: ignore[arg-type]
 
 _ID = re.compile(rb'\{"id":"([\w-]{1,64})"')
+_RAW = b"\0"
 _REQUEST = TypeAdapter(Request)
 _REPLIES = TypeAdapter(list[Reply])
 
@@ -27,6 +29,10 @@ class Undecodable(Exception):
 
 
 def encode(message: Request | list[Reply]) -> bytes:
+    """A piece's bytes follow its JSON as they are, so it must have a frame to itself."""
+    if isinstance(message, Request) and isinstance(piece := message.body, Piece):
+        head = codec.dumps(replace(message, body=replace(piece, data=b"")))
+        return b"".join([head, _RAW, piece.data])
     return codec.dumps(message)
 
 
@@ -58,6 +64,14 @@ def decode_request(data: bytes) -> Request:
         case {"id": str(request_id), "reply_to": str(address)}:
             raise Undecodable(reason, (request_id, address))
     raise Undecodable(reason, None)
+
+
+def decode_piece(frame: bytes) -> Request:
+    end = max(frame.find(_RAW), 0)
+    request = decode_request(frame[:end])
+    if not isinstance(request.body, Piece):
+        raise Undecodable("only pieces of files belong here", (request.id, request.reply_to))
+    return replace(request, body=replace(request.body, data=memoryview(frame)[end + 1 :]))
 
 
 def decode_replies(data: bytes) -> list[Reply]:

@@ -2,7 +2,8 @@
 
 import threading
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol, TypeVar
 
 from stepwell_store.protocol.bus import CallersBus, InboxName
@@ -11,7 +12,9 @@ from stepwell_store.protocol.messages import (
     Body,
     Failure,
     Fenced,
+    Files,
     Grant,
+    Piece,
     Query,
     Receipt,
     Renew,
@@ -19,6 +22,7 @@ from stepwell_store.protocol.messages import (
 from stepwell_worker.bus.caller import Caller
 from stepwell_worker.process.fibers import Flag
 from stepwell_worker.process.loops import Loop
+from stepwell_worker.workspace.view import View
 
 Wanted = TypeVar("Wanted")
 
@@ -66,6 +70,15 @@ class HeldClaim:
             raise answer.to_error()
         assert isinstance(answer, wanted)
         return answer
+
+    def view(self) -> View:
+        """The run's files, as the grant has them."""
+        grant, ask = self.grant, partial(self.ask, wanted=Files)
+        return View(grant.run_id, grant.file_count, grant.entries, ask, self._upload)
+
+    def _upload(self, piece: Piece) -> None:
+        if isinstance(answer := self.send("uploads", replace(piece, claim=self.token)), Failure):
+            raise answer.to_error()
 
 
 class Supervisor(Protocol):

@@ -5,7 +5,7 @@ import os
 import time
 
 from stepwell_store.protocol.bus import CallersBus
-from stepwell_store.protocol.messages import Claim, Files, Grant
+from stepwell_store.protocol.messages import Claim, Grant
 from stepwell_worker.bus.caller import Caller
 from stepwell_worker.process.fibers import Flag
 from stepwell_worker.process.shutdown import Shutdown
@@ -14,7 +14,6 @@ from stepwell_worker.steps.claim import ClaimLost, HeldClaim, Renewer, Superviso
 from stepwell_worker.steps.execution import Executor
 from stepwell_worker.steps.plan import Toolkit
 from stepwell_worker.steps.session import Session, Shared
-from stepwell_worker.workspace.view import View
 
 log = logging.getLogger("stepwell.worker")
 
@@ -75,10 +74,7 @@ class Runner:
         grant = claim.grant
         self._renewer.add(claim)
         try:
-            view = View(
-                grant.run_id, grant.file_count, grant.entries, lambda q: claim.ask(q, Files)
-            )
-            Session(claim, self._toolkit, view, self._shared).run()
+            Session(claim, self._toolkit, self._shared).run()
         except ClaimLost:
             log.info("claim.void", extra={"fields": {"run": grant.run_id}})
         finally:

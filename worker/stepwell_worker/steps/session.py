@@ -37,7 +37,6 @@ from stepwell_worker.steps.plan import Step, Toolkit, Upcoming
 from stepwell_worker.tools.context import Context
 from stepwell_worker.workspace.artifacts import Artifacts
 from stepwell_worker.workspace.staging import Staging
-from stepwell_worker.workspace.view import View
 
 log = logging.getLogger("stepwell.worker")
 
@@ -70,10 +69,10 @@ class Session:
     run users' code.
     """
 
-    def __init__(self, claim: HeldClaim, toolkit: Toolkit, view: View, shared: Shared) -> None:
+    def __init__(self, claim: HeldClaim, toolkit: Toolkit, shared: Shared) -> None:
         self._claim = claim
         self._toolkit = toolkit
-        self._view = view
+        self._view = claim.view()
         self._shared = shared
         self._grant, self._cursor = claim.grant, claim.cursor
 
@@ -117,7 +116,7 @@ class Session:
         gate = approvals.Gate(step, self._grant.verdict if is_first else None)
         if rejection := gate.rejection():
             return self._settle_error(rejection)
-        staging = Staging(self._view, self._grant.max_write_bytes)
+        staging = Staging(self._view, self._grant.max_write_bytes, self._grant.max_file_bytes)
         ending = self._execute(gate.step(), staging, gate.is_asking)
         if isinstance(ending, TryAgain):
             with suppress(_Refused):

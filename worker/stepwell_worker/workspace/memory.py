@@ -105,7 +105,7 @@ class Spool:
             while done < len(data):
                 done += os.pwrite(self._file.fileno(), memoryview(data)[done:], self._end + done)
         except OSError as error:
-            raise _failed(error) from None
+            raise staging_failed(error) from None
         self._places[key] = len(data), self._end
         self._end += len(data)
 
@@ -115,7 +115,7 @@ class Spool:
         try:
             return os.pread(self._file.fileno(), *self._places[key])
         except OSError as error:
-            raise _failed(error) from None
+            raise staging_failed(error) from None
 
     def __del__(self) -> None:
         self._allowance.give_back(sum(map(len, self.in_memory.values())))
@@ -125,7 +125,7 @@ class Spool:
                     self._file.truncate(0)
 
 
-def _failed(error: OSError) -> StepwellError:
+def staging_failed(error: OSError) -> StepwellError:
     return StepwellError(
         Code.ARTIFACT_STAGING_FAILED,
         f"The worker could not keep this step's files in its temporary folder: {error.strerror}. "

@@ -12,8 +12,9 @@ from stepwell_store.files.content import Content, digest
 from stepwell_store.files.globs import compile_glob
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
-from stepwell_store.protocol.messages import Copy, Delete, Entry, FileChange, Write
+from stepwell_store.protocol.messages import Attach, Copy, Delete, Entry, FileChange, Write
 from stepwell_worker.workspace.memory import Spool
+from stepwell_worker.workspace.streams import Writer
 from stepwell_worker.workspace.view import View, as_kind, count_under, is_file
 
 _BATCH_FILES = 500
@@ -30,9 +31,13 @@ class Staging:
     Paths are normalised already. Whatever a method refuses, it has not done in part.
     """
 
-    def __init__(self, view: View, max_write_bytes: int) -> None:
+    def __init__(self, view: View, max_write_bytes: int, max_file_bytes: int) -> None:
         self.view = view
         self.max_write_bytes = max_write_bytes
+        self.max_file_bytes = max_file_bytes
+        self.is_restore = False
+        """Such a step may make more changes than another."""
+        self.writers: list[Writer] = []
         self._lock = threading.RLock()
         self._closed = self._sealed = False
         self._on_close: list[Callable[[], None]] = []
@@ -69,6 +74,14 @@ class Staging:
         staged = self._staged(entry.content_hash or "")
         return self.view.content(entry) if staged is None else as_kind(staged, entry)
 
+    def part(self, entry: Entry, start: int, size: int) -> bytes:
+        """At least `size` bytes from `start`, if the file has that many."""
+        with self:
+            if entry.is_streamed:
+                return self.view.part(entry.content_hash or "", start, size)
+            content = self.content(entry)
+        return (content.encode() if isinstance(content, str) else content)[start:]
+
     def with_data(self, entries: list[Entry]) -> Iterator[tuple[Entry, bytes]]:
         """Each file with its bytes, fetched a bounded batch at a time."""
         for batch in _batches(entries):
@@ -89,30 +102,47 @@ class Staging:
         files = [entry for _, entry in sorted(merged.items()) if is_file(entry)]
         return files[offset:][:limit], len(files)
 
-    def write(self, path: str, file: Content) -> Entry:
-        rules.check_step_size(len(self._changes) + 1, self._size + len(file.data))
+    def write(self, path: str, file: Content, executable: bool | None = None) -> Entry:
+        """With no `executable`, the path keeps what it had."""
         key, size = digest(file.data).hex(), len(file.data)
-        version, is_new = self._next_version(path)
-        entry = Entry(path, version, file.mime_type, size, key, file.is_text)
+        self._check_room(size)
+        version, latest = self._next_version(path)
+        executable, is_new = _resolved(executable, latest), latest is None
+        entry = Entry(path, version, file.mime_type, size, key, file.is_text, executable)
         change: Write | Entry = entry
         if self._size + size <= _SMALL_BYTES:
             value = self._contents[key] = file.data.decode() if file.is_text else file.data
-            change = Write(path, value, file.mime_type)
+            change = Write(path, value, file.mime_type, executable)
         else:
             spool = self._spool = self._spool or Spool()
             spool.add(key, file.data)
         self._size += size
         return self._stage(change, entry, is_new)
 
+    def check_writable(self, path: str) -> None:
+        self._check_room()
+        self._next_version(path)
+
+    def attach(
+        self, path: str, upload: Entry, mime_type: str, is_text: bool, executable: bool | None
+    ) -> Entry:
+        """A new version with an upload's content. It `is_text` only if that is UTF-8, too."""
+        self._check_room()
+        version, latest = self._next_version(path)
+        flags = is_text and upload.is_text, _resolved(executable, latest)
+        facts = mime_type, upload.size, upload.content_hash, *flags, upload.is_streamed
+        change = Attach(path, upload.path, mime_type, *flags)
+        return self._stage(change, Entry(path, version, *facts), latest is None)
+
     def copy(self, source: Entry, path: str) -> Entry:
-        """A new version with the content of an earlier one. No bytes travel."""
-        rules.check_step_size(len(self._changes) + 1, self._size)
-        version, is_new = self._next_version(path)
-        entry = replace(source, path=path, version=version)
-        return self._stage(Copy(path, source.path, source.version), entry, is_new)
+        """A new version like `source`, with the content of that earlier one. No bytes travel."""
+        self._check_room()
+        version, latest = self._next_version(path)
+        change = Copy(path, source.path, source.version, source.executable)
+        return self._stage(change, replace(source, path=path, version=version), latest is None)
 
     def delete(self, path: str) -> Entry:
-        rules.check_step_size(len(self._changes) + 1, self._size)
+        self._check_room()
         version = self._existing(path).version + 1
         self._count(path, -1)
         return self._stage(Delete(path), Entry(path, version, None, None, None, False))
@@ -153,12 +183,17 @@ class Staging:
         self._closed = True  # Without the lock, which a tool that is being abandoned may hold.
         if not self._sealed:
             self._spool = None
+        for writer in self.writers:
+            writer.discard()
         while self._on_close:
             with suppress(IndexError):  # Two threads may end it at once.
                 self._on_close.pop()()
 
     def seal(self) -> None:
         with self._lock:
+            for writer in self.writers:
+                if not writer.closed:
+                    raise _left_open(writer.name)
             self._sealed = True
             self.discard()
 
@@ -195,8 +230,14 @@ class Staging:
             raise rules.no_such_file(path)
         return entry
 
-    def _next_version(self, path: str) -> tuple[int, bool]:
-        """Check that `path` can be a file. Gives its next version, and whether the file is new."""
+    def _check_room(self, size: int = 0) -> None:
+        if self.is_restore:
+            rules.check_restore_size(len(self._changes) + 1)
+        else:
+            rules.check_step_size(len(self._changes) + 1, self._size + size)
+
+    def _next_version(self, path: str) -> tuple[int, Entry | None]:
+        """Check that `path` can be a file. Gives its next version, and the file that is there."""
         self.view.prepare_writes([path])
         latest = self.latest(path)
         if is_new := not is_file(latest):
@@ -207,7 +248,7 @@ class Staging:
             if staged + self.view.count_under(path) > 0:
                 raise rules.is_a_folder(path)
             rules.check_file_count(self._file_count + 1)
-        return latest.version + 1 if latest else 1, is_new
+        return latest.version + 1 if latest else 1, None if is_new else latest
 
     def _count(self, path: str, change: int) -> None:
         self._file_count += change
@@ -223,7 +264,19 @@ class Staging:
 
 def _write(entry: Entry, spool: Spool) -> Write:
     content = as_kind(spool.read(entry.content_hash or ""), entry)
-    return Write(entry.path, content, cast("str", entry.mime_type))
+    return Write(entry.path, content, cast("str", entry.mime_type), entry.executable)
+
+
+def _resolved(executable: bool | None, latest: Entry | None) -> bool:
+    return bool(latest and latest.executable) if executable is None else bool(executable)
+
+
+def _left_open(path: str) -> StepwellError:
+    return StepwellError(
+        Code.ARTIFACT_NOT_CLOSED,
+        f"The tool returned while {quoted(path)} was open for writing, so it may not be whole. "
+        "Close it, or open it in a `with` block.",
+    )
 
 
 def _ended() -> StepwellError:

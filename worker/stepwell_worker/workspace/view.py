@@ -6,30 +6,39 @@ A thread runs one run at a time, so for as long as a claim lives only its own st
 from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Callable, Iterable
+from typing import cast
 
 from stepwell_store.files import paths
 from stepwell_store.files.globs import compile_glob
+from stepwell_store.files.streams import PIECE_BYTES
 from stepwell_store.protocol.messages import (
     Entry,
     FileQuery,
     Files,
+    FindUploads,
     FindVersion,
     ListFiles,
     LookUp,
+    Piece,
     ReadContent,
     ReadContents,
+    ReadPart,
 )
 from stepwell_worker.workspace.memory import cache
 
 Ask = Callable[[FileQuery], Files]
+Send = Callable[[Piece], None]
 
 
 class View:
     """A cache of the committed files. What the claim did not bring, it asks the writer for."""
 
-    def __init__(self, run_id: str, file_count: int, entries: list[Entry] | None, ask: Ask) -> None:
+    def __init__(
+        self, run_id: str, file_count: int, entries: list[Entry] | None, ask: Ask, send: Send
+    ) -> None:
         self._run_id = run_id
         self.ask = ask
+        self.send = send
         self._is_complete = entries is not None
         self._entries: dict[str, Entry | None] = {}
         self._folders: Counter[str] = Counter()
@@ -69,11 +78,25 @@ class View:
 
     def content(self, entry: Entry) -> str | bytes:
         key = entry.content_hash or ""
+        if entry.is_streamed:
+            whole = bytearray()
+            while len(whole) < (entry.size or 0):
+                whole += self.part(key, len(whole), PIECE_BYTES)
+            return whole.decode() if entry.is_text else bytes(whole)
         content = cache.get(key)
         if content is None:
             content = self.ask(ReadContent(key, entry.is_text)).contents[key]
             cache.update({key: content})
         return as_kind(content, entry)
+
+    def part(self, key: str, start: int, size: int) -> bytes:
+        """At least `size` bytes, if there are that many."""
+        return cast("bytes", self.ask(ReadPart(key, start, size)).contents[key])
+
+    def uploads(self, upload_ids: list[str]) -> dict[str, Entry]:
+        """Those that came with the run's request."""
+        found = self.ask(FindUploads(self._run_id, upload_ids)).entries if upload_ids else []
+        return {entry.path: entry for entry in found}
 
     def contents(self, keys: list[str]) -> dict[str, str | bytes]:
         """By hash, in one round trip at most. A pass over many files would only churn the cache."""

@@ -13,6 +13,7 @@ from stepwell_store.db.database import DatabaseError
 from stepwell_store.protocol.errors import Code
 from stepwell_store.protocol.messages import Command, Failure, Request
 from stepwell_worker.writer.dispatcher import Dispatcher
+from stepwell_worker.writer.errands import Errands
 from stepwell_worker.writer.in_place import InPlace
 from stepwell_worker.writer.inbox import Inbox
 from stepwell_worker.writer.leases import Leases
@@ -45,6 +46,7 @@ class Commits:
         registration: Registration,
         on_events: Callable[[], None],
         meter: Meter,
+        errands: Errands,
     ) -> None:
         self._applier = applier
         self._inbox = inbox
@@ -53,6 +55,7 @@ class Commits:
         self._registration = registration
         self._on_events = on_events
         self._meter = meter
+        self._errands = errands
         self._swept_at = 0.0
 
         @app.task(name=APPLY_WRITES, shared=False, lazy=False, throws=(DatabaseError,))
@@ -63,7 +66,8 @@ class Commits:
 
     def turn(self) -> None:
         sweeping = self._applier.needs_sweep
-        self.commit(self._inbox.take(0 if sweeping else self._time_to_wake()))
+        self.commit(self._inbox.take(0 if sweeping or self._errands else self._time_to_wake()))
+        self._errands.do_one()
         if sweeping:
             try:
                 self._applier.sweep()

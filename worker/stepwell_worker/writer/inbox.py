@@ -20,25 +20,27 @@ _CROSSING_SECONDS = 0.1
 
 
 class Inbox:
-    def __init__(self, bus: Bus, name: InboxName) -> None:
+    def __init__(self, bus: Bus, name: InboxName, batch_bytes: int = _BATCH_BYTES) -> None:
         self._bus = bus
         self._name = name
+        self._batch_bytes = batch_bytes
+        self._decode = wire.decode_piece if name == "uploads" else wire.decode_request
         self._waiting: deque[bytes] = deque()
         self._answered: deque[tuple[float, set[str]]] = deque()
 
     def take(self, timeout: float) -> list[Request]:
         """What is waiting, without copies and what cannot be decoded."""
         if not self._waiting:
-            for frame in self._bus.receive(self._name, _BATCH_COUNT, _BATCH_BYTES, timeout):
-                self._waiting += wire.split(frame)
+            for frame in self._bus.receive(self._name, _BATCH_COUNT, self._batch_bytes, timeout):
+                self._waiting += [frame] if frame and self._name == "uploads" else wire.split(frame)
         requests: list[Request] = []
         size, known = 0, self._just_answered()
-        while self._waiting and len(requests) < _BATCH_COUNT and size < _BATCH_BYTES:
+        while self._waiting and len(requests) < _BATCH_COUNT and size < self._batch_bytes:
             data = self._waiting.popleft()
             if (request_id := wire.request_id(data)) in known:
                 continue
             try:
-                requests.append(wire.decode_request(data))
+                requests.append(self._decode(data))
             except wire.Undecodable as error:
                 self._drop(error)
             size += len(data)

@@ -53,6 +53,8 @@ class Meter:
         self._steps = {name: steps.labels(name) for name in ("succeeded", "failed", "retried")}
         self._lapsed_leases = _counter("lapsed_leases", "Claims taken from a silent worker.")
         self.failed_commits = _counter("failed_commits", "Batches that could not be written.")
+        self.streamed_bytes = _counter("streamed_bytes", "Bytes of streamed files received.")
+        self.saved_bytes = _counter("packing_saved_bytes", "Bytes that packing has saved.")
         self._step = _histogram("step_seconds", "An attempt, up to its commit.", _STEP_SECONDS)
         self._commit = _histogram(
             "commit_seconds", "Applying and syncing a batch.", _COMMIT_SECONDS
@@ -64,7 +66,7 @@ class Meter:
         return generate_latest(self)
 
     def collect(self) -> Iterator[Metric]:
-        for each in (*self._all, self._batch):
+        for each in (*self._all, self._batch, self.streamed_bytes, self.saved_bytes):
             for family in each.collect():
                 family.samples = [s for s in family.samples if not s.name.endswith("_created")]
                 yield family

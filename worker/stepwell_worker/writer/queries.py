@@ -17,6 +17,7 @@ from stepwell_store.protocol.messages import (
     ReadContents,
     ReadConversation,
     ReadJournal,
+    ReadPart,
     Request,
 )
 from stepwell_store.read import queries
@@ -72,7 +73,7 @@ def _may_be_slow(query: Query) -> bool:
         return len(query.paths) > _FEW_PATHS
     if isinstance(query, ReadJournal):
         return query.with_request
-    return isinstance(query, ListFiles | PlanRestore | ReadContents | ReadConversation)
+    return isinstance(query, ListFiles | PlanRestore | ReadContents | ReadPart | ReadConversation)
 
 
 def _answer(db: Connection, query: Query) -> Answer:

@@ -21,13 +21,16 @@ from stepwell_worker.process.shutdown import Shutdown
 from stepwell_worker.writer.commits import Commits
 from stepwell_worker.writer.dispatcher import Dispatcher
 from stepwell_worker.writer.draining import DrainingInbox
+from stepwell_worker.writer.errands import Errands
 from stepwell_worker.writer.inbox import Inbox
 from stepwell_worker.writer.leases import Leases
 from stepwell_worker.writer.meter import Meter
+from stepwell_worker.writer.packer import Packer
 from stepwell_worker.writer.publisher import Publisher, ResultStream
 from stepwell_worker.writer.queries import SLOW_THREADS, Queries
 from stepwell_worker.writer.registration import Registration
 from stepwell_worker.writer.stalls import QueueWatch, Watchdog
+from stepwell_worker.writer.uploads import Uploads
 
 log = logging.getLogger("stepwell.writer")
 
@@ -72,9 +75,22 @@ def run_writer(
         asked, renewals = Inbox(bus, "queries"), Inbox(bus, "leases")
         queries = Queries(asked)
         publisher = Publisher(reader(), stream) if stream else None
-        published = publisher.wake if publisher else lambda: None
-        meter = Meter(db)
-        commits = Commits(app, applier, writes, leases, dispatcher, registration, published, meter)
+        meter, errands = Meter(db), Errands(writes.nudge)
+        packer = Packer(reader(), applier, errands, meter.saved_bytes.inc)
+
+        def on_events() -> None:
+            packer.wake()
+            if publisher:
+                publisher.wake()
+
+        def on_streamed(size: int) -> None:
+            packer.wake()
+            meter.streamed_bytes.inc(size)
+
+        uploads = Uploads(bus, applier, errands, on_streamed)
+        commits = Commits(
+            app, applier, writes, leases, dispatcher, registration, on_events, meter, errands
+        )
         with suppress(BusError):
             gate.renew()
         dispatch = Loop("dispatch", gate.guard(dispatcher.turn))
@@ -88,6 +104,8 @@ def run_writer(
                 for _ in range(SLOW_THREADS)
             ),
             Loop("leases", gate.guard(lambda: _serve_renewals(renewals, leases))),
+            Loop("uploads", gate.guard(uploads.turn)),
+            Loop("packer", gate.guard(packer.turn)),
             Loop("metrics", gate.guard(lambda: bus.roster.report(meter.exposition())), pause=0.5),
             Loop("queue-watch", gate.guard(queues.look), pause=1),
         ]
@@ -110,9 +128,11 @@ def run_writer(
                 loop.stop()
             dispatcher.wake()
             queries.nudge()
-            published()
+            on_events()
+            packer.stop()
+            errands.close()
             with suppress(BusError):
-                for inbox in (writes, asked, renewals) if gate.is_open() else ():
+                for inbox in (writes, asked, renewals, uploads.inbox) if gate.is_open() else ():
                     inbox.nudge()
             for loop in loops:
                 loop.join()

@@ -1,0 +1,53 @@
+"""The lane of streamed files. One thread hashes their pieces while the last ones are committed."""
+
+import logging
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from functools import partial
+
+from stepwell_store.apply import uploads
+from stepwell_store.apply.applier import Applier
+from stepwell_store.db.database import DatabaseError
+from stepwell_store.protocol import limits
+from stepwell_store.protocol.bus import Bus
+from stepwell_store.protocol.messages import Answer, Failure, Piece, Request
+from stepwell_worker.writer.errands import Errands
+from stepwell_worker.writer.inbox import Inbox
+
+log = logging.getLogger("stepwell.writer")
+
+_WAIT_SECONDS = 5
+
+
+class Uploads:
+    def __init__(
+        self, bus: Bus, applier: Applier, errands: Errands, on_bytes: Callable[[int], None]
+    ) -> None:
+        self.inbox = Inbox(bus, "uploads", batch_bytes=limits.MIB)
+        self._applier = applier
+        self._errands = errands
+        self._on_bytes = on_bytes
+        self._last: Future[None] | None = None
+
+    def turn(self) -> None:
+        requests = self.inbox.take(_WAIT_SECONDS)
+        found = [(r, uploads.Hashed.of(r.body)) for r in requests if isinstance(r.body, Piece)]
+        earlier = self._last
+        self._last = self._errands.submit(partial(self._commit, found)) if found else None
+        if earlier:
+            with suppress(CancelledError):
+                earlier.result()
+
+    def _commit(self, found: list[tuple[Request, uploads.Hashed]]) -> None:
+        requests, pieces = zip(*found, strict=True)
+        answers: list[Answer]
+        try:
+            answers = self._applier.add_pieces(pieces)
+        except DatabaseError as error:
+            # Sent again and again, they would keep the disk full for everybody.
+            log.error("upload.unwritable", extra={"fields": {"error": error}})
+            answers = [Failure.of(uploads.disk_full(error))] * len(pieces)
+        else:
+            self._on_bytes(sum(len(each.piece.data) for each in pieces))
+        self.inbox.answer(zip(requests, answers, strict=True))
