@@ -12,7 +12,7 @@ from stepwell_api.app import ENDPOINTS
 from stepwell_api.http import requests
 from stepwell_api.openapi import document as openapi
 from stepwell_api.routing.endpoints import Endpoint
-from stepwell_store.protocol.errors import MEANINGS, Code
+from stepwell_store.protocol.errors import MEANINGS
 from stepwell_store.read import events
 
 DOCUMENT = openapi.build(ENDPOINTS)
@@ -37,8 +37,7 @@ def test_the_codes_that_routes_list_are_those_that_have_a_status():
     groups = [DOCUMENT["components"]["responses"], *(each["responses"] for each in OPERATIONS)]
     text = "\n".join(response["description"] for group in groups for response in group.values())
     listed = set(re.findall(r"^- `([\w.]+)`", text, re.MULTILINE))
-    # Damage to the database is no part of any route's contract.
-    assert listed | {Code.STORE_DAMAGED} == {code for code, m in MEANINGS.items() if m.status}
+    assert listed == {code for code, m in MEANINGS.items() if m.status}
 
 
 def test_the_manuals_table_of_errors_is_current():

@@ -3,7 +3,7 @@
 import os
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 from stepwell_store.protocol import limits
@@ -100,11 +100,18 @@ def held(data: bytes) -> bytes | Buffer:
     """Part of a response, in the form in which it may wait for its reader."""
     if len(data) <= PIECE_BYTES:
         return data
-    if not (MEMORY.has_room(len(data)) or DISK.has_room(len(data))):
-        raise StepwellError(
-            Code.STORE_UNAVAILABLE,
-            "Too many large responses are waiting for slow clients. Try again soon.",
-        )
+    return gathered([data])
+
+
+def gathered(parts: Iterable[bytes]) -> Buffer:
+    """Like `held`, for bytes that need never be in memory all at once."""
     buffer = Buffer()
-    buffer.write(data)
+    for data in parts:
+        fits = len(buffer) + len(data) <= PIECE_BYTES or MEMORY.has_room(len(data))
+        if not ((fits and not buffer.is_on_disk) or DISK.has_room(len(data))):
+            raise StepwellError(
+                Code.STORE_UNAVAILABLE,
+                "Too many large responses are waiting for slow clients. Try again soon.",
+            )
+        buffer.write(data)
     return buffer

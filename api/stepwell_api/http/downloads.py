@@ -1,6 +1,5 @@
 """Serving stored bytes, so that nothing in them or in their name can act on a browser."""
 
-import asyncio
 import re
 from collections.abc import AsyncIterator, Callable
 from functools import lru_cache
@@ -11,11 +10,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from stepwell_api.http import responses
-from stepwell_api.http.buffers import PIECE_BYTES
+from stepwell_api.http.buffers import Buffer
 from stepwell_store.protocol.errors import Code, StepwellError
 
-Content: TypeAlias = bytes | Callable[[int, int], bytes]
-"""A file's bytes, or a function that reads some, given their start and their number."""
+Content: TypeAlias = bytes | Callable[[range], AsyncIterator[bytes | Buffer]]
+"""A file's bytes, or a function that reads a range of them."""
 
 _RANGE = re.compile(r"bytes=([0-9]{0,30})-([0-9]{0,30})", re.IGNORECASE)
 _NOT_PLAIN = re.compile(r'[^ -~]|["\\%;]')
@@ -61,13 +60,10 @@ def download(
 def _body(request: Request, content: Content, wanted: range, status: int) -> Response:
     if isinstance(content, bytes):
         return Response(content[wanted.start : wanted.stop], status)
-
-    async def pieces() -> AsyncIterator[bytes]:
-        for start in wanted[::PIECE_BYTES] if request.method != "HEAD" else ():
-            yield content(start, min(PIECE_BYTES, wanted.stop - start))
-            await asyncio.sleep(0)  # Sending to a quick client never lets others in.
-
-    return responses.Streamed(pieces(), status, {"content-length": str(len(wanted))})
+    headers = {"content-length": str(len(wanted))}
+    if request.method == "HEAD":
+        return Response(None, status, headers)
+    return responses.Streamed(content(wanted), status, headers)
 
 
 def _range(request: Request, etag: str, size: int) -> range | None:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Mapping
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
-from starlette.types import Send
+from starlette.types import Message, Send
 
 from stepwell_api.http.buffers import Buffer, held
 from stepwell_store.protocol import codec
@@ -25,7 +25,11 @@ def status_of(code: str) -> int:
 
 
 class Streamed(StreamingResponse):
-    """Its generator must keep no large value across a `yield`, other than in a `Buffer`."""
+    """Its generator must keep no large value across a `yield`, other than in a `Buffer`.
+
+    An error before the first chunk is answered as any other. A later one cuts the connection, so
+    that the client cannot take what it has for the whole.
+    """
 
     def __init__(
         self,
@@ -38,10 +42,15 @@ class Streamed(StreamingResponse):
         self._chunks = chunks
 
     async def stream_response(self, send: Send) -> None:
-        status, headers = self.status_code, self.raw_headers
-        await send({"type": "http.response.start", "status": status, "headers": headers})
-        await send_chunks(send, self._chunks)
-        await send({"type": "http.response.body"})
+        head = [{"type": "http.response.start", "status": self.status_code}]
+
+        async def send_body(message: Message) -> None:
+            if head:
+                await send(head.pop() | {"headers": self.raw_headers})
+            await send(message)
+
+        await send_chunks(send_body, self._chunks)
+        await send_body({"type": "http.response.body"})
 
 
 async def send_chunks(send: Send, chunks: AsyncIterator[bytes | Buffer]) -> None:

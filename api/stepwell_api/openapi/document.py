@@ -107,6 +107,7 @@ def _codes(endpoint: Endpoint, parameters: list[Parameter], names: list[str]) ->
     if endpoint.access is not Access.OPEN:
         yield from (Code.AUTH_REQUIRED, Code.AUTH_FORBIDDEN, Code.STORE_UNAVAILABLE)
         yield from (Code.STORE_CANNOT_OPEN, Code.STORE_FOREIGN, Code.STORE_TOO_NEW)
+        yield Code.STORE_DAMAGED  # Long strings are stored as files' content is.
         if parameters or endpoint.is_list or endpoint.method != "GET":
             yield Code.REQUEST_INVALID
     if endpoint.body:

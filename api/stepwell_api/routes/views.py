@@ -1,12 +1,13 @@
 """What a workspace's routes share. Each is served for a thread, and as of a run."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from itertools import chain, islice
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from starlette.requests import Request
 
 from stepwell_api.backend.services import backend_of
+from stepwell_api.http.buffers import Buffer, held
 from stepwell_api.routing.answers import header
 from stepwell_api.routing.parameters import Parameter
 from stepwell_store.db import blobs
@@ -23,6 +24,7 @@ Files = list[tuple[Version, bytes | None]]
 
 ATTACHMENT = {"Content-Disposition": header(description="`attachment`, with the file's name.")}
 
+_Part = TypeVar("_Part", bound=bytes | Buffer)
 _CHUNK_PATHS = 256
 GLOB = Parameter(
     "glob",
@@ -50,7 +52,10 @@ GlobFilter = Annotated[Glob, GLOB]
 async def contents(
     request: Request, snapshot: Snapshot, glob: Glob, *, text_only: bool = False, start: str = ""
 ) -> AsyncIterator[Files]:
-    """The matching files from the path `start` on, about 1 MiB at a time. A chunk may be empty."""
+    """The matching files from the path `start` on, about 1 MiB at a time.
+
+    A chunk may be empty. Only its last file can be a streamed one.
+    """
 
     def chunk(db: Connection, after: str, inclusive: bool = False) -> tuple[Files, str]:
         locate(db, request)  # If it has been deleted since, the response must break off.
@@ -74,10 +79,28 @@ async def contents(
         files, last = await read.run_in_thread(chunk, last)
 
 
-async def parts(request: Request, version: Version, start: int = 0) -> AsyncIterator[bytes]:
+def parts(request: Request, version: Version, start: int = 0) -> AsyncIterator[bytes]:
     """A file's bytes from `start` on, 1 to 2 MiB at a time, each in a transaction of its own."""
-    read, key = backend_of(request).read, version.content_hash or ""
-    while start < (version.size or 0):
-        part = await read.run_in_thread(blobs.part, key, start, limits.MIB)
-        start += len(part)
-        yield part
+    return _parts(request, version, range(start, version.size or 0), bytes)
+
+
+def held_parts(request: Request, version: Version, wanted: range) -> AsyncIterator[bytes | Buffer]:
+    """Like `parts`, in the form in which they may wait for a slow client."""
+    return _parts(request, version, wanted, held)
+
+
+async def _parts(
+    request: Request, version: Version, wanted: range, keep: Callable[[bytes], _Part]
+) -> AsyncIterator[_Part]:
+    """A part ends where a stored chunk or a whole blob does, so that none is read twice."""
+
+    def part(db: Connection, start: int) -> _Part:
+        locate(db, request)  # If it has been deleted since, the response must break off.
+        left = wanted.stop - start
+        return keep(blobs.part(db, version.content_hash or "", start, min(left, limits.MIB))[:left])
+
+    read, start = backend_of(request).read, wanted.start
+    while start < wanted.stop:
+        found = [await read.run_in_thread(part, start)]
+        start += len(found[0])
+        yield found.pop()  # A name would keep it in memory while the client is waited for.

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from itertools import islice
 from typing import Annotated
 
@@ -11,12 +12,11 @@ from starlette.responses import Response
 from stepwell_api.backend.services import backend_of
 from stepwell_api.http import downloads, responses
 from stepwell_api.http.buffers import Buffer, held
-from stepwell_api.routes.views import ATTACHMENT, GLOB, Located, locate
+from stepwell_api.routes.views import ATTACHMENT, GLOB, Located, held_parts, locate
 from stepwell_api.routing import parameters
 from stepwell_api.routing.answers import TEXT, answer, enum, header
 from stepwell_api.routing.endpoints import Endpoint
 from stepwell_api.routing.parameters import LIMIT, NUMBER, OFFSET, Parameter, WithContent
-from stepwell_store.db import blobs
 from stepwell_store.db.database import Connection
 from stepwell_store.files import diffs
 from stepwell_store.files.globs import compile_glob
@@ -73,11 +73,8 @@ async def export_file(request: Request, path: Annotated[str | None, _PATH]) -> R
     def file(db: Connection) -> Response:
         version = _chosen(db, request, path)
         hashed, size = version.hash or b"", version.size or 0
-
-        def part(start: int, count: int) -> bytes:
-            return read.run(blobs.part, hashed.hex(), start, count)[:count]
-
-        content = workspaces.data_of(db, version) if size <= exports.SMALL_BYTES else part
+        in_parts = partial(held_parts, request, version)
+        content = workspaces.data_of(db, version) if size <= exports.SMALL_BYTES else in_parts
         mime_type = version.mime_type or ""
         return downloads.download(request, version.path, mime_type, hashed, size, content)
 
@@ -161,9 +158,19 @@ async def list_files(request: Request) -> Response:
     errors=_OF_FILE,
     also_reads=[_VERSION],
 )
-async def get_file(request: Request, path: str) -> Json:
+async def get_file(request: Request, path: str) -> Response:
     """Read a file."""
-    return backend_of(request).read.run(lambda db: _with_content(db, _chosen(db, request, path)))
+
+    def file(db: Connection) -> Response:
+        return responses.json(_with_content(db, _chosen(db, request, path)))
+
+    def if_small(db: Connection) -> Response | None:
+        version = _chosen(db, request, path)
+        is_small = (version.size or 0) <= exports.SMALL_BYTES
+        return responses.json(_with_content(db, version)) if is_small else None
+
+    read = backend_of(request).read
+    return read.run(if_small) or await read.run_in_thread(file)
 
 
 @Endpoint(
@@ -203,7 +210,7 @@ async def diff_file(request: Request, path: Annotated[str | None, _PATH]) -> Jso
         found = [workspaces.version_of(db, snapshot, latest, n) if n else None for n in numbers]
         return latest.path, numbers, workspaces.texts_to_diff(db, *found)
 
-    stored, (old, new), texts = backend_of(request).read.run(sides)
+    stored, (old, new), texts = await backend_of(request).read.run_in_thread(sides)
     text = await asyncio.to_thread(diffs.version_diff, stored, texts[0] or "", texts[1] or "")
     return {"path": stored, "fromVersion": old, "toVersion": new, "diff": text}
 
