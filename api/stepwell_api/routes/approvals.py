@@ -66,7 +66,7 @@ async def get_approval_patch(backend: Backend, approval: str) -> Response:
     async def chunks() -> AsyncIterator[list[Change]]:
         yield held
 
-    return patches.response(backend.read, chunks())
+    return patches.response(backend.read, chunks(), lambda db: approvals.find(db, approval))
 
 
 @Endpoint(

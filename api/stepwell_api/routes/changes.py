@@ -61,7 +61,7 @@ async def list_changes(
         yield b"]}"
 
     if form == "patch":
-        return patches.response(read, found())
+        return patches.response(read, found(), lambda db: locate(db, request))
     return responses.streamed_json(listing())
 
 

@@ -5,6 +5,9 @@ from difflib import Match, SequenceMatcher
 
 from stepwell_store.files.line_matching import shared_blocks
 
+Executable = tuple[bool, bool]
+"""Whether a file was, and whether it is."""
+
 _CONTEXT = 3
 _NO_NEWLINE = "\n\\ No newline at end of file\n"
 # Git's name for empty content. With no hunk to go by, `patch` needs it to create or remove a file.
@@ -22,22 +25,34 @@ class _Matcher(SequenceMatcher[str]):
         return self._blocks
 
 
-def unified_diff(path: str, old: str | None, new: str | None) -> str:
+def unified_diff(
+    path: str, old: str | None, new: str | None, executable: Executable = (False, False)
+) -> str:
     """The patch from `old` to `new`; `None` is a file that does not exist. Empty if equal."""
     if old == new:
-        return ""
-    old_name, new_name = _name("a", path), _name("b", path)
-    parts = [f"diff --git {old_name} {new_name}\n"]
-    if old is None:
-        parts.append("new file mode 100644\n")
-        old_name = "/dev/null"
-    if new is None:
-        parts.append("deleted file mode 100644\n")
-        new_name = "/dev/null"
+        return "" if old is None else mode_diff(path, executable)
+    head = header(path, old is not None, new is not None, executable)
     if not old and not new:
         span = f"0000000..{_EMPTY_BLOB}" if old is None else f"{_EMPTY_BLOB}..0000000"
-        return "".join([*parts, f"index {span}\n"])
-    return "".join(parts) + _hunks(old_name, new_name, old, new)
+        return f"{head}index {span}\n"
+    old_name = "/dev/null" if old is None else _name("a", path)
+    new_name = "/dev/null" if new is None else _name("b", path)
+    return head + _hunks(old_name, new_name, old, new)
+
+
+def mode_diff(path: str, executable: Executable) -> str:
+    """For a file whose content is as it was. Empty if its mode is too."""
+    return "" if executable[0] == executable[1] else header(path, True, True, executable)
+
+
+def header(path: str, existed: bool, exists: bool, executable: Executable) -> str:
+    names = f"diff --git {_name('a', path)} {_name('b', path)}\n"
+    old, new = ("100755" if each else "100644" for each in executable)
+    if not existed:
+        return f"{names}new file mode {new}\n"
+    if not exists:
+        return f"{names}deleted file mode {old}\n"
+    return names if old == new else f"{names}old mode {old}\nnew mode {new}\n"
 
 
 def version_diff(path: str, old: str, new: str) -> str:
