@@ -14,6 +14,7 @@ from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Entry
 from stepwell_store.protocol.resources import Deletion, File, FileInfo
+from stepwell_worker.workspace import reading
 from stepwell_worker.workspace.checkout import checkout
 from stepwell_worker.workspace.staging import Staging
 from stepwell_worker.workspace.streams import Reader, TextWriter, Writer
@@ -117,7 +118,9 @@ class Artifacts:
         with self._staging as staging:
             if (entry := _find(staging, path, version)) is None:
                 raise rules.no_such_file(path)
-        raw = Reader(path, entry.size or 0, lambda at, size: self._staging.part(entry, at, size))
+        raw = Reader(
+            path, entry.size or 0, lambda at, size: reading.part(self._staging, entry, at, size)
+        )
         file = io.BufferedReader(raw, _READ_BUFFER_BYTES)
         return (
             file

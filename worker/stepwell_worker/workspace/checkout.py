@@ -19,6 +19,7 @@ from stepwell_store.files.globs import Glob, compile_glob
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import Entry
+from stepwell_worker.workspace import reading
 from stepwell_worker.workspace.staging import Staging
 from stepwell_worker.workspace.view import is_file
 
@@ -52,14 +53,14 @@ def checkout(staging: Staging, glob: str | None, write_back: str | None) -> Iter
 def _write_files(staging: Staging, entries: list[Entry], root: Path) -> None:
     """Everything is created exclusively, so two names that the disk takes for one are noticed."""
     made: set[str] = set()
-    for entry, data in staging.with_data(entries):
+    for entry, parts in reading.with_parts(staging, entries):
         with _translating_os_errors(entry.path):
             for folder in paths.ancestors(entry.path):
                 if folder not in made:
                     (root / folder).mkdir()
                     made.add(folder)
             with (root / entry.path).open("xb") as file:
-                file.write(data)
+                file.writelines(parts)
 
 
 def _stage(staging: Staging, checked_out: dict[str, Entry], root: Path, wanted: Glob) -> None:

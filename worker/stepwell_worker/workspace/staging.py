@@ -17,8 +17,6 @@ from stepwell_worker.workspace.memory import Spool
 from stepwell_worker.workspace.streams import Writer
 from stepwell_worker.workspace.view import View, as_kind, count_under, is_file
 
-_BATCH_FILES = 500
-_BATCH_BYTES = 2 * limits.MIB
 _SMALL_BYTES = 16 * limits.KIB
 """A step's first bytes stay as they are, so a small step needs no spool."""
 _CACHED_STEP_BYTES = 8 * limits.MIB
@@ -74,24 +72,10 @@ class Staging:
         staged = self._staged(entry.content_hash or "")
         return self.view.content(entry) if staged is None else as_kind(staged, entry)
 
-    def part(self, entry: Entry, start: int, size: int) -> bytes:
-        """At least `size` bytes from `start`, if the file has that many."""
-        with self:
-            if entry.is_streamed:
-                return self.view.part(entry.content_hash or "", start, size)
-            content = self.content(entry)
-        return (content.encode() if isinstance(content, str) else content)[start:]
-
-    def with_data(self, entries: list[Entry]) -> Iterator[tuple[Entry, bytes]]:
-        """Each file with its bytes, fetched a bounded batch at a time."""
-        for batch in _batches(entries):
-            keys = [entry.content_hash or "" for entry in batch]
-            with self:
-                found = {key: staged for key in keys if (staged := self._staged(key)) is not None}
-                found |= self.view.contents([key for key in keys if key not in found])
-            for entry, key in zip(batch, keys, strict=True):
-                content = found[key]
-                yield entry, content.encode() if isinstance(content, str) else content
+    def contents(self, keys: list[str]) -> dict[str, str | bytes]:
+        """By hash, in one round trip at most. None may be a streamed file's."""
+        found = {key: staged for key in keys if (staged := self._staged(key)) is not None}
+        return found | self.view.contents([key for key in keys if key not in found])
 
     def page(self, glob: str | None, offset: int, limit: int | None) -> tuple[list[Entry], int]:
         if not self._entries:
@@ -283,16 +267,3 @@ def _ended() -> StepwellError:
     return StepwellError(
         Code.STEP_ENDED, "This attempt is over, so it can no longer read or write files."
     )
-
-
-def _batches(entries: list[Entry]) -> Iterator[list[Entry]]:
-    batch: list[Entry] = []
-    size = 0
-    for entry in entries:
-        batch.append(entry)
-        size += entry.size or 0
-        if len(batch) == _BATCH_FILES or size >= _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch

@@ -15,6 +15,7 @@ from stepwell_worker.tools.builtin.edits import edit
 from stepwell_worker.tools.builtin.line_pages import PAGE_BYTES, page_of
 from stepwell_worker.tools.context import Context
 from stepwell_worker.tools.declaration import Tool, tool, tool_of
+from stepwell_worker.workspace import reading
 
 _Path = Annotated[str, Field(description="Relative to the workspace, such as reports/summary.md.")]
 _GLOB = (
@@ -164,9 +165,12 @@ def _matches(ctx: Context, pattern: str, glob: str | None) -> Iterator[JsonObjec
     compiled = search.compile_pattern(pattern)
     with ctx.artifacts._staging as staging:
         texts = [entry for entry in staging.page(glob, 0, None)[0] if entry.is_text]
-    for entry, data in staging.with_data(texts):
-        for line, text in search.matching_lines(compiled, data.decode()):
-            yield {"path": entry.path, "line": line, "text": text}
+    for entry, parts in reading.with_parts(staging, texts):
+        scanner, left = search.Scanner(compiled), entry.size or 0
+        for part in parts:
+            left -= len(part)
+            for line, text in scanner.feed(part, not left):
+                yield {"path": entry.path, "line": line, "text": text}
 
 
 def _why_not_text(file: File) -> str | None:
