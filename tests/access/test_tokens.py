@@ -76,7 +76,7 @@ def test_every_route_with_every_kind_of_token(guarded, client, endpoint):
     ] * 4
     assert verdict(READ) == reading
     out_of_scope = 403
-    if route == "/v1/access":
+    if route.startswith("/v1/access"):
         in_scope = out_of_scope = "allowed"
     assert verdict(scoped) == verdict(access_token=scoped) == in_scope
     assert verdict(foreign) == verdict(access_token=foreign) == out_of_scope

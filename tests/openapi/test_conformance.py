@@ -127,7 +127,7 @@ def real_values(label, made):
     path |= {"asset": "index.html", "approval": made["approval"]}
     query = {"path": "d/a.txt", "version": 1, "fromVersion": 1, "toVersion": 2, "pattern": "w"}
     query |= {"since": made["run"], "threadId": made["thread"], "cursor": "1", "after": 1}
-    query |= {"runId": made["run"], "parentId": made["waiting"]}
+    query |= {"runId": made["run"], "parentId": made["waiting"], "url": "/v1/runs"}
     sent = {"threadId": made["thread"], "forkFrom": made["run"]}
     return {"path_parameters": path, "query": query, "body": sent}
 

@@ -9,7 +9,7 @@ from typing import Any
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from stepwell_api.auth.tokens import Authority, Rights
+from stepwell_api.auth.tokens import LINK, Authority, Rights
 from stepwell_api.http import responses
 from stepwell_store.db.database import Connection
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
@@ -73,7 +73,13 @@ def admit(request: Request, access: Access, authority: Authority, read: Callable
         if name == b"authorization":
             header = value.decode("latin-1")
             break
-    rights = authority.rights(header, parameter)
+    if parameter and parameter.startswith(LINK):
+        route = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+        rights = authority.link_rights(
+            parameter, route, request.scope["query_string"].decode("latin-1")
+        )
+    else:
+        rights = authority.rights(header, parameter)
     request.scope["rights"] = rights
     if access is Access.ANY_TOKEN:
         return

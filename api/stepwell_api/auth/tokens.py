@@ -2,13 +2,17 @@
 
 import base64
 import hmac
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from urllib.parse import parse_qsl, unquote
 
 from stepwell_store.protocol import clock
 from stepwell_store.protocol.errors import Code, StepwellError
 
 _SCOPED = "swt."
+LINK = "swl."
+_LINK_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ _READING = Rights(may_write=False)
 
 
 class Authority:
-    """A thread's token is signed, not stored. Changing the full token revokes them all."""
+    """Tokens of threads and links are signed, not stored. Changing the full token revokes all."""
 
     def __init__(self, tokens: Tokens, store_id: Callable[[], str]) -> None:
         self._tokens = tokens
@@ -46,8 +50,19 @@ class Authority:
         claim = f"{_SCOPED}{_text(thread_id.encode())}.{expires_at}"
         return f"{claim}.{self._signature(claim)}"
 
+    def issue_link(self, url: str, rights: Rights) -> tuple[str, int]:
+        """A token that reads one URL as its holder could, and when it expires."""
+        expires_at = clock.now() + _LINK_SECONDS * clock.SECOND
+        expires_at = min(expires_at, rights.expires_at or expires_at)
+        claim = f"{LINK}{_text((rights.thread_id or '').encode())}.{expires_at}"
+        path, _, query = url.partition("?")
+        return f"{claim}.{self._signature(claim + _target(unquote(path), query))}", expires_at
+
+    def link_rights(self, token: str, path: str, query: str) -> Rights:
+        return self._signed(token, "link's", _target(path, query))
+
     def rights(self, header: str | None, parameter: str | None) -> Rights:
-        """A URL ends up in histories and logs, so only a thread's token is taken from one."""
+        """A URL ends up in histories and logs, so the full and read tokens are refused in one."""
         if self.is_open and not (header or parameter):
             return EVERYTHING
         scheme, _, bearer = (header or "").strip().partition(" ")
@@ -57,33 +72,40 @@ class Authority:
                 return rights
         given = bearer or parameter or ""
         if given.startswith(_SCOPED):
-            return self._scoped(given)
+            return self._signed(given, "thread's")
         if self.is_open:
             return EVERYTHING
         if bearer:
             raise _unauthorised("The token is not valid here. Check it against STEPWELL_TOKEN.")
         raise _unauthorised(
-            "Send a token as `Authorization: Bearer …`. Only a thread's token works as "
-            "`access_token`."
+            "Send a token as `Authorization: Bearer …`. Only a thread's token or a link's works "
+            "as `access_token`."
         )
 
-    def _scoped(self, token: str) -> Rights:
+    def _signed(self, token: str, whose: str, target: str = "") -> Rights:
         claim, _, signature = token.rpartition(".")
-        if not _same(signature, self._signature(claim)):
-            raise _unauthorised("The thread's token is not valid here. Ask for a new one.")
+        if not _same(signature, self._signature(claim + target)):
+            raise _unauthorised(f"The {whose} token is not valid here. Ask for a new one.")
         try:
             _, thread, expiry = claim.split(".")
-            rights = Rights(False, base64.urlsafe_b64decode(f"{thread}==").decode(), int(expiry))
+            thread_id = base64.urlsafe_b64decode(f"{thread}==").decode()
+            rights = Rights(False, (thread_id or None) if target else thread_id, int(expiry))
         except ValueError:
-            raise _unauthorised("The thread's token is malformed. Ask for a new one.") from None
+            raise _unauthorised(f"The {whose} token is malformed. Ask for a new one.") from None
         if rights.have_expired():
-            raise _unauthorised("The thread's token has expired. Ask for a new one.")
+            raise _unauthorised(f"The {whose} token has expired. Ask for a new one.")
         return rights
 
     def _signature(self, claim: str) -> str:
         # The store's random ID keeps a thread's token from being used to guess a weak full one.
         key = f"{self._store_id()}:{self._tokens.full}"
         return _text(hmac.digest(key.encode(), claim.encode(errors="replace"), "sha256"))
+
+
+def _target(path: str, query: str) -> str:
+    """What a link's signature covers, however a browser or a proxy has encoded it."""
+    pairs = parse_qsl(query, keep_blank_values=True)
+    return json.dumps([path, [pair for pair in pairs if pair[0] != "access_token"]])
 
 
 def _same(given: str, known: str) -> bool:

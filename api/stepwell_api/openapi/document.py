@@ -53,7 +53,7 @@ _SCHEMES = {
         "type": "apiKey",
         "in": "query",
         "name": "access_token",
-        "description": "A thread's token, where no header can be sent. No other works here.",
+        "description": "A thread's token or a link's, where no header can be sent. No other works.",
     },
 }
 

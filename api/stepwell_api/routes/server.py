@@ -1,6 +1,7 @@
 """The server as a whole: pruning, health, and what it says of itself."""
 
 import asyncio
+from typing import Annotated
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -10,13 +11,16 @@ from stepwell_api.backend.services import Backend
 from stepwell_api.http import responses
 from stepwell_api.http.bodies import JsonBody
 from stepwell_api.http.requests import PruneRequest
-from stepwell_api.routing.answers import RETRY_AFTER, answer
+from stepwell_api.routing.answers import RETRY_AFTER, TEXT, answer
 from stepwell_api.routing.endpoints import Endpoint
+from stepwell_api.routing.parameters import Parameter
 from stepwell_store.protocol import clock, codec
 from stepwell_store.protocol.codec import Json
-from stepwell_store.protocol.errors import Code
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Prune
 from stepwell_store.read import idle
+
+_URL = Parameter("url", "A path from `/v1/` on, with its query.", TEXT, openapi={"required": True})
 
 
 @Endpoint(
@@ -54,6 +58,25 @@ async def get_access(request: Request) -> Response:
     expires_at = None if rights.expires_at is None else clock.iso(rights.expires_at)
     allowed = {"mayWrite": rights.may_write, "threadId": rights.thread_id, "expiresAt": expires_at}
     return responses.json(allowed, headers=responses.NO_STORE)
+
+
+@Endpoint(
+    "GET /v1/access/link",
+    {200: answer("The token, to add to that URL as `access_token` within a minute.", "Token")},
+    access=Access.ANY_TOKEN,
+)
+async def get_link_token(
+    request: Request, backend: Backend, url: Annotated[str | None, _URL]
+) -> Response:
+    """Get a token for one link.
+
+    It reads that URL alone, and only if your own token may.
+    """
+    if not url or not url.startswith("/v1/"):
+        raise StepwellError(Code.REQUEST_INVALID, "Give `url`, a path that starts with /v1/.")
+    token, expires_at = backend.authority.issue_link(url, rights_of(request))
+    issued = {"token": token, "expiresAt": clock.iso(expires_at)}
+    return responses.json(issued, headers=responses.NO_STORE)
 
 
 @Endpoint("GET /v1/file-tools", {200: answer("Each as a model sees it.", "FileTools")})
