@@ -15,9 +15,11 @@ from benchmarks import (
     growth,
     load,
     overload,
+    packing,
     peer,
     report,
     streams,
+    transfers,
     workflows,
     writer,
 )
@@ -51,6 +53,11 @@ USUAL = {
     "maps": workflows.maps,
     "loops": workflows.loops,
     "replay": workflows.replay,
+    "transfer": transfers.transfer,
+    "uploads": transfers.uploads,
+    "edits": packing.edits,
+    "repository": packing.repository,
+    "packing": packing.meanwhile,
 }
 SECTIONS = USUAL | {
     "backlog": endurance.backlog,

@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 
 import apsw
 
@@ -77,7 +77,12 @@ def _large_writes(app: Stepwell, seeds: list[str]) -> float:
 
 
 def _large_content(seed: str) -> bytes:
-    return work.content(seed) * (MIB // SIZE)
+    return work.content(seed) + _noise()
+
+
+@cache
+def _noise() -> bytes:
+    return work.content("", MIB - SIZE)
 
 
 def _direct_writes(seeds: list[str]) -> float:

@@ -67,8 +67,12 @@ class Stepwell(httpx.Client):
         """The sum of each process's own peak, as Linux keeps it. Samples could miss one."""
         if "worker.died" in (self.folder / "output.log").read_text():
             sys.exit("A worker's process died, and its peak is lost with it.")
-        statuses = (Path(f"/proc/{each.pid}/status").read_text() for each in self.processes())
-        return sum(int(re.findall(r"VmHWM:\s*(\d+)", text)[0]) * 1024 for text in statuses)
+        return sum(map(peak_of, self.processes()))
+
+
+def peak_of(process: psutil.Process) -> int:
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024
 
 
 @contextmanager

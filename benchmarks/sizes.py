@@ -26,6 +26,10 @@ class Sizes:
     body_mib: int = 16
     step_mib: int = 32
     waits: int = 5000
+    file_mib: int = 2048
+    upload_mib: int = 256
+    text_mb: int = 200
+    edits: int = 1000
 
 
 SMOKE = Sizes(
@@ -50,4 +54,8 @@ SMOKE = Sizes(
     body_mib=1,
     step_mib=2,
     waits=20,
+    file_mib=8,
+    upload_mib=64,
+    text_mb=4,
+    edits=20,
 )

@@ -4,11 +4,17 @@ import asyncio
 import hashlib
 import threading
 import time
+from functools import cache
 from typing import Any
 
 from stepwell import Context, tool
 
 _barriers: dict[int, threading.Barrier] = {}
+
+
+@cache
+def _noise() -> bytes:
+    return hashlib.shake_128().digest(2**20 - 4096)
 
 
 @tool
@@ -40,8 +46,8 @@ def consume(ctx: Context, path: str) -> int:
 
 @tool
 def produce_large(ctx: Context, path: str, seed: str) -> None:
-    """Write a new MiB. It repeats one block, so that making it costs next to nothing."""
-    ctx.artifacts.write(path, hashlib.shake_128(seed.encode()).digest(4096) * 256)
+    """Write a new MiB that does not compress. Making it costs next to nothing."""
+    ctx.artifacts.write(path, hashlib.shake_128(seed.encode()).digest(4096) + _noise())
 
 
 @tool

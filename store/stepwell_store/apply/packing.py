@@ -2,17 +2,25 @@
 
 `prepare` does the work, and only reads. `apply` swaps the results in, on the writer's connection.
 A file's version n + 1 is a delta against version (n & (n - 1)) + 1, so a read follows at most
-log2(n) of them.
+log2(n) of them. Where even that is too many, it is against one that this version stands on.
 """
 
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from stepwell_store.db import blobs, compression
-from stepwell_store.db.database import Connection, CorruptError, each, last_position, one, scalar
+from stepwell_store.db.database import (
+    Connection,
+    CorruptError,
+    each,
+    last_position,
+    one,
+    rows,
+    scalar,
+)
 from stepwell_store.db.documents import Owner
 from stepwell_store.protocol import limits
 from stepwell_store.read.snapshots import Snapshot
@@ -21,8 +29,8 @@ _SLICE_SECONDS = 0.02
 _SLICE_BYTES = limits.MIB
 _SLICE_POSITIONS = 1000
 _LEAST_BYTES = 64
-_QUICK_LEVEL = 3
-_CLOSE_LEVEL = 9
+_READ_BYTES, _FEW_DELTAS = 4 * limits.MIB, 3
+"""Each delta costs a read as much as the whole file, so large files get short chains."""
 
 # What was first named in a span of positions: by a file, or else as a long string.
 _FIRST_USES = f"""SELECT position, blob, path, version, workspace FROM versions v
@@ -31,10 +39,16 @@ _FIRST_USES = f"""SELECT position, blob, path, version, workspace FROM versions 
     UNION ALL SELECT owner, blob, NULL, 1, NULL FROM refs r
     WHERE kind IN ({Owner.EVENT:d}, {Owner.MESSAGE:d}) AND owner BETWEEN ?1 AND ?2
         AND NOT EXISTS (SELECT 1 FROM versions WHERE blob = r.blob)"""
-_DEPTH = f"""WITH RECURSIVE chain (id) AS (
-        VALUES (?) UNION ALL SELECT base FROM chain CROSS JOIN blobs USING (id)
+_CHAIN = f"""WITH RECURSIVE chain (id) AS (
+        SELECT id FROM blobs WHERE hash = ? AND manifest IS NULL
+        UNION ALL SELECT base FROM chain CROSS JOIN blobs USING (id)
         WHERE base IS NOT NULL LIMIT {blobs.MOST_DELTAS + 1})
-    SELECT count(*) - 1 FROM chain"""
+    SELECT hash FROM chain CROSS JOIN blobs USING (id)"""
+_USED = """SELECT id FROM blobs b WHERE hash = ? AND manifest IS NULL
+    AND EXISTS (SELECT 1 FROM versions WHERE blob = b.id)"""
+
+_Chains: TypeAlias = dict[bytes, list[bytes]]
+"""What `_chain` will give for a slice's blobs, once it is applied."""
 
 
 class Cursor(NamedTuple):
@@ -67,12 +81,13 @@ def prepare(db: Connection, cursor: Cursor) -> Slice:
     last = last_position(db)
     through = min(cursor.position + _SLICE_POSITIONS, last)
     found = Slice(max(cursor, Cursor(through + 1)), is_last=through == last)
+    planned: _Chains = {}
     end, size = time.monotonic() + _SLICE_SECONDS, 0
     for place, blob, use in _candidates(db, cursor, through):
         if place > cursor and (size >= _SLICE_BYTES or time.monotonic() >= end):
             return Slice(place, found.packed)
         with suppress(ValueError, CorruptError):  # Damage is for `verify` to report.
-            if packed := _pack(db, blob, use):
+            if packed := _pack(db, blob, use, planned):
                 found.packed.append(packed)
                 size += packed.size
     return found
@@ -88,8 +103,9 @@ def apply(db: Connection, done: Slice) -> int:
         if row is None or row.stored <= len(packed.frame):
             continue
         if packed.base is not None:
-            base = _usable_base(db, packed.base)
-            if base is None or row.is_base:  # So no chain is ever closed, or made longer.
+            base = scalar(db, _USED, packed.base)
+            # A blob that is a base becomes no delta, so no chain is ever closed or made longer.
+            if base is None or row.is_base or len(_chain(db, packed.base)) > blobs.MOST_DELTAS:
                 continue
         _replace(db, row.id, packed.hash, packed.frame, packed.size, base)
         saved += row.stored - len(packed.frame)
@@ -98,7 +114,7 @@ def apply(db: Connection, done: Slice) -> int:
 
 
 def store_alone(db: Connection, blob: int, hashed: bytes, data: bytes) -> None:
-    frame = compression.compress(data, _QUICK_LEVEL)
+    frame = compression.compress(data)
     if _is_worth_it(frame, data):
         _replace(db, blob, hashed, frame, len(data), None)
     else:
@@ -114,11 +130,13 @@ def _replace(
     db.execute(sql, (blob, hashed, data, size, base))
 
 
-def _usable_base(db: Connection, hashed: bytes) -> int | None:
-    sql = """SELECT id FROM blobs b WHERE hash = ? AND manifest IS NULL
-        AND EXISTS (SELECT 1 FROM versions WHERE blob = b.id)"""
-    base: int | None = scalar(db, sql, hashed)
-    return base if base and scalar(db, _DEPTH, base) < blobs.MOST_DELTAS else None
+def _chain(db: Connection, hashed: bytes) -> list[bytes]:
+    """The hash of a blob, of its base, and so on. Chunked content can be no base."""
+    return [row.hash for row in rows(db, _CHAIN, hashed)]
+
+
+def _most_deltas(size: int) -> int:
+    return min(max(_READ_BYTES // max(size, 1), _FEW_DELTAS), blobs.MOST_DELTAS)
 
 
 def _candidates(db: Connection, cursor: Cursor, through: int) -> Iterator[tuple[Cursor, int, Any]]:
@@ -136,26 +154,29 @@ def _candidates(db: Connection, cursor: Cursor, through: int) -> Iterator[tuple[
             yield Cursor(use.position), use.blob, use
 
 
-def _pack(db: Connection, blob: int, use: Any) -> Packed | None:
+def _pack(db: Connection, blob: int, use: Any, planned: _Chains) -> Packed | None:
     row = one(db, f"SELECT {blobs.COLUMNS} FROM blobs b WHERE id = ?", blob)
     if row is None or row.manifest is not None or row.base is not None:
         return None
-    base_hash = _base_for(db, use) if use and use.path else None
+    earlier = _earlier(db, use) if use and use.path else None
+    chain = (planned.get(earlier) or _chain(db, earlier)) if earlier else []
+    chain = chain[-_most_deltas(row.size or len(row.data)) :]
+    chain = [] if row.hash in chain else chain
+    base_hash = chain[0] if chain else None
     if row.size is not None and base_hash is None:
         return None
     data = blobs.content(db, row)
     base = None if base_hash is None else _content(db, base_hash)
-    frame = compression.compress(data, _QUICK_LEVEL, base)
+    frame = compression.compress(data, base)
     if not _is_worth_it(frame, data):
         return None
-    if use and len(data) <= limits.MIB:
-        frame = min(frame, compression.compress(data, _CLOSE_LEVEL, base), key=len)
     if compression.decompress(frame, len(data), base) != data:
         raise RuntimeError(f"zstd did not give back the content {row.hash.hex()}")
+    planned[row.hash] = [row.hash, *chain]
     return Packed(row.hash, len(data), frame, base_hash)
 
 
-def _base_for(db: Connection, use: Any) -> bytes | None:
+def _earlier(db: Connection, use: Any) -> bytes | None:
     if (n := use.version - 1) == 0:
         return None
     inherits = scalar(db, "SELECT inherits FROM workspaces WHERE id = ?", use.workspace)
@@ -163,7 +184,7 @@ def _base_for(db: Connection, use: Any) -> bytes | None:
     earlier = snapshot.numbered(db, use.path, (n & (n - 1)) + 1)
     if earlier is None or earlier.hash is None or not compression.can_be_base(earlier.size or 0):
         return None
-    return earlier.hash if _usable_base(db, earlier.hash) else None
+    return earlier.hash
 
 
 def _content(db: Connection, hashed: bytes) -> bytes:
