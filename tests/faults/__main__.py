@@ -48,7 +48,7 @@ def main():
             times[drill].append(f"{seconds:.1f}")
     totals["Seconds to recover"] = {drill: " ".join(each) for drill, each in times.items()}
     for title, rows in totals.items():
-        print(f"\n{title}", *(f"  {name:32}{rows[name]}" for name in sorted(rows)), sep="\n")
+        print(f"\n{title}", *(f"  {name:34}{rows[name]}" for name in sorted(rows)), sep="\n")
 
 
 if __name__ == "__main__":

@@ -4,15 +4,18 @@ import contextlib
 import time
 from collections import Counter, defaultdict
 from datetime import datetime
+from itertools import pairwise
 
 from tests.faults.families import Family
 from tests.faults.history import History, Violation, require
+from tests.faults.shelf import is_deletable
 from tests.support.api import ENDED, body, pick
 from tests.support.consumers import feed, redis_events
 from tests.support.steps import sha256
 from tests.support.waiting import wait_for
 
 _PAIRS = (("left.txt", "right.bin"), ("in/a.txt", "in/b.txt"))
+_DELETED = "workspace.deleted"
 _VERSION = ("path", "version", "contentHash")
 
 
@@ -24,25 +27,27 @@ def grouped(items, key):
 
 
 class Checker:
-    def __init__(self, cluster, workload, readers, errands):
+    def __init__(self, cluster, workload, readers, errands, transfers):
         self._cluster = cluster
         self._api = cluster.api
         self._workload = workload
         self._readers = readers
         self._errands = errands
+        self._clients = workload, readers, errands, transfers
         self.violations = []
 
     def check_so_far(self):
         """What must hold at any moment, so that a round can stop at its first violation."""
-        self.violations += self._workload.errors + self._readers.errors + self._errands.errors
-        events = list(self._readers.feed)
+        self._take_errors()
+        events = [event for event in self._readers.feed[:] if not is_deletable(event)]
         self._replay(events)
         self._families(grouped(events, "runId"))
 
     def check_at_rest(self):
         """Gives the events."""
-        events = feed(self._api)
-        self.violations += self._workload.errors + self._readers.errors + self._errands.errors
+        whole_feed = feed(self._api)
+        events = [event for event in whole_feed if not is_deletable(event)]
+        self._take_errors()
         histories, by_run = self._replay(events), grouped(events, "runId")
         of_workflows = set()
         for family in self._families(by_run):
@@ -63,7 +68,7 @@ class Checker:
         with self.noting():
             self._glances(written, by_run)
         with self.noting():
-            self._consumers(events)
+            self._consumers(whole_feed)
         with self.noting():
             self._attempts()
         with self.noting():
@@ -72,6 +77,9 @@ class Checker:
             verify = self._cluster.command("verify", "verify", "--db", self._cluster.db)
             require(verify.wait() == 0, "the store verifies", verify.log)
         return events
+
+    def _take_errors(self):
+        self.violations += [error for clients in self._clients for error in clients.errors]
 
     @contextlib.contextmanager
     def noting(self):
@@ -148,11 +156,21 @@ class Checker:
     def _consumers(self, events):
         positions = [event["position"] for event in events]
         require(positions == sorted(set(positions)), "events in order", "the feed's positions")
+        deleted = {event["workspaceId"] for event in events if event["type"] == _DELETED}
+
+        def lasting(seen):
+            return [e for e in seen if e["workspaceId"] not in deleted or e["type"] == _DELETED]
+
         for name, seen in self._readers.consumers.items():
-            wait_for(lambda seen=seen: len(seen) >= len(events), f"the {name} consumer")
-            require(seen == events, "every event once, in order", f"the {name} consumer")
+            wait_for(lambda seen=seen: len(lasting(seen)) >= len(events), f"the {name} consumer")
+            is_in_order = all(a["position"] < b["position"] for a, b in pairwise(seen))
+            is_whole = is_in_order and lasting(seen) == events
+            require(is_whole, "every event once, in order", f"the {name} consumer")
         if self._cluster.redis:
-            wait_for(lambda: redis_events(self._cluster) == events, "the stream to be whole again")
+            wait_for(
+                lambda: lasting(redis_events(self._cluster)) == events,
+                "the stream to be whole again",
+            )
 
     def _date(self, last):
         age = time.time() + self._cluster.clock_error

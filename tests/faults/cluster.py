@@ -23,6 +23,8 @@ runs.lease_seconds = {lease}
 artifacts.extra_tools = ["move_file"]
 approvals.paths = ["guarded/**"]
 """
+_UNSWEPT = """SELECT 1 FROM sweeps UNION ALL SELECT 1 FROM loose_bases
+    UNION ALL SELECT 1 FROM uploads WHERE name IS NULL"""
 
 
 class Cluster(Deployment):
@@ -39,8 +41,9 @@ class Cluster(Deployment):
         self.broken = folder / "broken"
         self.broken.write_text(broken or "")
         self._clock = folder / "clock"
-        self._clock.write_bytes(bytes(8))
-        self.clock_error = 0
+        self._clock.write_bytes(bytes(16))
+        self.clock_error = self._skipped = 0
+        self.has_moved_clock = False
         self.redis = RedisServer(folder / "redis").start() if mode == "distributed" else None
         super().__init__(
             folder,
@@ -94,9 +97,22 @@ class Cluster(Deployment):
 
     def set_clock(self, error):
         """Put the date of every Stepwell process this many seconds ahead, at once."""
-        with self._clock.open("r+b") as file:
-            file.write(struct.pack("q", error * 10**9))
+        self.has_moved_clock = True
+        self._write_clock(0, error)
         self.clock_error = error
+
+    def skip_time(self, seconds):
+        """Have the running writer find that so long has passed, though the date stays."""
+        self._skipped += seconds
+        self._write_clock(8, self._skipped)
+
+    def _write_clock(self, offset, seconds):
+        with self._clock.open("r+b") as file:
+            file.seek(offset)
+            file.write(struct.pack("q", seconds * 10**9))
+
+    def has_swept(self):
+        return not self.query(_UNSWEPT)
 
     def executions(self):
         return _entries(self._log)

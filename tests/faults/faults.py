@@ -147,6 +147,14 @@ _LIGHT = {
     "move-clock": Strike.move_clock,
 }
 
+OF_TRANSFERS = {
+    f"{action}-{message}": partial(Strike.disturb, action=action, message=message)
+    for action, message in [
+        *((action, "piece") for action in ("drop", "repeat", "delay", "reorder")),
+        *(("fail", commit) for commit in ("upload", "packing", "sweep")),
+    ]
+}
+
 _HEAVY = {
     "embedded": {
         "kill-all": Strike.kill_all,
@@ -173,12 +181,12 @@ _HEAVY = {
 
 
 def kinds(mode):
-    return _HEAVY[mode] | _LIGHT
+    return _HEAVY[mode] | _LIGHT | OF_TRANSFERS
 
 
 def deck(mode):
-    """Every kind: twice, if it takes no process away."""
-    return [*_HEAVY[mode], *_LIGHT, *_LIGHT]
+    """Every kind: twice, if it takes no process away and need not wait for a transfer."""
+    return [*_HEAVY[mode], *_LIGHT, *_LIGHT, *OF_TRANSFERS]
 
 
 def deal(cards, count, seed):

@@ -2,7 +2,9 @@
 
 from functools import partial
 
-from stepwell_store.apply import approvals, merges, signals, steps, versions
+from stepwell_store.apply import approvals, freeing, merges, signals, steps, uploads, versions
+from stepwell_store.db import blobs
+from stepwell_store.protocol.messages import Attach
 from stepwell_worker.plans.workflow.replay import Replay
 from stepwell_worker.steps.approvals import Gate
 
@@ -33,6 +35,47 @@ def _ignore_rejection(rejection, gate):
     return None if gate._step.approval == "call" else rejection(gate)
 
 
+def _never(*_):
+    return None
+
+
+def _keep_failed_file(check, run, outcome, then):
+    checked = check(run, outcome, then)
+    if not (outcome.error and checked.settles):
+        return checked
+    sql = "SELECT name FROM uploads WHERE claim = ? AND blob NOT NULL ORDER BY id DESC LIMIT 1"
+    names = run.batch.db.execute(sql, (run.claim,)).fetchall()
+    files = [Attach("copy", name, "application/octet-stream", False, False) for (name,) in names]
+    return checked._replace(changes=versions.check(run, files))
+
+
+def _reverse(part, *arguments):
+    return part(*arguments)[::-1]
+
+
+def _forget_chunks(free, db, ids):
+    free(db, ids)
+    lost = "FROM uploads WHERE name IS NULL AND size = 0 AND manifest NOT NULL"
+    db.execute(f"DELETE FROM chunks WHERE manifest IN (SELECT manifest {lost}); DELETE {lost}")
+
+
+def _free_shared_chunks(some_of_an_upload, db, now):
+    db.execute(
+        """DELETE FROM blobs WHERE id IN (
+            SELECT c.blob FROM uploads u JOIN chunks c USING (manifest) WHERE due <= ?)""",
+        (now,),
+    )
+    return some_of_an_upload(db, now)
+
+
+def _keep_bases(_, db):
+    db.execute("DELETE FROM loose_bases")
+
+
+def _drop_bases(_, db):
+    db.execute("DELETE FROM blobs WHERE id IN loose_bases; DELETE FROM loose_bases")
+
+
 _KEEP_TAKEN = "UPDATE signals SET taken = NULL WHERE run = ? AND name = 'note'"
 _DROP_SECOND = """UPDATE signals SET taken = 0 WHERE run = ? AND taken IS NULL
     AND idempotency_key = 'note2'"""
@@ -50,6 +93,13 @@ GUARDS = OF_SCRIPTS | {
     "child-merge": (merges, "take", partial(_then, _FORGET_MERGE)),
     "held-changes": (approvals, "hold", _show_held),
     "rejection": (Gate, "rejection", _ignore_rejection),
+    "failed-file": (steps, "_check", _keep_failed_file),
+    "download": (blobs, "part", _reverse),
+    "claim-release": (uploads, "release_claim", _never),
+    "chunk-kept": (freeing, "free", _forget_chunks),
+    "chunk-shared": (freeing, "some_of_an_upload", _free_shared_chunks),
+    "base-kept": (freeing, "some_of_a_base", _keep_bases),
+    "base-dropped": (freeing, "some_of_a_base", _drop_bases),
 }
 """Where each is, and what replaces it. That is given the original first."""
 

@@ -19,6 +19,7 @@ import apsw
 
 from stepwell.cli import main
 from stepwell_store.apply.applier import Applier
+from stepwell_store.protocol import clock
 from stepwell_store.protocol.bus import BusError
 from stepwell_store.protocol.messages import WriteEvent
 from stepwell_worker.bus import wire
@@ -112,12 +113,14 @@ def disturb_receipts():
 
 def disturb_frames(bus_class):
     """Whole frames, of any inbox: all that a process sent together, or was answered together."""
-    requests, replies = Channel("requests"), Channel("replies")
+    requests, replies, pieces = Channel("requests"), Channel("replies"), Channel("piece")
     send_frame, send_replies = bus_class.send, bus_class.reply
 
     def send(bus, inbox, frame):
+        if frame and inbox == "uploads":
+            pieces.carry(partial(send_frame, bus, inbox, frame))
         # Most have one request, and would take nearly every fault.
-        if frame and (len(wire.split(frame)) > 1 or random.random() < 0.2):
+        elif frame and (len(wire.split(frame)) > 1 or random.random() < 0.2):
             requests.carry(partial(send_frame, bus, inbox, frame))
         else:
             send_frame(bus, inbox, frame)
@@ -133,31 +136,36 @@ def disturb_frames(bus_class):
     bus_class.send, bus_class.reply = send, reply
 
 
-def disturb_commits():
-    """SQLite rolls back a batch that holds a write event, after all of it has been applied."""
+def disturb_commits(name, method, is_target=lambda *_: True):
+    """SQLite rolls back a transaction of the applier's `method`, after all of it has been done."""
     errors = {"fail": apsw.FullError, "refuse": apsw.ConstraintError}
-    original = Applier.apply
+    original = getattr(Applier, method)
 
     def strike():
-        if action := _take_order("commit")[0]:
+        if action := _take_order(name)[0]:
             raise errors[action]("struck by the harness")
         return False
 
-    def apply(applier, requests, *arguments, **options):
-        if any(isinstance(request.body, WriteEvent) for request in requests):
+    def apply(applier, *arguments, **options):
+        if is_target(*arguments):
             applier._db.set_commit_hook(strike)
         try:
-            return original(applier, requests, *arguments, **options)
+            return original(applier, *arguments, **options)
         finally:
             applier._db.set_commit_hook(None)
 
-    Applier.apply = apply
+    setattr(Applier, method, apply)
+
+
+def has_write_event(requests, *_):
+    return any(isinstance(request.body, WriteEvent) for request in requests)
 
 
 def follow_moved_clock():
     with Path(os.environ["FAULTS_CLOCK"]).open("rb") as file:
-        error = memoryview(mmap.mmap(file.fileno(), 8, access=mmap.ACCESS_READ)).cast("q")
-    true_time = time.time_ns
+        error = memoryview(mmap.mmap(file.fileno(), 16, access=mmap.ACCESS_READ)).cast("q")
+    true_time, elapsed = time.time_ns, clock.elapsed
+    clock.elapsed = lambda: elapsed() + error[1] // 1000
     time.time_ns = lambda: true_time() + error[0]
     time.time = lambda: time.time_ns() / 1e9
 
@@ -168,7 +176,10 @@ if __name__ == "__main__":
         disturb_frames(bus_class)
         disturb_events(bus_class)
     disturb_receipts()
-    disturb_commits()
+    disturb_commits("commit", "apply", has_write_event)
+    disturb_commits("upload", "add_pieces")
+    disturb_commits("packing", "pack")
+    disturb_commits("sweep", "sweep")
     if broken := os.environ["FAULTS_BROKEN"]:
         runpy.run_path(str(Path(__file__).with_name("guards.py")))["install"](Path(broken))
     supervisor.CHILD_COMMAND = [sys.executable, "-P", __file__, "child"]  # Patched likewise.

@@ -3,10 +3,12 @@
 import contextlib
 import json
 import random
+from itertools import takewhile
 
 import httpx
 import redis
 
+from tests.faults.shelf import is_deletable
 from tests.faults.workload import Actors
 from tests.support.api import body
 from tests.support.consumers import Follower
@@ -58,7 +60,12 @@ class Readers(Actors):
             for _, entries in self._redis.xread({self._key: f"{_last(self._streamed)}-0"}):
                 for _, fields in entries:
                     previous, last = int(fields[b"previous"]), _last(self._streamed)
-                    assert previous == last, f"The stream goes on from {previous}, not {last}"
+                    # A stream that is filled again lacks what has been deleted since.
+                    skipped = takewhile(
+                        lambda e, p=previous: e["position"] > p, reversed(self._streamed)
+                    )
+                    is_joined = previous <= last and all(map(is_deletable, skipped))
+                    assert is_joined, f"The stream goes on from {previous}, not {last}"
                     self._streamed.append(json.loads(fields[b"event"]))
 
 

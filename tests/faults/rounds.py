@@ -1,5 +1,6 @@
 """One round: load, overlapping faults, the timed drills, and the verdict."""
 
+import random
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -11,8 +12,11 @@ from tests.faults.checker import Checker
 from tests.faults.cluster import Cluster
 from tests.faults.errands import Errands
 from tests.faults.guards import OF_SCRIPTS
+from tests.faults.history import require
 from tests.faults.readers import Readers
 from tests.faults.recovery import Drills
+from tests.faults.remains import Remains
+from tests.faults.transfers import MUST_COUNT, Transfers
 from tests.faults.workload import Actors, Stopped, Workload
 from tests.support.waiting import PATIENCE, wait_for
 
@@ -30,6 +34,9 @@ class Report:
 def play(folder, mode, seed, count, *, lease=2, broken=None, cards=None, history=False):
     kind = _HistoryRound if history else _Round
     cards = cards or faults.deck(mode)
+    is_full = not history and broken not in OF_SCRIPTS
+    if not is_full:
+        cards = [card for card in cards if card not in faults.OF_TRANSFERS]
     if history:
         # Four choose their victims from the other workload's runs, and pruning goes by the date.
         unfit = ("cancel", "resume", "kill-child", "freeze-child", "move-clock")
@@ -37,8 +44,7 @@ def play(folder, mode, seed, count, *, lease=2, broken=None, cards=None, history
     with Cluster(folder, mode, lease, broken) as cluster:
         cluster.bring_up(*cluster.roles)
         cluster.wait_until_healthy()
-        with_workflows = not history and broken not in OF_SCRIPTS
-        return kind(cluster, mode, seed).play(faults.deal(cards, count, seed), with_workflows)
+        return kind(cluster, mode, seed).play(faults.deal(cards, count, seed), is_full)
 
 
 class _Round:
@@ -46,27 +52,34 @@ class _Round:
         self._cluster, self._mode, self._seed = cluster, mode, seed
         self._workload, self._readers = self._clients()
         self._errands = Errands(cluster.api, seed)
-        self._checker = Checker(cluster, self._workload, self._readers, self._errands)
+        self._transfers = Transfers(cluster, seed)
+        self._remains = Remains(cluster, self._transfers)
+        self._checker = Checker(
+            cluster, self._workload, self._readers, self._errands, self._transfers
+        )
         self._report = Report(violations=self._checker.violations)
 
     def _clients(self):
         workload = Workload(self._cluster.api, self._seed)
         return workload, Readers(self._cluster, workload)
 
-    def play(self, dealt, with_workflows):
+    def play(self, dealt, is_full):
+        """A full round has workflows and transfers beside its scripts."""
         try:
-            if with_workflows:
+            if is_full:
                 self._rehearse()
                 self._errands.start()
+                self._transfers.start()
             self._workload.start()
             self._storm(dealt)
             self._workload.stop()
             self._errands.stop()
+            self._transfers.stop()
             if not self._report.violations:
                 with self._checker.noting():
                     self._conclude()
         finally:
-            for clients in self._workload, self._errands:
+            for clients in self._workload, self._errands, self._transfers:
                 clients.is_abandoned = True
                 clients.stop()
             self._readers.stop()
@@ -76,7 +89,15 @@ class _Round:
         """The undisturbed runs have every guard."""
         broken = self._cluster.broken.read_text()
         self._cluster.broken.write_text("")
-        self._errands.rehearse()
+        with ThreadPoolExecutor() as pool:
+            race = pool.submit(
+                self._transfers.race, self._transfers.shelf(), random.Random(self._seed)
+            )
+            self._errands.rehearse()
+        with self._checker.noting():
+            race.result()
+            self._remains.check_undisturbed()
+        self._transfers.counts.clear()
         self._cluster.broken.write_text(broken)
 
     def _storm(self, dealt):
@@ -105,13 +126,21 @@ class _Round:
         cluster, workload = self._cluster, self._workload
         wait_for(lambda: not workload.is_busy(), "every run to end", PATIENCE + cluster.lease)
         wait_for(lambda: not self._errands.is_busy(), "every workflow to end")
+        wait_for(lambda: not self._transfers.is_busy(), "every transfer to end")
+        counts = self._transfers.counts
         for run_id in workload.keys:
             cluster.api.wait({"runId": run_id})
         cluster.assert_running(*cluster.roles)
         with self._checker.noting():
             victim = cluster.workers[self._seed % len(cluster.workers)]
             self._report.recovery = Drills(cluster, workload).run(victim)
+        for check in self._remains.checks() if self._transfers.shelves else ():
+            with self._checker.noting():
+                check()
         events = self._checker.check_at_rest()
+        missed = [name for name in MUST_COUNT if self._transfers.shelves and not counts[name]]
+        require(not missed, "a round covers what it claims to", missed)
+        self._report.seen.update(counts)
         types = Counter(event["type"] for event in events)
         errors = [e["payload"]["error"]["code"] for e in events if e["type"] == "step.retried"]
         self._report.seen.update(

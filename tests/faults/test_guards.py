@@ -38,7 +38,7 @@ def test_a_build_without_a_guard_is_caught(watched, guard, promise):
     cluster.broken.write_text(guard)
     errands = Errands(cluster.api, seed=0)
     errands.undisturbed = [None, None]  # Another promise than that of equal endings has to tell.
-    checker = Checker(*watched, errands)
+    checker = Checker(*watched, errands, SimpleNamespace(errors=[]))
 
     def is_caught():
         checker.check_so_far()

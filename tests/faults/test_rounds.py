@@ -4,6 +4,7 @@ import pytest
 
 from tests.faults import faults
 from tests.faults.rounds import play
+from tests.faults.transfers import MUST_COUNT
 
 
 def test_the_promises_hold_under_every_kind_of_fault(tmp_path, mode):
@@ -14,6 +15,7 @@ def test_the_promises_hold_under_every_kind_of_fault(tmp_path, mode):
     assert report.seen["versions"] and report.seen["workspace reads"]
     assert report.seen["executions that forked"] and report.seen["executions that awaited"]
     assert report.seen["workflows as undisturbed ones"] and report.seen["reads of workflows' files"]
+    assert all(report.seen[name] for name in MUST_COUNT)
 
 
 def test_histories_hold_while_they_are_undone_forked_and_pruned(tmp_path, mode):

@@ -4,6 +4,7 @@ import asyncio
 import json
 import multiprocessing
 import os
+import shutil
 import sys
 import time
 from pathlib import Path
@@ -49,12 +50,16 @@ def _begin(ctx: Context, forks: str | None = None, awaits: bool = False) -> str:
 
 
 def _end(ctx: Context, text: str, fail: str) -> str:
+    _fail(ctx, text, fail, "stamp.refused")
+    ctx.artifacts.write("right.bin", text.encode())
+    return text
+
+
+def _fail(ctx: Context, text: str, fail: str, code: str) -> None:
     if fail == "once, with a retry" and ctx.attempt == 1:
         raise ConnectionError("The first attempt fails.")
     if fail == "always" or (fail == "once" and ctx.attempt == 1):
-        raise ToolError(text, code="stamp.refused")
-    ctx.artifacts.write("right.bin", text.encode())
-    return text
+        raise ToolError(text, code=code)
 
 
 def _fork(how: str) -> None:
@@ -73,3 +78,14 @@ def _fork(how: str) -> None:
 @tool(queue="other")
 def stamp_elsewhere(ctx: Context, seconds: float = 0) -> str:
     return stamp(ctx, seconds)
+
+
+@tool(retries=1)
+def copy(ctx: Context, fail: str = "never") -> str:
+    """Stream one file into another, behind a stamp. It fails only after closing that."""
+    text = f"{ctx.step_id} {os.urandom(8).hex()}\n"
+    with ctx.artifacts.open("big") as source, ctx.artifacts.open("copy", "wb") as target:
+        target.write(text.encode())
+        shutil.copyfileobj(source, target)
+    _fail(ctx, text, fail, "copy.refused")
+    return text

@@ -62,6 +62,11 @@ async def section(wf: Workflow, name: str) -> list[str]:
     return [*await wf.map(add, leaves, limit=1), await wf.call(add, f"{name}/0", name)]
 
 
+@workflow
+async def take_parcel(wf: Workflow) -> None:
+    await wf.receive("parcel")
+
+
 async def _branch(wf):
     try:
         await wf.call(add, "log", "refused", fail="always")
