@@ -16,6 +16,7 @@ def test_a_write_step_gives_a_receipt_for_each_file(api):
                 "mimeType": "text/markdown",
                 "sizeBytes": 2,
                 "contentHash": sha256("é"),
+                "executable": False,
             },
             {
                 "path": "a.png",
@@ -23,6 +24,7 @@ def test_a_write_step_gives_a_receipt_for_each_file(api):
                 "mimeType": "image/png",
                 "sizeBytes": 4,
                 "contentHash": sha256(b"\x89PNG"),
+                "executable": False,
             },
         ]
     }

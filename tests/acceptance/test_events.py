@@ -11,9 +11,9 @@ def test_a_run_tells_its_story_in_order(api):
     first, second = f"{run['runId']}:1", f"{run['runId']}:2"
     tool, result = {"stepId": second, "toolName": "write_file"}, {"path": "b.md", "version": 1}
     png = {"stepId": first, "path": "a.png", "version": 1, "mimeType": "image/png", "sizeBytes": 4}
-    png |= {"contentHash": sha256(b"\x89PNG"), "content": tagged(b"\x89PNG")}
+    png |= {"contentHash": sha256(b"\x89PNG"), "content": tagged(b"\x89PNG"), "executable": False}
     text = {"stepId": second, **result, "mimeType": "text/markdown", "sizeBytes": 2}
-    text |= {"contentHash": sha256("é"), "content": "é"}
+    text |= {"contentHash": sha256("é"), "content": "é", "executable": False}
     assert [pick(event, "type", "payload") for event in api.events(run)] == [
         ("run.queued", {}),
         ("run.started", {}),

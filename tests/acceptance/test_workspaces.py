@@ -15,6 +15,7 @@ def described(path, version, mime_type, data):
         "mimeType": mime_type,
         "sizeBytes": len(data),
         "contentHash": sha256(data),
+        "executable": False,
     }
 
 

@@ -59,3 +59,25 @@ def test_json_under_another_type_is_refused(api, declared):
 def test_the_types_case_and_parameters_do_not_matter(api):
     declared = {"Content-Type": "Application/JSON ; charset=utf-8"}
     assert api.http.post("/v1/threads", content=b"{}", headers=declared).status_code == 201
+
+
+def test_an_upload_may_have_any_type_but_no_foreign_origin(api):
+    files = api.workspace(api.thread())
+    for method, route, status in (
+        ("POST", "/v1/uploads", 201),
+        ("PUT", f"{files.route}/files/a", 202),
+    ):
+
+        def send(origin, method=method, route=route):
+            headers = {"Origin": origin, "Content-Type": "text/plain"}
+            return api.http.request(method, route, content=b"a", headers=headers)
+
+        assert refusal(send("http://a.example")) == (403, "request.foreign_origin")
+        asking = {"Origin": FRIEND, "Access-Control-Request-Method": method}
+        asking["Access-Control-Request-Headers"] = "content-type,idempotency-key"
+        preflight, sent = api.http.options(route, headers=asking), send(FRIEND)
+        assert (preflight.status_code, sent.status_code) == (200, status)
+        for response in (preflight, sent):
+            assert response.headers["access-control-allow-origin"] == FRIEND
+    api.completed(sent.json())
+    assert files.history() == [("a", 1)]

@@ -21,7 +21,7 @@ from tests.support import parked
 from tests.support.api import body
 from tests.support.probe import Probe
 from tests.support.providers import Reply
-from tests.support.steps import call, tolerated, write
+from tests.support.steps import MIB, call, tolerated, write, write_all
 from tests.support.waiting import PATIENCE
 
 EXAMPLES = int(os.environ.get("OPENAPI_EXAMPLES", "8"))
@@ -89,10 +89,12 @@ def seed(described, client, provider, tmp_path_factory):
         if made and not afresh and all(api.get(route).is_success for route in routes):
             return made
         thread = api.thread(metadata={"team": "web"})
+        large = body(api.post("/v1/uploads", content=bytes(MIB + 1)), 201)
         run = api.run(
             *(write("d/a.txt", "one\n"), write("d/a.txt", "two\n"), write("b.png", b"\x89PNG")),
             *(write("gone.txt", "x"), {"type": "artifact.delete", "paths": ["gone.txt"]}),
             tolerated(call("absent")),
+            write_all([{"path": "large.bin", "uploadId": large["uploadId"], "executable": True}]),
             probe.call("come_back", after=0, times=1),
             threadId=thread,
             metadata={"team": "web"},
@@ -136,6 +138,7 @@ def plain_case(operation, real):
     """The least request that succeeds."""
     script = {"script": [write("a.txt", "a")]}
     bodies = {"/v1/runs": script, "/v1/runs/batch": {"runs": [script]}}
+    bodies |= dict.fromkeys(["/v1/uploads", "/v1/threads/{thread}/workspace/files/{path}"], b"a")
     bodies["/v1/prune"] = {"olderThan": 0, "dryRun": True}
     bodies["/v1/runs/{run}/signals"] = {"name": "other"}
     bodies["/v1/approvals/{approval}"] = {"decision": "approve"}
@@ -218,6 +221,9 @@ def validator(document, name):
         ({"script": [{"type": "artifact.restore"}]}, False),
         ({"script": [{"type": "artifact.restore", "runId": "a", "beforeRunId": "b"}]}, False),
         ({"script": [write("a.txt", 1)]}, False),
+        ({"script": [write_all([{"path": "a", "content": "", "uploadId": None}])]}, True),
+        ({"script": [write_all([{"path": "a", "content": "", "uploadId": "b"}])]}, False),
+        ({"script": [write_all([{"path": "a", "content": None}])]}, False),
         ({"script": [call("echo")], "thread_id": "a"}, False),
     ],
 )
@@ -233,6 +239,12 @@ def test_runs_in_every_wait_and_their_approvals_fit_their_schemas(described, cli
     assert len({run["waitingFor"]["type"] for run in runs["runs"]}) == 7
     validator(document, "RunPage").validate(runs)
     validator(document, "ApprovalPage").validate(body(described.api.get("/v1/approvals")))
+
+
+def test_a_file_without_its_content_fits_its_schema(described, document, seed):
+    file = body(described.api.workspace(seed()["thread"]).get("/files/large.bin"))
+    assert file["contentOmitted"]
+    validator(document, "File").validate(file)
 
 
 def test_latest_is_a_cursor_of_the_feed(schema, send):

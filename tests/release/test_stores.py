@@ -1,21 +1,31 @@
 """A store that a release wrote opens whole, and its runs go on."""
 
+import base64
 import gzip
 import hashlib
 import json
+import re
+from contextlib import closing
 from importlib import resources
 from pathlib import Path
 
+import apsw
 import pytest
 
 from tests.release import reads
 from tests.support.api import body
+from tests.support.metrics import wait_for_metrics
 from tests.support.providers import KEYS, Provider, Reply
+from tests.support.store import Store
 
 HERE = Path(__file__).parent
 RELEASED_MIGRATIONS = {
     "0001_initial.sql": "b93a04dcae5bad99f7b478fd0f3a4b22f936f6302d46a3581eaaff95e1f64674",
 }
+BINARY_PATCH = re.compile(
+    rb"diff --git a/(\S+) .*\n(?:(new|deleted) file mode 100644\n)?index .*\nGIT binary patch\n"
+    rb"(?:literal \d+\n(?:.+\n)+\n){2}"
+)
 
 
 @pytest.fixture(params=sorted(HERE.glob("format_*")), ids=lambda folder: folder.name)
@@ -55,12 +65,57 @@ def as_then(now, then, last_position):
     return now
 
 
-def test_every_read_gives_what_the_release_answered(reopen, recorded):
-    api = reopen(worker_flags=["--queues", "none"]).api
+def with_binary_files_named(answer):
+    """A patch now holds the binary files that the release's only named."""
+
+    def note(found):
+        status = {None: b"modified", b"new": b"added", b"deleted": b"deleted"}[found[2]]
+        return b"# Binary file, %b, not in this patch: %b\n" % (status, found[1])
+
+    if not answer.get("headers", {}).get("content-type", "").startswith("text/x-diff"):
+        return answer
+    patch = BINARY_PATCH.sub(note, base64.b64decode(answer["body"]))
+    return answer | {"body": base64.b64encode(patch).decode()}
+
+
+def stored_blobs(path):
+    """The format, the rows, and the bytes of the pages that hold them."""
+    with closing(apsw.Connection(str(path))) as db:
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        rows = db.execute("SELECT id, hash, data FROM blobs").fetchall()
+        pages = db.execute("SELECT pgoffset, pgsize FROM dbstat WHERE name = 'blobs'").fetchall()
+        version = db.pragma("user_version")
+    stored = path.read_bytes()
+    return version, rows, sorted(stored[start : start + size] for start, size in pages)
+
+
+def test_every_read_gives_what_the_release_answered_also_once_packed(reopen, recorded):
+    stack = reopen(worker_flags=["--queues", "none"])
     last = recorded["reads"]["/v1/events?limit=1000"]["body"]["nextAfter"]
     assert len(recorded["reads"]) > 200
-    for route, then in recorded["reads"].items():
-        assert as_then(reads.answer(api, route), then, last) == then, route
+
+    def check():
+        for route, then in recorded["reads"].items():
+            now = with_binary_files_named(reads.answer(stack.api, route))
+            assert as_then(now, then, last) == then, route
+
+    check()
+    wait_for_metrics(stack.api, {"unpacked_events": 0})
+    assert stack.query("SELECT id FROM blobs WHERE length(data) < size")
+    check()
+    assert stack.command("verify", "verify", "--db", stack.db).wait() == 0, stack.log("verify")
+
+
+def test_migrating_it_rewrites_no_blob(release, tmp_path):
+    path = tmp_path / "stepwell.db"
+    path.write_bytes(gzip.decompress((release / "stepwell.db.gz").read_bytes()))
+    old_format, rows, pages = stored_blobs(path)
+    with Store(path):
+        pass
+    new_format, *migrated = stored_blobs(path)
+    assert rows
+    assert new_format > old_format
+    assert migrated == [rows, pages]
 
 
 def test_its_runs_and_its_conversation_go_on(reopen, recorded):

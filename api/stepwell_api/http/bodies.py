@@ -162,7 +162,8 @@ def _fits(number: float) -> bool:
 def _too_long() -> StepwellError:
     return StepwellError(
         Code.REQUEST_TOO_LARGE,
-        "A body may be 16 MiB. Spread the files over several runs of a thread.",
+        "A body may be 16 MiB. Send large files to POST /v1/uploads, or spread the files over "
+        "several runs of a thread.",
     )
 
 

@@ -33,7 +33,7 @@ class Body(BaseModel):
         return {key: value[key] for key in (*islice(value, _MOST_FIELDS), *known)}
 
 
-def _either(**kinds: str) -> ConfigDict:
+def _either(**kinds: Any) -> ConfigDict:
     """Tells the schema what a validator enforces: just one of these fields has its JSON type."""
     choices: list[Any] = [
         {"required": [name], "properties": {name: {"type": kind}}} for name, kind in kinds.items()
@@ -81,6 +81,8 @@ class FileToWrite(Body):
     """It has `content`, or an `uploadId`. `mimeType` follows the extension by default, and
     `executable` stays as the path has it. `ifVersion` must be the latest; 0 for none."""
 
+    model_config = _either(content=["string", "object"], uploadId="string")
+
     path: str
     content: Content | None = None
     upload_id: Key | None = None
@@ -106,14 +108,11 @@ class WriteStep(_Step):
     files: list[FileToWrite] = Field(max_length=limits.STEP_WRITES, fail_fast=True)
 
 
-Paths: TypeAlias = Annotated[list[str], Field(max_length=limits.STEP_WRITES, fail_fast=True)]
-
-
 class DeleteStep(_Step):
     """Deletes all of the files, or none. Their versions stay readable."""
 
     type: Literal["artifact.delete"]
-    paths: Paths
+    paths: list[str] = Field(max_length=limits.STEP_WRITES, fail_fast=True)
 
 
 class RestoreStep(_Step):
@@ -124,7 +123,7 @@ class RestoreStep(_Step):
     type: Literal["artifact.restore"]
     run_id: Key | None = None
     before_run_id: Key | None = None
-    paths: Paths | None = None
+    paths: list[str] | None = Field(default=None, max_length=limits.MERGE_FILES, fail_fast=True)
 
     @model_validator(mode="after")
     def _has_target(self) -> "RestoreStep":

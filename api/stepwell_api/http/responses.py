@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
-from starlette.types import Message, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from stepwell_api.http.buffers import Buffer, held
 from stepwell_store.protocol import codec
@@ -18,6 +19,7 @@ JSON = "application/json"
 NO_STORE = {"Cache-Control": "no-store"}
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _STALL_SECONDS = 60
+_LINGER_SECONDS = 10
 
 
 def status_of(code: str) -> int:
@@ -92,9 +94,29 @@ def error_response(error: StepwellError, headers: dict[str, str] | None = None) 
     return json({"error": Failure.of(error).to_json()}, status, headers or HEADERS.get(status))
 
 
+class _Last(Response):
+    """Ends its connection, since the rest of the request's body may never come, or never end.
+
+    It reads on for a while, because many clients look for an answer only once they have sent all.
+    """
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = [*self.raw_headers, (b"connection", b"close")]
+        await send({"type": "http.response.start", "status": self.status_code, "headers": headers})
+        await send({"type": "http.response.body", "body": self.body, "more_body": True})
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LINGER_SECONDS):
+                while (await receive()).get("more_body"):
+                    pass
+        await send({"type": "http.response.body"})
+
+
 async def on_error(request: Request, error: Exception) -> Response:
     if isinstance(error, StepwellError):
-        return error_response(error)
+        response = error_response(error)
+        if "transfer-encoding" in request.headers or "expect" in request.headers:
+            return _Last(response.body, response.status_code, response.headers)
+        return response
     if isinstance(error, ClientDisconnect):
         return error_response(StepwellError(Code.REQUEST_INVALID, "The body was cut short."))
     assert isinstance(error, HTTPException)

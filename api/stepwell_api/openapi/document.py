@@ -42,7 +42,10 @@ _ERROR_HEADERS = {
     416: {"Content-Range": header(description="`bytes */SIZE`")},
     503: RETRY_AFTER,
 }
-_RAW_BODY: JsonObject = {"content": {"application/octet-stream": {}, "*/*": {}}}
+_RAW_BODY: JsonObject = {
+    "description": "The file's bytes, under any media type but `multipart/form-data`.",
+    "content": {"application/octet-stream": {"schema": TEXT | {"format": "binary"}}},
+}
 _SCHEMES = {
     "bearer": {
         "type": "http",

@@ -82,9 +82,8 @@ class _Archive(zipfile.ZipFile):
 
     def add(self, files: views.Files) -> bytes | Buffer:
         for version, data in files:
-            self.writestr(
-                _info(version), data or b"", compresslevel=deflating.level_for(data or b"")
-            )
+            assert data is not None
+            self.writestr(_info(version), data, compresslevel=deflating.level_for(data))
         files.clear()  # The generators still have the list, and may wait long for the client.
         return self._outlet.take()
 

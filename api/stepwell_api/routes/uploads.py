@@ -1,6 +1,7 @@
 """Taking a file as a request's raw body."""
 
 from typing import Annotated
+from urllib.parse import unquote
 
 from starlette.requests import Request
 
@@ -13,7 +14,7 @@ from stepwell_api.routing.parameters import NUMBER, Parameter
 from stepwell_store.files import media_types, paths, streams
 from stepwell_store.protocol import clock
 from stepwell_store.protocol.codec import Json, JsonObject
-from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import Submission
 
 _OF_BODY = Code.ARTIFACT_TOO_LARGE, Code.STORE_FULL, Code.UPLOAD_NOT_FOUND
@@ -63,7 +64,8 @@ async def put_file(
 
     `Content-Type` gives its media type. Without one, or with a generic one, the extension does.
     """
-    file = {"path": paths.normalize(path), "mimeType": _media_type(request)}
+    _check_conditions(request)
+    file = {"path": _exact_path(request, path), "mimeType": _media_type(request)}
     given = file | {"ifVersion": if_version, "executable": executable}
 
     def run_with(content: JsonObject) -> JsonObject:
@@ -80,9 +82,32 @@ async def put_file(
         await uploading.release(backend, got.upload_id)
 
 
+def _check_conditions(request: Request) -> None:
+    """One that was passed over would let the write replace what it was meant to spare."""
+    for name in request.query_params:
+        if name not in (_IF_VERSION.name, _EXECUTABLE.name):
+            message = f"This route takes `ifVersion` and `executable`, not {quoted(name, 60)}."
+            raise StepwellError(Code.REQUEST_INVALID, message)
+    for name in "If-Match", "If-None-Match":
+        if name in request.headers:
+            message = f"Give `?ifVersion=` in place of {name}, with 0 for a file that must be new."
+            raise StepwellError(Code.REQUEST_INVALID, message)
+
+
+def _exact_path(request: Request, path: str) -> str:
+    """The server replaces bytes that are not UTF-8, which could give two files one name."""
+    try:
+        unquote(request.scope["raw_path"], errors="strict")
+    except UnicodeDecodeError:
+        message = f"The path {quoted(path)} is not UTF-8. Percent-encode its UTF-8 bytes."
+        raise StepwellError(Code.ARTIFACT_INVALID_PATH, message) from None
+    return paths.normalize(path)
+
+
 def _media_type(request: Request) -> str | None:
     declared = request.headers.get("content-type", "")
-    return None if declared.strip().lower() in _NO_TYPE else media_types.checked(declared)
+    is_generic = declared.partition(";")[0].strip().lower() in _NO_TYPE
+    return None if is_generic else media_types.checked(declared)
 
 
 async def _receive(request: Request) -> uploading.Received:
