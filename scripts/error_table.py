@@ -16,7 +16,9 @@ _NOTES: dict[str, str] = {
     Code.ARTIFACT_INVALID_MIME_TYPE: _RULES,
     Code.ARTIFACT_INVALID_PATH: _RULES,
     Code.ARTIFACT_PATH_CONFLICT: _RULES,
-    Code.ARTIFACT_TOO_LARGE: "That is 1 MiB [by default](configuration.md).",
+    Code.ARTIFACT_TOO_LARGE: (
+        "[By default](configuration.md) those are 1 MiB for `content` and 4 GiB for an upload."
+    ),
     Code.AUTH_REQUIRED: "See [Tokens](access.md#tokens).",
     Code.EVENTS_CURSOR_AHEAD: "See [the feed](events.md#the-feed).",
     Code.MODEL_NOT_CONFIGURED: "See [Model runs](models.md).",
@@ -28,6 +30,8 @@ _NOTES: dict[str, str] = {
         "steps, 1,000 runs in a batch, and 64 KiB or 256 keys of metadata."
     ),
     Code.REQUEST_UNSUPPORTED_MEDIA_TYPE: _NO_TOKEN,
+    Code.STEP_TOO_LARGE: "A restore may have 10,000.",
+    Code.STORE_DAMAGED: "See [Broken downloads](#broken-downloads).",
     Code.STORE_UNAVAILABLE: (
         "Wait for `Retry-After` seconds, then [repeat the request](#repeating-a-request)."
     ),

@@ -39,9 +39,8 @@ def paths(page):
 
 def test_a_listing_describes_the_latest_versions(api, thread):
     api.run(write("a.md", "one"), write("a.md", "three"), threadId=thread)
-    entry = {"path": "a.md", "sizeBytes": 5, "mimeType": "text/markdown", "version": 2}
     assert listed(api, thread) == {
-        "files": [entry | {"executable": False}],
+        "files": [{"path": "a.md", "sizeBytes": 5, "mimeType": "text/markdown", "version": 2}],
         "total": 1,
         "offset": 0,
     }
