@@ -29,7 +29,8 @@ def tree(api):
 
 def listed(api, thread, **arguments):
     page = api.output(call("list_files", **arguments), threadId=thread)
-    assert body(api.workspace(thread).get("/files", **arguments)) == page
+    with_modes = page | {"files": [entry | {"executable": False} for entry in page["files"]]}
+    assert body(api.workspace(thread).get("/files", **arguments)) == with_modes
     return page
 
 
