@@ -85,12 +85,11 @@ class _Upload:
         budgets, waiting = self._backend.budgets, self._waiting
         async with AsyncExitStack() as turn:
             await turn.enter_async_context(budgets.pieces.taking(len(waiting)))
-            data = waiting.read(0, len(waiting))
+            data = waiting.take()
             piece = await asyncio.get_running_loop().run_in_executor(
                 budgets.cutters, self._cutter.cut, data, is_last, self._received
             )
-            waiting.clear()
-            waiting.write(data[len(piece.data) :])
+            waiting.write(bytes(memoryview(data)[len(piece.data) :]))
             self._has_sent = True
             self._flying.append(asyncio.create_task(self._deliver(piece, turn.pop_all())))
         return piece.whole.content_hash if piece.whole else ""

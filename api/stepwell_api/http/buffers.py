@@ -65,6 +65,12 @@ class Buffer:
             return bytes(memoryview(self._data)[start : start + size])
         return os.pread(self._file.fileno(), size, start)
 
+    def take(self) -> bytes | bytearray:
+        """All of it, which leaves this empty."""
+        data = self._data if self._file is None else self.read(0, self._size)
+        self.clear()
+        return data
+
     def pieces(self) -> Iterator[bytes]:
         return (self.read(start, PIECE_BYTES) for start in range(0, self._size, PIECE_BYTES))
 

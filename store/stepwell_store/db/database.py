@@ -2,7 +2,7 @@
 
 from collections import namedtuple
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib import resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,6 +27,7 @@ MIGRATIONS = [
     for script in sorted((resources.files(__package__) / "sql").iterdir(), key=lambda f: f.name)
 ]
 _CACHED_STATEMENTS = 300
+_LOG_PAGES = 4000
 _ROW_TYPES: dict[str, Any] = {}
 _INSERTIONS: dict[str, tuple[list[str], str]] = {}
 
@@ -155,6 +156,23 @@ def open_writer(path: Path) -> Iterator[Connection]:
             db.close()
 
 
+class Checkpointer:
+    """A second connection in the writer's process, to copy the log into the file beside it."""
+
+    def __init__(self, path: Path) -> None:
+        self._db = _connect(path, apsw.SQLITE_OPEN_READWRITE)
+        _sync_fully(self._db)
+
+    def copy(self) -> bool:
+        """Gives whether the log is nearly at the length where a commit would have to copy it."""
+        with suppress(apsw.BusyError):  # The writer is at it.
+            return self._db.wal_checkpoint()[0] > _LOG_PAGES * 2 // 3
+        return False
+
+    def close(self) -> None:
+        self._db.close()
+
+
 def open_in_memory() -> Connection:
     """An empty store that lasts as long as this connection."""
     db = _connect(Path(":memory:"), apsw.SQLITE_OPEN_READWRITE)
@@ -170,16 +188,20 @@ def _connect(path: Path, flags: int) -> Connection:
     return db
 
 
+def _sync_fully(db: Connection) -> None:
+    db.pragma("synchronous", "full")
+    db.pragma("fullfsync", 1)  # On macOS a plain fsync stops at the drive's cache.
+
+
 def _migrate(db: Connection) -> None:
     done = scalar(db, "PRAGMA user_version")
     if not done:
         db.pragma("auto_vacuum", "incremental")  # Can only be chosen before the first table.
     db.pragma("journal_mode", "wal")
-    db.pragma("synchronous", "full")
-    db.pragma("fullfsync", 1)  # On macOS a plain fsync stops at the drive's cache.
+    _sync_fully(db)
     db.pragma("temp_store", "memory")
     db.pragma("cache_size", -16 * limits.KIB)
-    db.pragma("wal_autocheckpoint", 4000)  # A page that many commits touch is copied once.
+    db.pragma("wal_autocheckpoint", _LOG_PAGES)  # A page that many commits touch is copied once.
     db.pragma("journal_size_limit", 64 * limits.MIB)
     db.create_scalar_function("metadata_terms", terms.hex_terms, 1)  # type: ignore[arg-type]
     for number, script in enumerate(MIGRATIONS[done:], done + 1):

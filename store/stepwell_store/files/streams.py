@@ -23,7 +23,7 @@ class Cutter:
         self._hash = hashlib.sha256()
         self._decoder: codecs.IncrementalDecoder | None = codecs.getincrementaldecoder("utf-8")()
 
-    def cut(self, data: bytes, is_last: bool, received: int) -> Piece:
+    def cut(self, data: bytes | bytearray, is_last: bool, received: int) -> Piece:
         """A piece of the bytes from `size` on. What it leaves over must be given again.
 
         The writer has answered for `received` bytes. It must have all others before the last piece.

@@ -68,6 +68,12 @@ class RedisBus:
         key = self._prefix + inbox
         if timeout < 0.01:  # To BLPOP, no time at all means for ever.
             return list(self._redis.ask("EVAL", _TAKE, 1, key, count, size))
+        if inbox == "uploads":  # A script would copy and hash each large frame.
+            if not (first := self._redis.ask("BLPOP", key, timeout)):
+                return []
+            if (size := size - len(first[1])) <= 0:
+                return [first[1]]
+            return [first[1], *self._redis.ask("EVAL", _TAKE, 1, key, count - 1, size)]
         first, rest = self._redis.run(
             ("BLPOP", key, timeout), ("EVAL", _TAKE, 1, key, count - 1, size)
         )

@@ -18,6 +18,8 @@ from stepwell_worker.process import open_files
 
 Command = tuple[str | bytes | int | float, ...]
 
+_COPIED_BYTES = 1 << 20
+
 
 def connect(url: str) -> redis.Redis:
     return redis.Redis.from_url(
@@ -55,10 +57,7 @@ class Connections:
         except IndexError:
             connection = self._pool.connection_class(**self._pool.connection_kwargs)
         try:
-            packed = b"".join(
-                part for command in commands for part in connection.pack_command(*command)
-            )
-            connection.send_packed_command([packed], check_health=False)
+            connection.send_packed_command(_packed(connection, commands), check_health=False)
             answers = [connection.read_response() for _ in commands]
         except (redis.RedisError, OSError) as error:
             connection.disconnect()
@@ -72,6 +71,15 @@ class Connections:
         idle, self._idle = self._idle, []
         for connection in idle:
             connection.disconnect()
+
+
+def _packed(connection: Any, commands: tuple[Command, ...]) -> list[bytes]:
+    """In one write, unless the last value is so long that copying it would cost more."""
+    last = commands[-1][-1]
+    if isinstance(last, bytes) and len(last) > _COPIED_BYTES:
+        start = _packed(connection, (*commands[:-1], (*commands[-1][:-1], b"")))[0]
+        return [start.removesuffix(b"0\r\n\r\n") + b"%d\r\n" % len(last), last, b"\r\n"]
+    return [b"".join(part for each in commands for part in connection.pack_command(*each))]
 
 
 def bus_error(error: Exception) -> BusError:

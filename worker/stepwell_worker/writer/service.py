@@ -87,7 +87,8 @@ def run_writer(
             packer.wake()
             meter.streamed_bytes.inc(size)
 
-        uploads = Uploads(bus, applier, errands, on_streamed)
+        checkpointer = stack.enter_context(closing(database.Checkpointer(path)))
+        uploads = Uploads(bus, applier, errands, checkpointer, on_streamed)
         commits = Commits(
             app, applier, writes, leases, dispatcher, registration, on_events, meter, errands
         )

@@ -1,4 +1,4 @@
-"""The lane of streamed files. One thread hashes their pieces while the last ones are committed."""
+"""The lane of streamed files. Its thread does all that the commit of their pieces need not do."""
 
 import logging
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from functools import partial
 
 from stepwell_store.apply import uploads
 from stepwell_store.apply.applier import Applier
-from stepwell_store.db.database import DatabaseError
+from stepwell_store.db.database import Checkpointer, DatabaseError
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.bus import Bus
 from stepwell_store.protocol.messages import Answer, Failure, Piece, Request
@@ -22,11 +22,17 @@ _WAIT_SECONDS = 5
 
 class Uploads:
     def __init__(
-        self, bus: Bus, applier: Applier, errands: Errands, on_bytes: Callable[[int], None]
+        self,
+        bus: Bus,
+        applier: Applier,
+        errands: Errands,
+        checkpointer: Checkpointer,
+        on_bytes: Callable[[int], None],
     ) -> None:
         self.inbox = Inbox(bus, "uploads", batch_bytes=limits.MIB)
         self._applier = applier
         self._errands = errands
+        self._checkpointer = checkpointer
         self._on_bytes = on_bytes
         self._last: Future[None] | None = None
 
@@ -35,9 +41,18 @@ class Uploads:
         found = [(r, uploads.Hashed.of(r.body)) for r in requests if isinstance(r.body, Piece)]
         earlier = self._last
         self._last = self._errands.submit(partial(self._commit, found)) if found else None
-        if earlier:
-            with suppress(CancelledError):
+        with suppress(CancelledError):
+            if earlier:
                 earlier.result()
+            if self._last and sum(len(each.piece.data) for _, each in found) >= limits.MIB:
+                self._copy_log(self._last)
+
+    def _copy_log(self, committing: Future[None]) -> None:
+        """This costs more than the commit. Left to the commit loop, it would hold up every step."""
+        with suppress(DatabaseError):  # The commit loop meets the same fault, and reports it.
+            if self._checkpointer.copy():
+                committing.result()
+                self._checkpointer.copy()  # Only a log that is wholly copied starts over.
 
     def _commit(self, found: list[tuple[Request, uploads.Hashed]]) -> None:
         requests, pieces = zip(*found, strict=True)
