@@ -1,6 +1,7 @@
 """The workflows of the viewer's test project. Copied there, and imported by no test."""
 
 import asyncio
+import random
 from typing import Any
 
 from stepwell import Context, StepwellError, ToolError, Workflow, tool, workflow
@@ -51,3 +52,13 @@ async def errand(wf: Workflow, question: str) -> None:
 @workflow
 async def purchase(wf: Workflow) -> Any:
     return await (await wf.spawn(pay, to="the baker", cents=5)).result()
+
+
+@tool(approval="changes")
+def install(ctx: Context) -> None:
+    ctx.artifacts.write("a.sh", "same\n", executable=True)
+    ctx.artifacts.write("b.bin", b"\0" * 2048)
+    ctx.artifacts.write("c.sh", "new\n", executable=True)
+    with ctx.artifacts.open("d.bin", "wb") as file:
+        file.write(random.Random(0).randbytes(2 * 2**20))
+    ctx.artifacts.write("e.txt", "past the start\n")

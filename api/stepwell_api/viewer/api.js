@@ -30,7 +30,7 @@ export const ofThread = (id) => `threads/${encodeURIComponent(id)}`;
 export const ofApproval = (id) => `approvals/${encodeURIComponent(id)}`;
 
 /** One try. It gives up on a server that falls silent, before its answer or in the middle of it. */
-export async function request(route, query, { method, body, signal } = {}) {
+export async function request(route, query, { method, body, range, signal } = {}) {
   const silence = new AbortController();
   const within = async (promise) => {
     const timer = setTimeout(() => silence.abort(), SILENCE);
@@ -45,6 +45,7 @@ export async function request(route, query, { method, body, signal } = {}) {
   };
   const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
   if (body) headers["Content-Type"] = "application/json";
+  if (range) headers.Range = `bytes=${range}`;
   const options = { method, headers, body, cache: "no-store", signal: AbortSignal.any([silence.signal, signal ?? silence.signal]) };
   const sentAt = Date.now();
   const response = await within(fetch(`v1/${route}${queryString(query)}`, options));
@@ -56,17 +57,32 @@ export async function request(route, query, { method, body, signal } = {}) {
   async function* chunks(reader) {
     for (let chunk; reader && !(chunk = await within(reader.read())).done; heard()) yield chunk.value;
   }
-  return { type: response.headers.get("content-type"), chunks: chunks(response.body?.getReader()) };
+  return { type: response.headers.get("content-type"), chunks: chunks(response.body?.getReader()), close: () => silence.abort() };
 }
 
-async function whole(route, query, options) {
-  const { type, chunks } = await request(route, query, options);
-  return new Blob(await Array.fromAsync(chunks), { type });
+/** The body, or its first `most` bytes: the rest is not read, even from a route that takes no `Range`. */
+async function read(route, query, { most = Infinity, ...options }) {
+  const { type, chunks, close } = await request(route, query, options);
+  const parts = [];
+  let length = 0;
+  for await (const chunk of chunks) {
+    parts.push(chunk);
+    if ((length += chunk.length) <= most) continue;
+    close();
+    break;
+  }
+  return new Blob(parts).slice(0, Math.min(length, most), type ?? "");
 }
 
-/** These two wait out an outage, so they fail only on a refusal or when `signal` aborts. */
-export const getBlob = (route, query, signal) => persist(signal, () => whole(route, query, { signal }));
+/** These three wait out an outage, so they fail only on a refusal or when `signal` aborts. */
+export const getBlob = (route, query, signal, most) => persist(signal, () => read(route, query, { most, signal }));
 export const get = async (route, query, signal) => parse(await (await getBlob(route, query, signal)).text());
+
+/** A version's bytes, or its first `most`. */
+export function getFile(route, { path, version, sizeBytes }, signal, most = Infinity) {
+  const range = sizeBytes > most && `0-${most - 1}`;
+  return persist(signal, () => read(`${route}/workspace/exports`, { path, version }, { most, range, signal }));
+}
 
 /** Each page of a list that has a `nextCursor`. */
 export async function* pages(route, query, signal) {
@@ -75,11 +91,17 @@ export async function* pages(route, query, signal) {
   while (page.nextCursor);
 }
 
+/** Those of one file, newest first. */
+export async function listVersions(route, path, signal) {
+  const found = await Array.fromAsync(pages(`${route}/workspace/versions`, { path, limit: 1000 }, signal));
+  return found.flatMap((page) => page.versions).reverse();
+}
+
 /** For `catch`: null for what does not exist, or is outside the token's thread. */
 export const absent = (error) => (error.status === 404 || error.status === 403 ? null : Promise.reject(error));
 
 /** `body` is JSON, as text. */
-export const post = (route, body) => whole(route, {}, { method: "POST", body });
+export const post = (route, body) => read(route, {}, { method: "POST", body });
 
 /** Keeps the digits of an integer that a JavaScript number would round. */
 export function parse(text) {
@@ -89,9 +111,12 @@ export function parse(text) {
   );
 }
 
-/** Typed as plain bytes, a blob cannot be opened as a document on this origin. */
+/** Has the browser follow a link, so that it writes the bytes to disk as they come. */
 export async function download(route, query, name) {
-  const href = URL.createObjectURL(new Blob([await whole(route, query)], { type: "application/octet-stream" }));
+  // The page hears nothing of a link that fails, so a refusal has to be found first.
+  (await request(route, query)).close();
+  const url = `/v1/${route}${queryString(query)}`;
+  const link = token.get() ? parse(await (await read("access/link", { url }, {})).text()) : {};
+  const href = `v1/${route}${queryString({ ...query, access_token: link.token })}`;
   Object.assign(document.createElement("a"), { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 10_000);
 }

@@ -4,11 +4,11 @@ import { h } from "./dom.js";
 import { longText } from "./parts.js";
 import { batched } from "./place.js";
 
-/** The bytes as text, or null if they are not UTF-8 text. */
-export async function asText(blob) {
+/** The bytes as text, or null if they are not UTF-8 text. If `isCut`, half a character at their end is dropped. */
+export async function asText(blob, isCut = false) {
   const bytes = await blob.arrayBuffer();
   try {
-    const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+    const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes, { stream: isCut });
     return text.includes("\0") ? null : text;
   } catch {
     return null;

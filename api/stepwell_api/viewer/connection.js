@@ -42,7 +42,8 @@ export async function persist(signal, attempt) {
       try {
         return await attempt(forget);
       } catch (error) {
-        if (signal.aborted || !(error.status === 0 || error.status >= 500)) throw error;
+        const mayPass = error.status === 0 || (error.status >= 500 && error.code !== "store.damaged");
+        if (signal.aborted || !mayPass) throw error;
         faults.set(forget, error);
         redraw();
       }

@@ -1,69 +1,101 @@
 // The difference between two versions of a file.
 
-import { absent, get, getBlob } from "./api.js";
+import { get, getFile, listVersions } from "./api.js";
 import { asText, codeBlock, lineText } from "./code.js";
 import { h } from "./dom.js";
+import { size } from "./format.js";
 import { longText } from "./parts.js";
-import { loadPicture } from "./picture.js";
+import { isPicture } from "./picture.js";
+import { pictureOf } from "./preview.js";
 
+const LARGEST_DIFF = 2 ** 20; // The server's limit for a side.
+const SAMPLE = 2 ** 16; // Bytes that are read to tell text from binary.
 const CONTEXT = 200; // Characters kept on each side of a change in a long line.
 const UNSEEN = /([\r\u00a0\u00ad\u200b-\u200f\u2028-\u202f\u2060\ufeff])/;
 const UNSEEN_NAMES = { "\r": "CR", "\ufeff": "BOM" };
 
 const note = (text) => () => h("p.aside", text);
 
-/** Gives the function that describes it. */
-export async function loadDiff(route, query, signal) {
+const modeNote = (isExecutable, isNew) =>
+  h("p.aside.mode", isNew ? "It is executable." : isExecutable ? "It became executable." : "It is no longer executable.");
+
+/** Gives the function that describes it. `versions` are the file's, if they are known. */
+export async function loadDiff(route, query, signal, versions) {
+  versions ??= await listVersions(route, query.path, signal);
+  // Null stands for version 0 or a deletion.
+  const side = (number) => versions.find(({ version, deleted }) => version === Number(number) && !deleted) ?? null;
+  const [before, after] = [side(query.fromVersion), side(query.toVersion)];
+  const content = await loadContentDiff(route, query, [before, after], signal);
+  const hasNewMode = !!after && after.executable !== !!before?.executable;
+  return () => [hasNewMode && modeNote(after.executable, !before), content()];
+}
+
+async function loadContentDiff(route, query, sides, signal) {
+  const [before, after] = sides;
+  if (before && before.contentHash === after?.contentHash) return note(sameContent(before, after));
   try {
     const lines = diffLines((await get(`${route}/workspace/diffs`, query, signal)).diff);
     if (lines.length) return codeBlock(`diff ${query.path}`, ".diff", lines);
-    return note(sameText(await loadSides(route, query, signal)));
+    return note(before || after ? `An empty file was ${after ? "added" : "deleted"}.` : "The file exists in neither version.");
   } catch (error) {
-    if (error.code === "artifact.diff_too_large") return note("This file is too large to diff. Download both versions to compare them.");
-    if (error.code !== "artifact.diff_unsupported_media_type") throw error;
-    return withoutDiff((await loadSides(route, query, signal)).filter(Boolean), query.path);
+    if (error.code !== "artifact.diff_too_large" && error.code !== "artifact.diff_unsupported_media_type") throw error;
+    return withoutDiff(route, sides.filter(Boolean), signal);
   }
 }
 
-/** For a patch of several files: gives the function that describes one path's part of it. */
-export function patchFiles(id, patch) {
-  // A file's own lines all have a sign in front, and only a line feed ends one.
+const sameContent = ({ mimeType: before }, { mimeType: after }) =>
+  before === after ? "The two versions have the same content." : `Only the media type changed, from ${before} to ${after}.`;
+
+/** Images side by side, or else why there is no diff. */
+async function withoutDiff(route, sides, signal) {
+  const pictures = sides.filter(({ mimeType }) => isPicture(mimeType));
+  if (pictures.length) return () => h("div.pictures", pictures.map((side) => pictureOf(route, side)));
+  const sizes = sides.map(({ version, sizeBytes }) => `v${version} has ${size(sizeBytes)}`).join(", and ");
+  const sample = async (side) => asText(await getFile(route, side, signal, SAMPLE), side.sizeBytes > SAMPLE);
+  if ((await Promise.all(sides.map(sample))).includes(null)) return note(`This file is not UTF-8 text, so it has no diff: ${sizes}.`);
+  if (sides.some(({ sizeBytes }) => sizeBytes > LARGEST_DIFF)) return note(`This file is too large to diff: ${sizes}. Download each version to compare them.`);
+  const types = [...new Set(sides.map(({ mimeType }) => mimeType))].join(", then ");
+  return note(`This file holds text, but was stored as binary (${types}), so it has no diff. Open each version to read it.`);
+}
+
+/**
+ * For a patch of several files: gives the function that describes one path's part of it. If `isCut`,
+ * that gives null for a path that the patch may come to later.
+ */
+export function patchFiles(id, patch, isCut) {
+  // A file's own lines all have a sign in front, or no space in them, and only a line feed ends one.
   const parts = patch.split(/(?<=\n)(?=diff --git |# )/);
+  if (isCut && !isBinary(parts.at(-1))) parts.pop();
   const heads = new Map(parts.map((part) => [part.slice(0, part.indexOf("\n")).replace(/^# .*?patch: /, "# "), part]));
   const name = (side, path) => (/[ "]/.test(path) ? `"${side}/${path.replaceAll('"', '\\"')}"` : `${side}/${path}`);
   function build(path) {
     const leftOut = heads.get(`# ${path}`);
-    if (leftOut) return note(leftOut.startsWith("# Binary") ? "This file is binary, so it has no diff." : "This file is too large to diff.");
+    if (leftOut) return note(`This file is ${leftOut.startsWith("# Binary") ? "binary and " : ""}too large for a diff, and is not in the patch.`);
     const part = heads.get(`diff --git ${name("a", path)} ${name("b", path)}`);
-    if (!part) return note("Its text is unchanged.");
+    if (!part) return isCut ? () => null : note("Its content is unchanged.");
+    const [, isNew, mode] = part.match(/\nnew (file )?mode (\d+)\n/) ?? [];
+    const hasNewMode = mode === "100755" || (!!mode && !isNew);
+    const content = contentOf(path, part);
+    return () => [hasNewMode && modeNote(mode === "100755", isNew), content()];
+  }
+  function contentOf(path, part) {
+    if (isBinary(part)) return note(binaryChange(part));
     const lines = diffLines(part);
-    return lines.length ? codeBlock(`diff ${id} ${path}`, ".diff", lines) : note("This file is empty.");
+    if (lines.length) return codeBlock(`diff ${id} ${path}`, ".diff", lines);
+    return note(/\n(new|deleted) file mode /.test(part) ? "This file is empty." : "Its content is unchanged.");
   }
   const built = new Map();
   return (path) => (built.get(path) ?? built.set(path, build(path)).get(path))();
 }
 
-/** Null stands for version 0 or a deletion. */
-function loadSides(route, { path, fromVersion, toVersion }, signal) {
-  const side = async (version) => ({ version, blob: await getBlob(`${route}/workspace/exports`, { path, version }, signal) });
-  return Promise.all([fromVersion, toVersion].map((version) => (Number(version) ? side(version).catch(absent) : null)));
-}
+const isBinary = (part) => /\nGIT binary patch\nliteral \d+\n/.test(part);
 
-function sameText([before, after]) {
-  if (!before && !after) return "The file exists in neither version.";
-  if (!before || !after) return `An empty file was ${after ? "added" : "deleted"}.`;
-  if (before.blob.type === after.blob.type) return "The two versions have the same text.";
-  return `Only the media type changed, from ${before.blob.type} to ${after.blob.type}.`;
-}
-
-/** Images side by side, or else why there is no diff. */
-async function withoutDiff(sides, path) {
-  const pictures = await Promise.all(sides.map(({ version, blob }) => loadPicture(blob, path, `v${version}`)));
-  if (pictures.some(Boolean)) return () => h("div.pictures", pictures.map((describe) => describe?.()));
-  const texts = await Promise.all(sides.map(({ blob }) => asText(blob)));
-  if (texts.includes(null)) return note("This file is not UTF-8 text, so it has no diff.");
-  const types = [...new Set(sides.map(({ blob }) => blob.type))].join(", then ");
-  return note(`This file holds text, but was stored as binary (${types}), so it has no diff. Open each version to read it.`);
+/** The new side comes first, and then the old one. */
+function binaryChange(part) {
+  const [after, before] = [...part.matchAll(/\nliteral (\d+)\n/g)].map(([, bytes]) => size(Number(bytes)));
+  const sizes = part.includes("\ndeleted file mode ") ? before && `It had ${before}.`
+    : before && !part.includes("\nnew file mode ") ? `It had ${before}, and now has ${after}.` : `It has ${after}.`;
+  return `This file is binary or over 1 MiB, so it has no diff. ${sizes ?? ""}`;
 }
 
 function diffLines(patch) {

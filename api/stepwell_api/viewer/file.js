@@ -1,14 +1,13 @@
 // One file: a version of it, the difference between two, or the list of all.
 
-import { getBlob, ofRun, pages } from "./api.js";
-import { asText, numbered } from "./code.js";
+import { listVersions, ofRun } from "./api.js";
 import { downloadButton, loaded } from "./controls.js";
 import { loadDiff } from "./diff.js";
 import { h, keyed } from "./dom.js";
 import { size } from "./format.js";
 import { empty, href, problem, segments, select, when } from "./parts.js";
-import { loadPicture } from "./picture.js";
 import { batched } from "./place.js";
+import { preview } from "./preview.js";
 
 /** `latest` is the version that the tree has, by which the pane knows to look again. */
 export function filePane(route, query, latest) {
@@ -21,12 +20,6 @@ export function filePane(route, query, latest) {
 function unreadable(error) {
   const missing = error.code === "artifact.not_found";
   return empty(missing ? "No such file here" : "This file cannot be shown", !missing && problem(error), h("p", "Choose another from the tree."));
-}
-
-/** Newest first. */
-async function listVersions(route, path, signal) {
-  const found = await Array.fromAsync(pages(`${route}/workspace/versions`, { path, limit: 1000 }, signal));
-  return found.flatMap((page) => page.versions).reverse();
 }
 
 function describe(route, query, versions) {
@@ -42,16 +35,17 @@ function describe(route, query, versions) {
   const urlOf = (version) => url(mode === "diff" ? { from, version } : { version });
   if (mode === "diff" && !query.version) location.replace(urlOf(shown.version));
 
-  const lazily = (load) => keyed(`${mode} ${from} ${query.version}`, loaded(shown.version, load, (content) => content(), unreadable));
+  const fresh = (description) => keyed(`${mode} ${from} ${query.version}`, description);
+  const diff = (signal) => loadDiff(route, { path, fromVersion: from, toVersion: shown.version }, signal, versions);
   const body = {
-    content: () => lazily((signal) => loadContent(route, shown, signal)),
-    diff: () => lazily((signal) => loadDiff(route, { path, fromVersion: from, toVersion: shown.version }, signal)),
+    content: () => fresh(preview(route, shown, unreadable)),
+    diff: () => fresh(loaded(shown.version, diff, (content) => content(), unreadable)),
     versions: () => h("div.versions", batched(`versions ${path}`, versions, (each) => versionRow(each, url), { key: (each) => each.version })),
   };
   const options = versions.map(({ version, deleted }) => [version, `v${version}${deleted ? " (deleted)" : ""}`]);
   return [
     h("header",
-      h("p.muted", shown.deleted ? "Deleted " : `${shown.mimeType} · ${size(shown.sizeBytes)} · written `,
+      h("p.muted", shown.deleted ? "Deleted " : `${shown.mimeType} · ${size(shown.sizeBytes)}${shown.executable ? " · executable" : ""} · written `,
         h("a", { href: href(ofRun(shown.runId)) }, when(shown.createdAt))),
       !shown.deleted && downloadButton("Download", `${route}/workspace/exports`, { path, version: shown.version }, path.split("/").pop())),
     h("div.toolbar",
@@ -68,20 +62,10 @@ function describe(route, query, versions) {
   ];
 }
 
-/** Gives the function that describes it. */
-async function loadContent(route, { path, version, deleted }, signal) {
-  if (deleted) return () => empty("Deleted in this version", h("p", "Choose an earlier version to see what it held."));
-  const blob = await getBlob(`${route}/workspace/exports`, { path, version }, signal);
-  const [picture, text] = [await loadPicture(blob, path), await asText(blob)];
-  if (!picture && text === null) return () => empty("No preview", h("p", "This file is not UTF-8 text. Download it to open it."));
-  const lines = text === null ? null : numbered(`lines ${path}`, text);
-  return () => [picture?.(), lines?.()];
-}
-
-const versionRow = ({ version, deleted, sizeBytes, createdAt, runId, stepId }, url) =>
+const versionRow = ({ version, deleted, sizeBytes, executable, createdAt, runId, stepId }, url) =>
   h("div",
     h("a", { href: url({ version }) }, h("strong", `v${version}`)),
     h("span.number", deleted ? "deleted" : size(sizeBytes)),
     h("a.mono", { href: href(ofRun(runId)) }, stepId),
-    h("span.muted", when(createdAt)),
+    h("span.muted", executable && "executable · ", when(createdAt)),
     h("a", { href: url({ version, from: version - 1 }) }, "Diff"));

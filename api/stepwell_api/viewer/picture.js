@@ -3,14 +3,19 @@
 import { h, keyed } from "./dom.js";
 
 const RASTER = /^image\/(png|apng|jpeg|gif|webp|avif|bmp|x-icon|vnd\.microsoft\.icon)$/;
+const SVG = "image/svg+xml";
 const LONGEST_SIDE = 1600;
 const UNSIZED_SIDE = 720;
 
+const essence = (mimeType) => mimeType.split(";")[0].trim().toLowerCase();
+
+export const isPicture = (mimeType) => RASTER.test(essence(mimeType)) || essence(mimeType) === SVG;
+
 /** Gives the function that describes it, or null unless it is an image that the browser can decode. */
 export async function loadPicture(blob, label, version) {
-  const type = blob.type.split(";")[0].trim();
-  const isVector = type === "image/svg+xml";
-  if (!isVector && !RASTER.test(type)) return null;
+  if (!isPicture(blob.type)) return null;
+  const type = essence(blob.type);
+  const isVector = type === SVG;
   const image = new Image();
   const src = (image.src = await dataUrl(new Blob([blob], { type })));
   try {

@@ -84,7 +84,7 @@ function inputList(place, { files, paths, ...others }) {
   const given = (fields) => Object.entries(fields).filter(([, each]) => each !== null);
   const setting = ([name, each]) =>
     h("p", `${name}: `, /runId$/i.test(name) ? h("a", { href: href(ofRun(each)) }, each) : `${each}`);
-  const file = ({ path, content, ...more }) => h("p", path, given(more).map(([name, each]) => h("span.muted", `  ${name}: ${each}`)));
+  const file = ({ path, content, contentOmitted, ...more }) => h("p", path, given(more).map(([name, each]) => h("span.muted", `  ${name}: ${each}`)));
   return h("div.value.inputs", given(others).map(setting),
     batched(`inputs ${place}`, files ?? paths?.map((path) => ({ path })) ?? [], file));
 }
@@ -92,9 +92,9 @@ function inputList(place, { files, paths, ...others }) {
 const fileList = ({ place, files, childIds }, route) =>
   h("div.written", batched(`written ${place}`, files, (file) => written(file, route), { size: files.length > 100 && !childIds ? 24 : 8 }));
 
-function written({ path, version, deleted, mimeType, sizeBytes }, route) {
+function written({ path, version, deleted, mimeType, sizeBytes, executable }, route) {
   return h("a.chip", { href: href(`${route}/files`, { path, version }), title: path },
     icon(mimeType?.startsWith("image/") ? "image" : "file"),
     pathLabel(path, deleted ? "s" : "span"),
-    h("span.muted", deleted ? "deleted" : `v${version} · ${size(sizeBytes)}`));
+    h("span.muted", deleted ? "deleted" : `v${version} · ${size(sizeBytes)}${executable ? " · executable" : ""}`));
 }

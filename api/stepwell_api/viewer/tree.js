@@ -87,9 +87,10 @@ export class Tree {
     return disclosure(`folder ${path}`, "", summary, () => this.#level(inside, path), this.#files.length <= SMALL);
   }
 
-  #file({ path, mimeType, version }, label) {
+  #file({ path, mimeType, version, executable }, label) {
     return h("a", { href: this.urlOf(path), title: path, "aria-current": path === this.#selected && "true" },
-      icon(mimeType.startsWith("image/") ? "image" : "file"), h("span.name", label), h("small", `v${version}`));
+      icon(mimeType.startsWith("image/") ? "image" : "file"), h("span.name", label),
+      executable && h("small.executable", { role: "img", title: "executable", "aria-label": "executable" }, "+x"), h("small", `v${version}`));
   }
 
   #onKey(event) {
