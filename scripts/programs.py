@@ -24,7 +24,7 @@ class Packages(NamedTuple):
 
 # Any other program's package is taken to have the program's name.
 PACKAGES = {
-    "chromium": Packages("chromium fonts-liberation", None),
+    "chromium": Packages("chromium-headless-shell fonts-liberation", None),
     # Debian 12's docker-compose is version 1, which cannot read our file.
     "docker-compose": Packages(None, "docker-compose", "docker-compose"),
     "node": Packages("nodejs", "node", "nodejs"),
@@ -45,7 +45,8 @@ def find(name: str) -> list[str] | None:
         return None
     path = shutil.which(name)
     if name == "chromium":
-        path = path or shutil.which("chromium-browser")
+        # The shell has the same engine, and does not draw a browser's window around each page.
+        path = shutil.which("chromium-headless-shell") or path or shutil.which("chromium-browser")
     if name == "postgres":
         path = path or max(map(str, Path("/usr/lib/postgresql").glob("*/bin/postgres")), default="")
     return [path] if path else None

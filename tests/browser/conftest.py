@@ -1,11 +1,11 @@
 """Chromium, driven by Playwright, and one server with a token and a model."""
 
-import shutil
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.missing_programs import require
 from tests.support.deployment import SAMPLE_TOOLS, Deployment
 from tests.support.providers import KEYS, Provider
 from tests.support.waiting import PATIENCE
@@ -29,9 +29,7 @@ expect.set_options(timeout=PATIENCE * 1000)
 @pytest.fixture(scope="module")
 def browser():
     """Not for the session: while Playwright is open, no other test could start an event loop."""
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None:
-        pytest.skip("Chromium is not on PATH.")
+    [program] = require("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=FLAGS)
 
