@@ -1,6 +1,7 @@
 """A project that copies files into a workspace and out again, with a tool on each of its queues."""
 
 import hashlib
+import zipfile
 from pathlib import Path
 
 from stepwell import Context, tool
@@ -25,3 +26,14 @@ def give_back(ctx: Context, folder: str, paths: list[str]) -> None:
 def digest(ctx: Context, paths: list[str]) -> list[str]:
     """The SHA-256 of each file."""
     return [hashlib.sha256(ctx.artifacts.read(path).data).hexdigest() for path in paths]
+
+
+@tool(queue="batch")
+def bundle(ctx: Context, paths: list[str], padding: int) -> str:
+    """Stream the files and some zeros into a zip, and give its SHA-256."""
+    with ctx.artifacts.open("bundle.zip", "wb") as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("padding", bytes(padding))
+        for path in paths:
+            archive.writestr(path, ctx.artifacts.read(path).data)
+    with ctx.artifacts.open("bundle.zip") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -9,6 +9,7 @@ import shutil
 import sys
 import sysconfig
 import tomllib
+import zipfile
 from pathlib import Path
 
 import httpx
@@ -143,11 +144,16 @@ def test_tools_on_three_queues_give_back_the_standard_library(source, where, sta
             threadId=thread,
         )
         assert output == [expected[path] for path in paths]
+    bundled = list(expected)[:10]
+    streamed = api.output(call("bundle", paths=bundled, padding=2 * MIB), threadId=thread)
+    wait_for(lambda: "\nstepwell_unpacked_events 0" in api.get("/metrics").text, "packing to end")
     pull = ("pull", "pulled", "--thread", thread, "--url", deployment.url)
     run(deployment.stepwell, *pull, cwd=tmp_path, no_proxy="*")
 
     assert digests(tmp_path / "given") == expected
-    assert digests(tmp_path / "pulled") == expected
+    assert digests(tmp_path / "pulled") == expected | {"bundle.zip": streamed}
+    with zipfile.ZipFile(tmp_path / "pulled/bundle.zip") as archive:
+        assert [sha256(archive.read(path)) for path in bundled] == [expected[p] for p in bundled]
     assert {deployment.stop(role) for role in reversed(deployment.roles)} == {0}
     for folder in (tmp_path / "given", tmp_path / "pulled", deployment.db.parent):
         shutil.rmtree(folder)
