@@ -7,6 +7,7 @@ import pty
 import subprocess
 import sys
 
+from tests.support import forked
 from tests.support.process import clean_environment
 
 COMMAND = [sys.executable, "-m", "stepwell"]
@@ -18,9 +19,7 @@ class Shell:
         self.env = clean_environment() | {"PYTHONDONTWRITEBYTECODE": "", "NO_COLOR": ""} | variables
 
     def __call__(self, *arguments, status=0, **options):
-        done = subprocess.run(
-            [*COMMAND, *arguments], cwd=self.folder, env=self.env, capture_output=True, **options
-        )
+        done = forked.run(arguments, cwd=self.folder, env=self.env, **options)
         assert done.returncode == status, done.stdout + done.stderr
         assert b"Traceback" not in done.stderr
         return done
