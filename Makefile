@@ -21,7 +21,7 @@ demo: .venv/.product
 # A test whose program cannot be installed is left out, and pytest ends by naming it.
 test: .venv/.dev
 	@$(PROGRAMS) $(TEST_PROGRAMS) || true
-	$(BIN)/pytest -n 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-programs: .venv/.dev
 	@$(PROGRAMS) $(TEST_PROGRAMS)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import itertools
 
 import pytest
@@ -22,6 +23,21 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+
+_TURNS = {"faults": -3, "packaging": -2, "history": -1, "system": -1, "store": 1, "unit": 2}
+
+gc.set_threshold(10_000)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """In parallel, start the longest files first, so that no core is idle at the end."""
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: _TURNS.get(item.path.parent.name, 0))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The collector need not scan pandas, Playwright and the models' SDKs again.
 
 
 @pytest.fixture(scope="session")
