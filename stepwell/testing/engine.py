@@ -13,6 +13,7 @@ from stepwell_store.apply.batch import Policy
 from stepwell_store.apply.uploads import Hashed
 from stepwell_store.db import database
 from stepwell_store.db.database import Connection
+from stepwell_store.files.streams import Cutter
 from stepwell_store.protocol import clock, limits
 from stepwell_store.protocol.errors import StepwellError
 from stepwell_store.protocol.messages import (
@@ -64,6 +65,13 @@ class Engine:
     def command(self, command: Command) -> None:
         if isinstance(answer := self.call("writes", command), Failure):
             raise answer.to_error()
+
+    def upload(self, data: bytes) -> str:
+        """Gives its ID."""
+        piece = Cutter().cut(data, True, 0)
+        if isinstance(answer := self.call("uploads", piece), Failure):
+            raise answer.to_error()
+        return piece.upload_id
 
     def call(self, _inbox: str, body: Body, *_give_up: Flag) -> Answer | None:
         """As a `Caller` does."""

@@ -16,6 +16,7 @@ from stepwell_store.protocol.messages import (
     step_id,
 )
 from stepwell_worker.tools.context import Context
+from stepwell_worker.workspace import opening
 from stepwell_worker.workspace.artifacts import Artifacts
 from stepwell_worker.workspace.staging import Staging
 from stepwell_worker.workspace.view import View
@@ -65,9 +66,8 @@ def context(
         if len(data) <= max_write_bytes:
             artifacts.write(path, content)
         else:
-            with artifacts._writer(
-                paths.normalize(path), isinstance(content, str), None, None
-            ) as file:
+            is_str = isinstance(content, str)
+            with opening.to_write(staging, paths.normalize(path), is_str, None, None) as file:
                 file.write(data)
         staging.reset_limits()
     return Context(

@@ -9,6 +9,7 @@ from stepwell.testing import determinism
 from stepwell.testing.engine import Engine
 from stepwell.testing.stand_ins import StandIns, Toolkit
 from stepwell_store.db.database import Connection
+from stepwell_store.files import media_types
 from stepwell_store.files.globs import compile_glob
 from stepwell_store.protocol import clock, limits
 from stepwell_store.protocol.codec import JsonObject
@@ -50,7 +51,7 @@ def start(
     declared = tool_of(workflow)
     engine = Engine(Toolkit(StandIns(declared, tools, results or {}), approval_paths))
     engine.command(CreateThread(_THREAD))
-    if entries := _entries(files):
+    if entries := _entries(engine, files):
         _write(engine, entries)
     request = {"workflow": declared.name, "arguments": targets.plain(arguments)}
     request |= {"threadId": _THREAD, "metadata": targets.plain(metadata, "metadata")}
@@ -104,7 +105,7 @@ class WorkflowRun(Generic[T]):
         children = [each.id for each in self._runs() if each.parent_id and each.name == wanted]
         if wanted and not children:
             raise AssertionError(f"No child is running the workflow {wanted!r}.")
-        plain, entries = targets.plain(payload, "payload"), _entries(files)
+        plain, entries = targets.plain(payload, "payload"), _entries(self._engine, files)
         for run_id in children if wanted else [_RUN]:
             self._engine.command(Signal(run_id, name, plain, entries))
         self._advance()
@@ -219,11 +220,17 @@ class WorkflowRun(Generic[T]):
         return " ".join(list(dict.fromkeys(said))[:5])
 
 
-def _entries(files: Mapping[str, str | bytes] | None) -> list[JsonObject]:
-    return [
-        {"path": path, "content": targets.plain(content, "files")}
-        for path, content in (files or {}).items()
-    ]
+def _entries(engine: Engine, files: Mapping[str, str | bytes] | None) -> list[JsonObject]:
+    return [{"path": path} | _content(engine, path, each) for path, each in (files or {}).items()]
+
+
+def _content(engine: Engine, path: str, content: str | bytes) -> JsonObject:
+    """What is too large for a write is uploaded."""
+    data = content.encode(errors="replace") if isinstance(content, str) else content
+    if not isinstance(data, bytes) or len(data) <= limits.WRITE_BYTES:
+        return {"content": targets.plain(content, "files")}
+    mime_type = media_types.inferred(path, isinstance(content, str))
+    return {"uploadId": engine.upload(data), "mimeType": mime_type}
 
 
 def _write(engine: Engine, entries: list[JsonObject]) -> None:

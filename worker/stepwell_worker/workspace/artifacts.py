@@ -1,27 +1,20 @@
 """`ctx.artifacts`: the workspace, as a tool sees it."""
 
 import builtins
-import io
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, BinaryIO, Literal, TextIO, overload
+from typing import Any, BinaryIO, Literal, TextIO, overload
 
 from stepwell_store.files import content as contents
-from stepwell_store.files import media_types, paths, rules
-from stepwell_store.protocol import limits
-from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.files import paths, rules
 from stepwell_store.protocol.messages import Entry
 from stepwell_store.protocol.resources import Deletion, File, FileInfo
-from stepwell_worker.workspace import reading
+from stepwell_worker.workspace import opening, reading
 from stepwell_worker.workspace.checkout import checkout
-from stepwell_worker.workspace.staging import Staging
-from stepwell_worker.workspace.streams import Reader, TextWriter, Writer
-from stepwell_worker.workspace.uploading import upload
+from stepwell_worker.workspace.staging import Staging, forked_child
 from stepwell_worker.workspace.view import is_file
-
-_READ_BUFFER_BYTES = 64 * limits.KIB
 
 
 class Artifacts:
@@ -36,11 +29,7 @@ class Artifacts:
     def _staging(self) -> Staging:
         """A forked child's writes would be lost with it, and nobody would answer its reads."""
         if os.getpid() != self._pid:
-            raise StepwellError(
-                Code.STEP_FORKED_CHILD,
-                "A forked child cannot use ctx. Read the files before forking, and send the "
-                "results back for the tool to write.",
-            )
+            raise forked_child()
         return self._own_staging
 
     def write(
@@ -103,57 +92,18 @@ class Artifacts:
         One that is written is staged when it is closed, unless its `with` block raised. Text is
         UTF-8 by default, and is read as by Python's `open`, less any byte order mark.
         """
-        path = paths.normalize(path)
-        if mode not in ("rb", "r", "wb", "w"):
-            raise StepwellError(
-                Code.ARTIFACT_INVALID_MODE,
-                f"A file is opened as 'rb', 'r', 'wb' or 'w', not as {mode!r}. To add to one, "
-                "open it to read and to write, and copy it over.",
-            )
-        if mode == "wb":
-            return self._writer(path, False, mime_type, executable)
-        if mode == "w":
-            writer = self._writer(path, True, mime_type, executable)
-            return TextWriter(writer, encoding=encoding or "utf-8", errors=errors, newline=newline)
-        with self._staging as staging:
-            if (entry := _find(staging, path, version)) is None:
-                raise rules.no_such_file(path)
-        raw = Reader(
-            path, entry.size or 0, lambda at, size: reading.part(self._staging, entry, at, size)
-        )
-        file = io.BufferedReader(raw, _READ_BUFFER_BYTES)
-        return (
-            file
-            if mode == "rb"
-            else io.TextIOWrapper(file, encoding or "utf-8-sig", errors, newline)
-        )
-
-    def _writer(
-        self, path: str, is_str: bool, mime_type: str | None, executable: bool | None
-    ) -> Writer:
-        kind = (
-            media_types.inferred(path, is_str)
-            if mime_type is None
-            else media_types.checked(mime_type)
-        )
-
-        def stage(file: IO[bytes]) -> None:
-            uploaded = upload(self._staging, path, file)
-            with self._staging as staging:
-                staging.attach(
-                    path, uploaded, kind, is_str or media_types.is_textual(kind), executable
-                )
-
-        with self._staging as staging:
-            staging.check_writable(path)
-            writer = Writer(path, staging.max_file_bytes, stage)
-            staging.writers = [each for each in staging.writers if not each.closed] + [writer]
-        return writer
+        path, text = paths.normalize(path), opening.Text(encoding, errors, newline)
+        opening.check_mode(mode, text, version)
+        if mode in ("rb", "r"):
+            file = opening.to_read(lambda: self._staging, path, version)
+            return file if mode == "rb" else text.reader(file)
+        writer = opening.to_write(self._staging, path, mode == "w", mime_type, executable)
+        return writer if mode == "wb" else text.writer(writer)
 
     def read(self, path: str, version: int | None = None) -> File | None:
         """The file at `path`, now or at an earlier `version`. None if there is no such file."""
         with self._staging as staging:
-            if (entry := _find(staging, paths.normalize(path), version)) is None:
+            if (entry := reading.find(staging, paths.normalize(path), version)) is None:
                 return None
             return File(*_fields(entry), staging.content(entry), executable=entry.executable)
 
@@ -181,15 +131,17 @@ class Artifacts:
             return info_of(staging.move(paths.normalize(source), paths.normalize(target)))
 
     @contextmanager
-    def checkout(self, glob: str | None = None, write_back: str | None = None) -> Iterator[Path]:
+    def checkout(
+        self, glob: str | None = None, write_back: str | None = None, *, gitignore: bool = False
+    ) -> Iterator[Path]:
         """Lay the files that match `glob` in a temporary folder. It is not a sandbox.
 
         A clean exit stages all that was added, changed or removed under `write_back`, or raises
-        and stages none of it.
+        and stages none of it. With `gitignore`, it leaves out new files that git would ignore.
         """
         with ExitStack() as stack:
             try:
-                yield stack.enter_context(checkout(self._staging, glob, write_back))
+                yield stack.enter_context(checkout(self._staging, glob, write_back, gitignore))
             finally:
                 # A forked child leaves the folder to its parent. Collecting it would remove it too.
                 if os.getpid() != self._pid:
@@ -201,17 +153,6 @@ def check_version(staging: Staging, path: str, expected: int) -> None:
     present = latest.version if latest and is_file(latest) else 0
     if present != expected:
         raise rules.version_conflict(path, expected, present)
-
-
-def _find(staging: Staging, path: str, version: int | None) -> Entry | None:
-    if version is not None and (type(version) is not int or version < 1):
-        raise StepwellError(Code.ARTIFACT_INVALID_VERSION, "A version is a whole number from 1.")
-    entry = staging.latest(path, with_content=version is None)
-    if entry and version is not None and version != entry.version:
-        if version > entry.version:
-            raise rules.no_such_version(path, version, entry.version)
-        entry = staging.numbered(path, version)
-    return entry if is_file(entry) else None
 
 
 def _fields(entry: Entry) -> tuple[str, int, str, int, str]:

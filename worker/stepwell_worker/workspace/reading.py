@@ -2,11 +2,26 @@
 
 from collections.abc import Iterable, Iterator
 
+from stepwell_store.files import rules
 from stepwell_store.files.streams import PIECE_BYTES
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Entry
 from stepwell_worker.workspace.staging import Staging
+from stepwell_worker.workspace.view import is_file
 
 _BATCH_FILES = 500
+
+
+def find(staging: Staging, path: str, version: int | None = None) -> Entry | None:
+    """The file that is about to be read. The content of a small one comes with the answer."""
+    if version is not None and (type(version) is not int or version < 1):
+        raise StepwellError(Code.ARTIFACT_INVALID_VERSION, "A version is a whole number from 1.")
+    entry = staging.latest(path, with_content=version is None)
+    if entry and version is not None and version != entry.version:
+        if version > entry.version:
+            raise rules.no_such_version(path, version, entry.version)
+        entry = staging.numbered(path, version)
+    return entry if is_file(entry) else None
 
 
 def part(staging: Staging, entry: Entry, start: int, size: int) -> bytes:

@@ -14,7 +14,6 @@ from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import Attach, Copy, Delete, Entry, FileChange, Write
 from stepwell_worker.workspace.memory import Spool
-from stepwell_worker.workspace.streams import Writer
 from stepwell_worker.workspace.view import View, as_kind, count_under, is_file
 
 _SMALL_BYTES = 16 * limits.KIB
@@ -35,7 +34,8 @@ class Staging:
         self.max_file_bytes = max_file_bytes
         self.is_restore = False
         """Such a step may make more changes than another."""
-        self.writers: list[Writer] = []
+        self.unclosed: dict[Callable[[], None], str] = {}
+        """The paths that are open for writing, by what to call if the attempt ends first."""
         self._lock = threading.RLock()
         self._closed = self._sealed = False
         self._on_close: list[Callable[[], None]] = []
@@ -56,7 +56,7 @@ class Staging:
         self._lock.acquire()
         if self._closed:
             self._lock.release()
-            raise _ended()
+            raise attempt_ended()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -167,17 +167,17 @@ class Staging:
         self._closed = True  # Without the lock, which a tool that is being abandoned may hold.
         if not self._sealed:
             self._spool = None
-        for writer in self.writers:
-            writer.discard()
+        while self.unclosed:
+            with suppress(KeyError):
+                self.unclosed.popitem()[0]()
         while self._on_close:
             with suppress(IndexError):  # Two threads may end it at once.
                 self._on_close.pop()()
 
     def seal(self) -> None:
         with self._lock:
-            for writer in self.writers:
-                if not writer.closed:
-                    raise _left_open(writer.name)
+            if self.unclosed and (left_open := list(self.unclosed.values())):
+                raise _left_open(left_open[0])
             self._sealed = True
             self.discard()
 
@@ -205,7 +205,7 @@ class Staging:
     def _staged(self, key: str) -> str | bytes | None:
         spool = self._spool
         if self._closed:  # Just now, while an abandoned tool was reading.
-            raise _ended()
+            raise attempt_ended()
         return spool.read(key) if spool and key in spool else self._contents.get(key)
 
     def _existing(self, path: str) -> Entry:
@@ -263,7 +263,15 @@ def _left_open(path: str) -> StepwellError:
     )
 
 
-def _ended() -> StepwellError:
+def attempt_ended() -> StepwellError:
     return StepwellError(
         Code.STEP_ENDED, "This attempt is over, so it can no longer read or write files."
+    )
+
+
+def forked_child() -> StepwellError:
+    return StepwellError(
+        Code.STEP_FORKED_CHILD,
+        "A forked child cannot use ctx. Read the files before forking, and send the results back "
+        "for the tool to write.",
     )

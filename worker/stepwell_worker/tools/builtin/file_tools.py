@@ -6,16 +6,19 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from stepwell_store.files import media_types, search
+from stepwell_store.files import media_types, paths, search
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
-from stepwell_store.protocol.resources import File, by_json_key
+from stepwell_store.protocol.messages import Entry
+from stepwell_store.protocol.resources import FileInfo, by_json_key
+from stepwell_worker.tools.builtin import line_index
 from stepwell_worker.tools.builtin.edits import edit
 from stepwell_worker.tools.builtin.line_pages import PAGE_BYTES, page_of
 from stepwell_worker.tools.context import Context
 from stepwell_worker.tools.declaration import Tool, tool, tool_of
 from stepwell_worker.workspace import reading
+from stepwell_worker.workspace.staging import Staging
 
 _Path = Annotated[str, Field(description="Relative to the workspace, such as reports/summary.md.")]
 _GLOB = (
@@ -25,6 +28,10 @@ _GLOB = (
 _PATTERN = "A regular expression (RE2), tried on each line. Start it with (?i) to ignore case."
 _SEARCH_GLOB = (
     "Search only the paths that match, such as src/**/*.py. Leave it out to search every file."
+)
+_CONVERT = (
+    "If it is text in another encoding, such as UTF-16 or Latin-1, it must be converted to UTF-8 "
+    "to be read."
 )
 
 
@@ -65,13 +72,17 @@ def read_file(
     If the result has nextOffset there is more: call again with that as offset, and with nextColumn
     as column if it is there. A binary file gives its size and type, but no content.
     """
-    file = _existing(ctx, path)
+    staging = ctx.artifacts._staging
+    file, content = _existing(staging, path)
     result: JsonObject = {"path": file.path, "mimeType": file.mime_type, "version": file.version}
-    if isinstance(file.content, bytes):
-        facts = {"sizeBytes": file.size_bytes, "contentHash": file.content_hash, "binary": True}
-        note = _why_not_text(file)
+    if not file.is_text:
+        facts = {"sizeBytes": file.size, "contentHash": file.content_hash, "binary": True}
+        note = _why_not_text(file.mime_type or "", content)
         return result | facts | ({"note": note} if note else {})
-    page = page_of(file.content, offset, limit, column)
+    if isinstance(content, str):
+        page = page_of(content, offset, limit, column)
+    else:
+        page = line_index.page_of_streamed(staging, file, offset, limit, column)
     result.update(content=page.content, offset=offset, totalLines=page.total_lines)
     if page.next_offset is not None:
         result["nextOffset"] = page.next_offset
@@ -94,7 +105,7 @@ def write_file(
 
     Folders need not exist. To change only part of a file, use edit_file.
     """
-    written = ctx.artifacts.write(path, content, mime_type)
+    written = _write(ctx, path, content, mime_type)
     return {"path": written.path, "version": written.version}
 
 
@@ -113,9 +124,24 @@ def edit_file(
     Copy old from the file exactly, indentation included. Unless replaceAll is true it must occur
     only once, so include enough of the text around it.
     """
-    file = _existing(ctx, path)
-    text, count = edit(file.text, old, new, replace_all)
-    written = ctx.artifacts.write(file.path, text, file.mime_type)
+    staging = ctx.artifacts._staging
+    file, content = _existing(staging, path, staging.max_write_bytes)
+    if not file.is_text:
+        raise StepwellError(
+            Code.ARTIFACT_NOT_TEXT,
+            f"{quoted(file.path)} is binary ({file.mime_type}), not UTF-8 text. "
+            "Read it as bytes, or replace it whole.",
+        )
+    if not isinstance(content, str):
+        raise StepwellError(
+            Code.ARTIFACT_TOO_LARGE,
+            f"{quoted(file.path)} has {file.size:,} bytes, and edit_file takes files of up to "
+            f"{staging.max_write_bytes:,}. Read the lines that you need with read_file and write "
+            "your version of them to another file, or call a tool that streams this one with "
+            "ctx.artifacts.open.",
+        )
+    text, count = edit(content, old, new, replace_all)
+    written = _write(ctx, file.path, text, file.mime_type)
     return {"path": written.path, "version": written.version, "replacementCount": count}
 
 
@@ -173,32 +199,45 @@ def _matches(ctx: Context, pattern: str, glob: str | None) -> Iterator[JsonObjec
                 yield {"path": entry.path, "line": line, "text": text}
 
 
-def _why_not_text(file: File) -> str | None:
+def _why_not_text(mime_type: str, content: str | bytes | None) -> str | None:
     """Nothing for a type, such as an image's, that says so itself."""
-    if not (media_types.is_textual(file.mime_type) or file.mime_type == "application/octet-stream"):
+    is_textual = media_types.is_textual(mime_type)
+    if not (is_textual or mime_type == "application/octet-stream"):
         return None
-    try:
-        file.data.decode()
-    except UnicodeDecodeError as error:
-        return (
-            f"This file is not UTF-8, from byte {error.start + 1:,}. If it is text in another "
-            "encoding, such as UTF-16 or Latin-1, it must be converted to UTF-8 to be read."
-        )
+    if isinstance(content, bytes):
+        try:
+            content.decode()
+        except UnicodeDecodeError as error:
+            return f"This file is not UTF-8, from byte {error.start + 1:,}. {_CONVERT}"
+    if is_textual:
+        return f"This file is not UTF-8. {_CONVERT}"
     return "This file was stored as bytes, under a media type that is not text."
 
 
-def _existing(ctx: Context, path: str) -> File:
-    file = ctx.artifacts.read(path)
-    if file is None:
-        raise StepwellError(
-            Code.ARTIFACT_NOT_FOUND,
-            f"There is no file {quoted(path)}. Call list_files to see what the workspace holds.",
-        )
-    return file
+def _existing(staging: Staging, path: str, most: int = 0) -> tuple[Entry, str | bytes | None]:
+    """With its content, unless it is streamed and has over `most` bytes."""
+    with staging:
+        if file := reading.find(staging, paths.normalize(path)):
+            is_large = file.is_streamed and (file.size or 0) > most
+            return file, None if is_large else staging.content(file)
+    raise StepwellError(
+        Code.ARTIFACT_NOT_FOUND,
+        f"There is no file {quoted(path)}. Call list_files to see what the workspace holds.",
+    )
 
 
-def _by_access(reading: list[Any], writing: list[Any]) -> dict[str, list[Tool]]:
-    allowed = {"read-write": reading + writing, "read-only": reading, "off": []}
+def _write(ctx: Context, path: str, text: str, mime_type: str | None) -> FileInfo:
+    try:
+        return ctx.artifacts.write(path, text, mime_type)
+    except StepwellError as error:
+        if error.code != Code.ARTIFACT_TOO_LARGE:
+            raise
+        advice = "With the file tools alone, split the text over several files."
+        raise StepwellError(error.code, f"{error.message} {advice}") from None
+
+
+def _by_access(readers: list[Any], writers: list[Any]) -> dict[str, list[Tool]]:
+    allowed = {"read-write": readers + writers, "read-only": readers, "off": []}
     return {access: list(map(tool_of, functions)) for access, functions in allowed.items()}
 
 
