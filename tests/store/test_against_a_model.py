@@ -31,7 +31,7 @@ def after(history, writes):
 
 
 def stage(view, writes):
-    staging = Staging(view, 2**20)
+    staging = Staging(view, 2**20, 2**20)
     try:
         return staging, [Artifacts(staging).write(path, content) for path, content in writes]
     except StepwellError as error:
@@ -70,7 +70,7 @@ def test_every_run_sees_what_the_model_saw(history_of_runs, knows_all):
             run_id = store.submit(threads[which], [CALL] * 4)
             held = store.claim()
             grant = held.grant
-            view = View(run_id, grant.file_count, grant.entries if knows_all else None, ask)
+            view = View(run_id, grant.file_count, grant.entries if knows_all else None, ask, None)
             for writes in run:
                 expected, (staging, infos) = after(models[which], writes), stage(view, writes)
                 answer = store.send(held.writing(writes))
@@ -79,7 +79,7 @@ def test_every_run_sees_what_the_model_saw(history_of_runs, knows_all):
                     models[which] = expected
                     staging.committed()
                     held.advance()
-                    seen = Artifacts(Staging(view, 2**20))
+                    seen = Artifacts(Staging(view, 2**20, 2**20))
                     assert {f.path: seen.read(f.path).content for f in seen.list()} == dict(
                         expected
                     )

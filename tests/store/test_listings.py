@@ -126,9 +126,9 @@ def test_every_listing_agrees_with_the_model(store, seed):
     assert not any(map(store.count, (*NEW_TABLES, "versions", "inheritances")))
 
 
-def remove_workflows(db):
-    """Take away all that the fourth migration adds."""
-    script = (resources.files("stepwell_store.db") / "sql/0004_workflows.sql").read_text()
+def undo_migration(db, file):
+    """Take away all that it adds."""
+    script = (resources.files("stepwell_store.db") / "sql" / file).read_text()
     for kind, name in reversed(
         re.findall(r"^CREATE (?:UNIQUE )?(\w+) (\w+)", script, re.MULTILINE)
     ):
@@ -144,7 +144,8 @@ def test_deep_forks_of_the_format_before_are_migrated(store, monkeypatch):
         patch.setattr(checkpoints, "FEW_DELETIONS", 1000)
         history.grow(25)
         history.delete(list(history.threads)[5:15])
-    remove_workflows(store.db)
+    undo_migration(store.db, "0005_large_files.sql")
+    undo_migration(store.db, "0004_workflows.sql")
     store.db.execute("DROP TRIGGER track_changes; DROP INDEX versions_deleted")
     store.db.execute("".join(f"DROP TABLE {table};" for table in NEW_TABLES))
     store.db.pragma("user_version", 2)

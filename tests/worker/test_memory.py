@@ -22,7 +22,7 @@ LARGE = 20 * KIB
 
 
 def attempt():
-    staging = Staging(View("run", 0, [], lambda _: Files([])), MIB)
+    staging = Staging(View("run", 0, [], lambda _: Files([]), None), MIB, MIB)
     return staging, Artifacts(staging)
 
 

@@ -30,14 +30,15 @@ def free(db: Connection, ids: Iterable[int | None]) -> None:
 
 
 def some_of_an_upload(db: Connection, now: int) -> bool:
-    """Whether one was due."""
+    """Whether one was due. Its first chunks go first, since SQLite shrinks the file from its end,
+    and finds the pages that were freed last most quickly."""
     sql = "SELECT id, name, manifest, blob FROM uploads WHERE due <= ? ORDER BY due LIMIT 1"
     if (row := one(db, sql, now)) is None:
         return False
     chunks = rows(
         db,
         """DELETE FROM chunks WHERE manifest = ?1 AND start IN (
-            SELECT start FROM chunks WHERE manifest = ?1 ORDER BY start DESC LIMIT ?2)
+            SELECT start FROM chunks WHERE manifest = ?1 ORDER BY start LIMIT ?2)
         RETURNING blob""",
         *(row.manifest, _ROWS),
     )
