@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         Run,
         RunError,
         Thread,
+        Upload,
         Version,
     )
     from stepwell_worker.plans.workflow.api import Child, Decision, Workflow
@@ -58,6 +59,7 @@ __all__ = [
     "StepwellError",
     "Thread",
     "ToolError",
+    "Upload",
     "Version",
     "Workflow",
     "local",

@@ -1,13 +1,13 @@
 """`client.approvals`."""
 
-import io
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from stepwell.client import exchanges, targets
+from stepwell.client import downloads, exchanges, targets
 from stepwell.client.drivers import Driver, RequestGroup, call, iterate
 from stepwell.client.operations import Items, Operation
 from stepwell.client.server import route
+from stepwell.client.sources import Local
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.resources import Approval, ApprovalStatus
 
@@ -33,11 +33,10 @@ class Approvals(RequestGroup[Driver]):
         return Approval.from_json(sent)
 
     @call
-    def patch(self, approval_id: str) -> Operation[str]:
-        """The changes that it holds, as one patch for `git apply`."""
-        url, file = f"{route('approval', approval_id)}/patch", io.BytesIO()
-        yield from exchanges.download(self._server, url, {}, "text/x-diff", file)
-        return file.getvalue().decode()
+    def patch(self, approval_id: str, *, to: Local | None = None) -> Operation[str]:
+        """The changes that it holds, as one patch for `git apply`. With `to`, it goes there."""
+        url = f"{route('approval', approval_id)}/patch"
+        return (yield from downloads.document(self._server, url, {}, "text/x-diff", to)).decode()
 
     @call
     def approve(

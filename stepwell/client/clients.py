@@ -15,6 +15,7 @@ from stepwell.client.runs import Runs
 from stepwell.client.server import Server
 from stepwell.client.targets import Target
 from stepwell.client.threads import Threads
+from stepwell.client.uploads import Uploads
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.resources import Access, Priority, Pruned
 
@@ -49,6 +50,7 @@ class _BaseClient(RequestGroup[Driver]):
         self.threads: Threads[Driver] = Threads(driver)
         self.events: Events[Driver] = Events(driver)
         self.approvals: Approvals[Driver] = Approvals(driver)
+        self.uploads: Uploads[Driver] = Uploads(driver)
 
     @property
     def url(self) -> str | None:
@@ -116,7 +118,7 @@ class Client(_BaseClient[Blocking]):
         return AsyncClient._of(self._server)
 
     def close(self) -> None:
-        self._driver.http.close()
+        self._driver.close()
 
     def __enter__(self) -> Self:
         return self

@@ -11,8 +11,9 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 import httpx
 from httpx_sse import EventSource
 
-from stepwell.client.operations import Effect, Emit, Items, Operation, Pause, Receive
+from stepwell.client.operations import Effect, Emit, Items, Offload, Operation, Pause, Receive, Send
 from stepwell.client.server import EVENT_STREAM, Server, carries
+from stepwell.client.sources import AnswerWatch, Source
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.hosts import is_on_this_host
 
@@ -22,6 +23,8 @@ Driver = TypeVar("Driver", bound="Blocking | Asyncio")
 
 # Each open stream and each wait holds a connection, so a cap would make them block one another.
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=32)
+_UNPOOLED = httpx.Limits(max_connections=None, max_keepalive_connections=0)
+"""For long uploads: `AnswerWatch` needs a new connection."""
 _OPERATIONS_A_POOL = 32
 
 
@@ -37,8 +40,16 @@ class Blocking:
 
     def __init__(self, server: Server) -> None:
         self.server = server
-        transport = _transport(server, httpx.HTTPTransport, True)
-        self.http = httpx.Client(transport=transport, limits=_LIMITS)
+        self._verify = _verification(server)
+        self.http, self._unpooled = self._new_pool(_LIMITS), self._new_pool(_UNPOOLED)
+
+    def close(self) -> None:
+        self.http.close()
+        self._unpooled.close()
+
+    def _new_pool(self, limits: httpx.Limits) -> httpx.Client:
+        transport = _transport(self.server, httpx.HTTPTransport, self._verify, limits)
+        return httpx.Client(transport=transport, limits=limits, verify=self._verify)
 
     def run(self, operation: Operation[T]) -> T:
         (result,) = self.iterate(_emitting(operation))
@@ -63,11 +74,13 @@ class Blocking:
         try:
             if isinstance(effect, Pause):
                 return time.sleep(effect.seconds)
+            if isinstance(effect, Offload):
+                return effect.work()
             if isinstance(effect, Receive):
                 return next(reply.frames, None)
             if reply.response:
                 reply.response.close()
-            response = reply.response = self.http.send(self.server.request(effect), stream=True)
+            response = reply.response = self._send(effect)
             if not (effect.stream and carries(response, effect.stream)):
                 response.read()
             elif effect.stream == EVENT_STREAM:
@@ -77,6 +90,14 @@ class Blocking:
             return response
         except httpx.RequestError as error:
             return error
+
+    def _send(self, send: Send) -> httpx.Response:
+        if not isinstance(send.body, Source):
+            return self.http.send(self.server.request(send), stream=True)
+        watch = AnswerWatch()
+        request = self.server.request(send, send.body.blocks(watch))
+        request.extensions["trace"] = watch.trace
+        return (self._unpooled if send.body.is_long else self.http).send(request, stream=True)
 
 
 class Asyncio:
@@ -88,18 +109,17 @@ class Asyncio:
 
     def __init__(self, server: Server) -> None:
         self.server = server
-        # Slow to make, so the pools share it.
-        self._verify = False if server.socket_path else httpx.create_ssl_context()
-        self.http = self._new_pool()
+        self._verify = _verification(server)
+        self.http, self._unpooled = self._new_pool(), self._new_pool(_UNPOOLED)
         self._operations = {self.http: 0}
 
     async def close(self) -> None:
-        for http in list(self._operations):
+        for http in [*self._operations, self._unpooled]:
             await http.aclose()
 
-    def _new_pool(self) -> httpx.AsyncClient:
-        transport = _transport(self.server, httpx.AsyncHTTPTransport, self._verify)
-        return httpx.AsyncClient(transport=transport, limits=_LIMITS, verify=self._verify)
+    def _new_pool(self, limits: httpx.Limits = _LIMITS) -> httpx.AsyncClient:
+        transport = _transport(self.server, httpx.AsyncHTTPTransport, self._verify, limits)
+        return httpx.AsyncClient(transport=transport, limits=limits, verify=self._verify)
 
     def _join_pool(self) -> httpx.AsyncClient:
         with_room = (each for each, n in self._operations.items() if n < _OPERATIONS_A_POOL)
@@ -139,12 +159,13 @@ class Asyncio:
         try:
             if isinstance(effect, Pause):
                 return await asyncio.sleep(effect.seconds)
+            if isinstance(effect, Offload):
+                return await asyncio.to_thread(effect.work)
             if isinstance(effect, Receive):
                 return await anext(reply.frames, None)
             if reply.response:
                 await reply.response.aclose()
-            request = self.server.request(effect)
-            response = reply.response = await http.send(request, stream=True)
+            response = reply.response = await self._send(effect, http)
             if not (effect.stream and carries(response, effect.stream)):
                 await response.aread()
             elif effect.stream == EVENT_STREAM:
@@ -154,6 +175,14 @@ class Asyncio:
             return response
         except httpx.RequestError as error:
             return error
+
+    async def _send(self, send: Send, http: httpx.AsyncClient) -> httpx.Response:
+        if not isinstance(send.body, Source):
+            return await http.send(self.server.request(send), stream=True)
+        watch = AnswerWatch()
+        request = self.server.request(send, send.body.async_blocks(watch))
+        request.extensions["trace"] = watch.async_trace
+        return await (self._unpooled if send.body.is_long else http).send(request, stream=True)
 
 
 class RequestGroup(Generic[Driver]):
@@ -209,11 +238,17 @@ class iterate(_Method, Generic[P, T]):
         return self._bound(group)
 
 
-def _transport(server: Server, kind: Callable[..., T], verify: ssl.SSLContext | bool) -> T | None:
+def _verification(server: Server) -> ssl.SSLContext | bool:
+    """Slow to make, so a driver's pools share it. A project's own server has no TLS."""
+    return False if server.socket_path or server.guard else httpx.create_ssl_context()
+
+
+def _transport(
+    server: Server, kind: Callable[..., T], verify: ssl.SSLContext | bool, limits: httpx.Limits
+) -> T | None:
     """Given a transport, httpx takes no proxy from the environment."""
-    if server.socket_path:
-        return kind(uds=server.socket_path, verify=False, limits=_LIMITS)
-    return kind(verify=verify, limits=_LIMITS) if is_on_this_host(server.url) else None
+    is_direct = server.socket_path or server.guard or is_on_this_host(server.url)
+    return kind(uds=server.socket_path, verify=verify, limits=limits) if is_direct else None
 
 
 def _emitting(operation: Operation[T]) -> Items[T]:

@@ -1,18 +1,16 @@
-"""The operations that requests are made of: an answer, a paged list, a download, a stream."""
+"""The operations that requests are made of: an answer, a paged list, a stream."""
 
-import os
 import random
 import time
-import uuid
 from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
-from pathlib import Path
-from typing import IO, Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import httpx
 
-from stepwell.client.operations import Effect, Emit, Items, Operation, Pause, Receive, Send
+from stepwell.client.operations import Effect, Emit, Items, Offload, Operation, Pause, Receive, Send
 from stepwell.client.server import EVENT_STREAM, Server, carries
+from stepwell.client.sources import Source
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
@@ -28,8 +26,11 @@ _HEARTBEAT_SECONDS = 10
 
 
 def get(server: Server, path: str, query: Query | None = None, wait: float = 0) -> Operation[Json]:
-    send = Send("GET", path, _parameters(query or {}), extra_seconds=wait)
-    return _json(server, (yield from _response(server, send)))
+    return answer(server, Send("GET", path, parameters(query or {}), extra_seconds=wait))
+
+
+def answer(server: Server, send: Send) -> Operation[Json]:
+    return _json(server, (yield from response_to(server, send)))
 
 
 def mutate(
@@ -44,9 +45,11 @@ def mutate(
     A repeat may be refused just because an earlier try, whose answer was lost, had worked.
     `if_repeated` is the code of such a refusal, and an operation that finds the lost answer.
     """
-    tries = _Tries(server)
+    tries = Tries(server)
     try:
-        response = yield from _response(server, Send(method, path, {}, _encoded(body or {})), tries)
+        response = yield from response_to(
+            server, Send(method, path, {}, _encoded(body or {})), tries
+        )
     except StepwellError as error:
         if tries.may_have_worked and if_repeated and error.code == if_repeated[0]:
             return (yield from if_repeated[1](error))
@@ -61,52 +64,6 @@ def delete(server: Server, path: str, if_missing: Code) -> Operation[None]:
         yield from ()
 
     yield from mutate(server, "DELETE", path, None, (if_missing, gone))
-
-
-def download(
-    server: Server, path: str, query: Query, media_type: str, file: IO[bytes]
-) -> Operation[None]:
-    """Write an answer to `file` as it arrives. If it breaks off, start again where that is safe."""
-    send, tries = Send("GET", path, _parameters(query), stream=media_type), _Tries(server)
-    start = file.tell() if file.seekable() else None
-    while True:
-        response = yield from _response(server, send, tries)
-        if not carries(response, media_type):
-            raise _bad_response(server, response)
-        try:
-            while (chunk := (yield Receive())) is not None:
-                file.write(chunk)
-            return
-        except httpx.RequestError as error:
-            failure = _unreachable(server, _cause(error))
-        # The files may have changed meanwhile, so the rest of a second answer would not fit.
-        if start is None or not _rewound(file, start):
-            raise failure
-        yield tries.pause_or_raise(failure)
-
-
-def download_to_path(
-    server: Server, route: str, query: Query, media_type: str, path: Path
-) -> Operation[None]:
-    """The path gets the whole answer, or stays as it was."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        with partial.open("xb") as file:
-            yield from download(server, route, query, media_type, file)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _rewound(file: IO[bytes], start: int) -> bool:
-    try:
-        file.seek(start)
-        file.truncate()
-    except OSError:  # A compressing file says that it can seek, but only goes forward.
-        return False
-    return True
 
 
 def metadata_filter(metadata: Mapping[str, Any] | None) -> dict[str, object]:
@@ -140,21 +97,21 @@ def all_pages(
 
 def follow(server: Server, path: str, query: Query, after: Cursor) -> Items[Event]:
     """A stream's events, each once, until the server says that none is left."""
-    tries = _Tries(server)
+    tries = Tries(server)
     while True:
-        given = _parameters({**query, "after": after})
+        given = parameters({**query, "after": after})
         send = Send("GET", path, given, stream=EVENT_STREAM, extra_seconds=2 * _HEARTBEAT_SECONDS)
-        response = yield from _response(server, send, tries)
+        response = yield from response_to(server, send, tries)
         if response.status_code == 204:
             return
         if not carries(response, EVENT_STREAM):
-            raise _bad_response(server, response)
+            raise bad_response(server, response)
         opened = time.monotonic()
         position, cause = yield from _frames(after)
         if position != after or time.monotonic() - opened > 1:
-            after, tries = position, _Tries(server)
+            after, tries = position, Tries(server)
         else:
-            yield tries.pause_or_raise(_unreachable(server, cause))
+            yield tries.pause_or_raise(unreachable(server, cause))
 
 
 def _frames(after: Cursor) -> Generator[Effect | Emit[Event], Any, tuple[Cursor, str]]:
@@ -165,11 +122,11 @@ def _frames(after: Cursor) -> Generator[Effect | Emit[Event], Any, tuple[Cursor,
             if frame.id:
                 after = int(frame.id)
     except httpx.RequestError as error:
-        return after, _cause(error)
+        return after, cause_of(error)
     return after, "it closed the stream"
 
 
-class _Tries:
+class Tries:
     def __init__(self, server: Server) -> None:
         self._allowed = server.retries
         self._used = 0
@@ -184,27 +141,31 @@ class _Tries:
         return Pause(min(max(backoff, asked), _LONGEST_PAUSE))
 
 
-def _response(server: Server, send: Send, tries: _Tries | None = None) -> Operation[httpx.Response]:
-    tries = tries or _Tries(server)
+def response_to(
+    server: Server, send: Send, tries: Tries | None = None
+) -> Operation[httpx.Response]:
+    tries = tries or Tries(server)
     while True:
         try:
             response: httpx.Response = yield send
         except httpx.RequestError as error:
             unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             tries.may_have_worked |= not unsent
-            pause = tries.pause_or_raise(_unreachable(server, _cause(error)))
+            failure, retry_after = unreachable(server, cause_of(error)), ""
         else:
             if response.is_success:
                 return response
             if response.status_code not in _TRANSIENT_STATUSES:
                 raise _error_of(server, response)
             tries.may_have_worked = True
+            failure = _error_of(server, response)
             retry_after = response.headers.get("retry-after", "")
-            pause = tries.pause_or_raise(_error_of(server, response), retry_after)
-        yield pause
+        if isinstance(send.body, Source) and not (yield Offload(send.body.rewind)):
+            raise failure
+        yield tries.pause_or_raise(failure, retry_after)
 
 
-def _parameters(query: Query) -> dict[str, str]:
+def parameters(query: Query) -> dict[str, str]:
     return {
         name: value if isinstance(value, str) else _encoded(value).decode()
         for name, value in query.items()
@@ -224,7 +185,7 @@ def _json(server: Server, response: httpx.Response) -> Json:
     try:
         return codec.loads(response.content)
     except ValueError:
-        raise _bad_response(server, response) from None
+        raise bad_response(server, response) from None
 
 
 def _error_of(server: Server, response: httpx.Response) -> StepwellError:
@@ -232,10 +193,10 @@ def _error_of(server: Server, response: httpx.Response) -> StepwellError:
         match codec.loads(response.content):
             case {"error": {"code": str(code), "message": str(message)}}:
                 return StepwellError(code, message)
-    return _bad_response(server, response)
+    return bad_response(server, response)
 
 
-def _bad_response(server: Server, response: httpx.Response) -> StepwellError:
+def bad_response(server: Server, response: httpx.Response) -> StepwellError:
     return StepwellError(
         Code.CLIENT_BAD_RESPONSE,
         f"{server.label} answered HTTP {response.status_code}, but not as Stepwell does. "
@@ -243,11 +204,11 @@ def _bad_response(server: Server, response: httpx.Response) -> StepwellError:
     )
 
 
-def _cause(error: httpx.RequestError) -> str:
+def cause_of(error: httpx.RequestError) -> str:
     return str(error).rstrip(".") or type(error).__name__
 
 
-def _unreachable(server: Server, cause: str) -> StepwellError:
+def unreachable(server: Server, cause: str) -> StepwellError:
     advice = "Check the URL, and that `stepwell serve` or `stepwell api` is running there"
     if server.socket_path:
         advice = "Keep the client from stepwell.local() open while you use it"

@@ -5,9 +5,11 @@ that it needs, and a driver performs them, blocking or awaiting. `drivers.call` 
 `drivers.iterate` make an operation a method.
 """
 
-from collections.abc import Generator
-from dataclasses import dataclass
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeAlias, TypeVar
+
+from stepwell.client.sources import Source
 
 T = TypeVar("T")
 
@@ -19,13 +21,21 @@ class Send:
     method: str
     path: str
     query: dict[str, str]
-    body: bytes | None = None
+    body: bytes | Source | None = None
     stream: str | None = None
     extra_seconds: float = 0
+    headers: dict[str, str] = field(default_factory=dict)
 
 
 class Receive:
     """Gives the open response's next frame or bytes, or None at its end."""
+
+
+@dataclass(frozen=True, slots=True)
+class Offload:
+    """Gives the result of work on a local file, which must not block an event loop."""
+
+    work: Callable[[], object]
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +50,6 @@ class Emit(Generic[T]):
     item: T
 
 
-Effect: TypeAlias = Send | Receive | Pause
+Effect: TypeAlias = Send | Receive | Offload | Pause
 Operation: TypeAlias = Generator[Effect, Any, T]
 Items: TypeAlias = Generator[Effect | Emit[T], Any, None]

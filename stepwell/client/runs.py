@@ -14,7 +14,7 @@ from stepwell.client.targets import Target
 from stepwell.client.workspaces import Workspace
 from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_store.protocol.resources import Event, Kind, Priority, Run, Status, WaitType
+from stepwell_store.protocol.resources import Event, Kind, Priority, Run, Status, Upload, WaitType
 
 
 class Runs(RequestGroup[Driver]):
@@ -106,16 +106,16 @@ class Runs(RequestGroup[Driver]):
         name: str,
         payload: Any = None,
         *,
-        files: Mapping[str, str | bytes] | Sequence[Mapping[str, Any]] | None = None,
+        files: Mapping[str, str | bytes | Upload] | Sequence[Mapping[str, Any]] | None = None,
         idempotency_key: str | None = None,
     ) -> Operation[None]:
         """Send a workflow a signal. It is on disk on return, and kept until it is received.
 
-        `files` maps paths to content, or lists entries as `artifact.write` does. They commit with
-        the step that receives the signal.
+        `files` maps paths to content or to an `Upload`, or lists entries as `artifact.write` does.
+        They commit with the step that receives the signal.
         """
         if isinstance(files, Mapping):
-            files = [{"path": path, "content": content} for path, content in files.items()]
+            files = [_entry(path, content) for path, content in files.items()]
         body = {"name": name, "payload": targets.plain(payload, "payload"), "files": files}
         body["idempotencyKey"] = idempotency_key or uuid.uuid4().hex
         yield from exchanges.mutate(self._server, "POST", f"{route('run', run_id)}/signals", body)
@@ -145,3 +145,9 @@ class Runs(RequestGroup[Driver]):
     def workspace(self, run_id: str) -> Workspace[Driver]:
         """The files as of this run: what it found, and what it has written."""
         return Workspace(self._driver, route("run", run_id))
+
+
+def _entry(path: str, content: str | bytes | Upload) -> dict[str, Any]:
+    if isinstance(content, Upload):
+        return {"path": path, "uploadId": content.upload_id}
+    return {"path": path, "content": content}

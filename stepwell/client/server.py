@@ -1,15 +1,18 @@
 """Where a Stepwell is, and how a request to it is addressed."""
 
 import re
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
 import httpx
 
 from stepwell.client.operations import Send
+from stepwell.client.sources import Source
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 
 EVENT_STREAM = "text/event-stream"
+ANY_TYPE = "*/*"
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Server:
     timeout: float
     retries: int
     socket_path: str | None = None
+    guard: Callable[[], None] | None = None
+    """For a project's own server: raises `httpx.ConnectError` if no request should be sent."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "url", _checked_url(self.url))
@@ -34,11 +39,20 @@ class Server:
     def label(self) -> str:
         return f"unix:{self.socket_path}" if self.socket_path else self.url
 
-    def request(self, send: Send) -> httpx.Request:
-        headers = {"Accept": EVENT_STREAM if send.stream == EVENT_STREAM else "*/*"}
+    def request(
+        self, send: Send, blocks: Iterator[bytes] | AsyncIterator[bytes] | None = None
+    ) -> httpx.Request:
+        """`blocks` are those of a body that is a `Source`."""
+        if self.guard:
+            self.guard()
+        headers = {"Accept": EVENT_STREAM if send.stream == EVENT_STREAM else ANY_TYPE}
         if self.token:
             headers["Authorization"] = f"Bearer {self.token}"
-        if send.body is not None:
+        if isinstance(send.body, Source):
+            headers["Content-Type"] = "application/octet-stream"
+            if send.body.size is not None:
+                headers["Content-Length"] = str(send.body.size)
+        elif send.body is not None:
             headers["Content-Type"] = "application/json"
         # A quiet stream has a heartbeat every 10 s, which `extra_seconds` allows for.
         timeout = httpx.Timeout(self.timeout, read=self.timeout + send.extra_seconds)
@@ -47,8 +61,8 @@ class Server:
                 send.method,
                 self.url + send.path,
                 params=send.query,
-                headers=headers,
-                content=send.body,
+                headers=headers | send.headers,
+                content=blocks if isinstance(send.body, Source) else send.body,
                 extensions={"timeout": timeout.as_dict()},
             )
         except (httpx.InvalidURL, UnicodeError) as error:
@@ -56,6 +70,8 @@ class Server:
 
 
 def carries(response: httpx.Response, media_type: str) -> bool:
+    if media_type == ANY_TYPE:
+        return response.status_code in (200, 206)
     return response.status_code == 200 and media_type in response.headers.get("content-type", "")
 
 

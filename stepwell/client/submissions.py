@@ -57,7 +57,12 @@ def wait(server: Server, run_id: str, timeout: float | None = None) -> Operation
 
 def one_step(server: Server, thread_id: str, step: JsonObject) -> Operation[Run]:
     """Run one step in a thread, to its end."""
-    run, held = yield from _until_held(server, thread_id, step)
+    return (yield from finish(server, (yield from _submit_step(server, thread_id, step))))
+
+
+def finish(server: Server, run: Run) -> Operation[Run]:
+    """Wait for a short run, with a warning if something holds it up."""
+    run, held = yield from _until_held(server, run)
     if held is None:
         return run
     log.warning("The run %s cannot end yet: %s.", run.id, _cause(held))
@@ -66,7 +71,7 @@ def one_step(server: Server, thread_id: str, step: JsonObject) -> Operation[Run]
 
 def one_step_for_model(server: Server, thread_id: str, step: JsonObject) -> Operation[Run]:
     """Likewise, but a wait that may last days is an error, which a model can pass on."""
-    run, held = yield from _until_held(server, thread_id, step)
+    run, held = yield from _until_held(server, (yield from _submit_step(server, thread_id, step)))
     if held is None:
         return run
     if held.id == run.id:
@@ -82,12 +87,13 @@ def one_step_for_model(server: Server, thread_id: str, step: JsonObject) -> Oper
     raise StepwellError(Code.THREAD_BUSY, message)
 
 
-def _until_held(
-    server: Server, thread_id: str, step: JsonObject
-) -> Operation[tuple[Run, Run | None]]:
-    """The step's run, and unless that has ended, the run whose long wait keeps it from ending."""
+def _submit_step(server: Server, thread_id: str, step: JsonObject) -> Operation[Run]:
     route("thread", thread_id)
-    run = yield from submit(server, {"script": [step], "thread_id": thread_id})
+    return submit(server, {"script": [step], "thread_id": thread_id})
+
+
+def _until_held(server: Server, run: Run) -> Operation[tuple[Run, Run | None]]:
+    """The run, and unless it has ended, the run whose long wait keeps it from ending."""
     started, seconds = time.monotonic(), 0.25
     while not (run := (yield from _get(server, run.id, seconds))).has_ended:
         front = run

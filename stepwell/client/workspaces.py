@@ -2,15 +2,16 @@
 
 import builtins
 import io
-import os
 from collections.abc import Callable, Iterable
-from pathlib import Path
+from functools import partial
 from typing import IO, Any
 
-from stepwell.client import exchanges, submissions
+from stepwell.client import downloads, exchanges, submissions, uploads
 from stepwell.client.drivers import Driver, RequestGroup, call
-from stepwell.client.operations import Operation
+from stepwell.client.operations import Offload, Operation
 from stepwell.client.server import route, segment
+from stepwell.client.sources import Local, Progress
+from stepwell_store.files import media_types
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.resources import (
     Change,
@@ -49,7 +50,25 @@ class Workspace(RequestGroup[Driver]):
     @call
     def read(self, path: str, version: int | None = None) -> Operation[File]:
         """A file, at its latest version or at `version`. Raises `artifact.not_found`."""
-        return File.from_json((yield from self._get(f"/files/{segment(path)}", version=version)))
+        sent = yield from self._describe(path, version)
+        if sent.get("contentOmitted"):
+            file = io.BytesIO()
+            yield from self._export(FileInfo.from_json(sent), None, file)
+            sent["content"] = yield Offload(partial(_as_kind, file.getvalue(), sent["mimeType"]))
+        return File.from_json(sent)
+
+    @call
+    def download(
+        self, path: str, to: Local, version: int | None = None, *, progress: Progress | None = None
+    ) -> Operation[FileInfo]:
+        """Stream a file of any size to a path or a binary file, and check its hash."""
+        sent = yield from self._describe(path, version)
+        info = FileInfo.from_json(sent)
+        fill = partial(self._export, info, progress)
+        if not sent.get("contentOmitted"):
+            fill = partial(downloads.inline, info, File.from_json(sent).data, progress)
+        yield from downloads.save(to, fill, info.executable)
+        return info
 
     @call
     def versions(self, path: str | None = None) -> Operation[builtins.list[Version]]:
@@ -70,12 +89,10 @@ class Workspace(RequestGroup[Driver]):
         return [Change.from_json(change) for change in sent["changes"]]
 
     @call
-    def patch(self, since: str | None = None) -> Operation[str]:
-        """The same changes as one patch for `git apply`."""
-        query, file = {"since": since, "format": "patch"}, io.BytesIO()
-        url = f"{self._path}/changes"
-        yield from exchanges.download(self._server, url, query, "text/x-diff", file)
-        return file.getvalue().decode()
+    def patch(self, since: str | None = None, *, to: Local | None = None) -> Operation[str]:
+        """The same changes as one patch for `git apply`. With `to`, it goes there and gives ""."""
+        url, query = f"{self._path}/changes", {"since": since, "format": "patch"}
+        return (yield from downloads.document(self._server, url, query, "text/x-diff", to)).decode()
 
     @call
     def search(
@@ -96,17 +113,15 @@ class Workspace(RequestGroup[Driver]):
         return found
 
     @call
-    def archive(
-        self, glob: str | None = None, *, to: str | os.PathLike[str] | IO[bytes] | None = None
-    ) -> Operation[bytes]:
+    def archive(self, glob: str | None = None, *, to: Local | None = None) -> Operation[bytes]:
         """The files as a zip. With `to`, a path or a binary file, it goes there and gives b""."""
-        url, query, memory = f"{self._path}/archive", {"glob": glob}, io.BytesIO()
-        if isinstance(to, str | os.PathLike):
-            yield from exchanges.download_to_path(self._server, url, query, _ZIP, Path(to))
-        else:
-            file = memory if to is None else to
-            yield from exchanges.download(self._server, url, query, _ZIP, file)
-        return memory.getvalue()
+        return downloads.document(self._server, f"{self._path}/archive", {"glob": glob}, _ZIP, to)
+
+    def _describe(self, path: str, version: int | None) -> Operation[Json]:
+        return self._get(f"/files/{segment(path)}", version=version)
+
+    def _export(self, info: FileInfo, progress: Progress | None, to: IO[bytes]) -> Operation[None]:
+        return downloads.export(self._server, self._path, info, progress, to)
 
     def _get(self, suffix: str, **query: object) -> Operation[Json]:
         return exchanges.get(self._server, self._path + suffix, query)
@@ -127,10 +142,36 @@ class ThreadWorkspace(Workspace[Driver]):
         mime_type: str | None = None,
         *,
         if_version: int | None = None,
+        executable: bool | None = None,
     ) -> Operation[FileInfo]:
         """Write the next version of a file; with `if_version`, only over that one (0: none)."""
         file = {"path": path, "content": content, "mimeType": mime_type, "ifVersion": if_version}
+        if executable is not None:
+            file["executable"] = executable
         result = yield from self._step({"type": "artifact.write", "files": [file]})
+        return FileInfo.from_json(result["files"][0])
+
+    @call
+    def upload(
+        self,
+        path: str,
+        source: Local,
+        mime_type: str | None = None,
+        *,
+        if_version: int | None = None,
+        executable: bool | None = None,
+        idempotency_key: str | None = None,
+        progress: Progress | None = None,
+    ) -> Operation[FileInfo]:
+        """Like `write`, but stream a path or a binary file of any size."""
+        run = yield from uploads.put(
+            *(self._server, self._thread_id, path, source, mime_type),
+            if_version=if_version,
+            executable=executable,
+            idempotency_key=idempotency_key,
+            progress=progress,
+        )
+        result = (yield from submissions.finish(self._server, run)).result()
         return FileInfo.from_json(result["files"][0])
 
     @call
@@ -172,3 +213,11 @@ class ThreadWorkspace(Workspace[Driver]):
 
     def _step(self, step: JsonObject) -> Operation[Json]:
         return (yield from submissions.one_step(self._server, self._thread_id, step)).result()
+
+
+def _as_kind(data: bytes, mime_type: str) -> str | bytes:
+    """The store's rule for a streamed file: text is UTF-8 under a textual type."""
+    try:
+        return data.decode() if media_types.is_textual(mime_type) else data
+    except UnicodeDecodeError:
+        return data

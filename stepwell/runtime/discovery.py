@@ -72,17 +72,15 @@ def _find_or_embed(stack: ExitStack, options: Options, need: Need) -> Connection
 
 @contextmanager
 def _connect_to(database: Path, server_file: server_files.ServerFile) -> Iterator[Connection]:
-    def check(_: httpx.Request) -> None:
+    def check() -> None:
         """Before every request, since another project's server may take over the port."""
         if connection.server_has_stopped():
             raise httpx.ConnectError("the project's server has stopped")
 
-    server = Server(server_file.url, default_token(), TIMEOUT, RETRIES, server_file.socket_path)
+    server = Server(
+        server_file.url, default_token(), TIMEOUT, RETRIES, server_file.socket_path, check
+    )
     with Client._of(server) as client:
-        client._driver.http.close()
-        # A transport of its own also keeps the environment's proxies out of it.
-        transport = httpx.HTTPTransport(uds=server_file.socket_path, verify=False)
-        client._driver.http = httpx.Client(transport=transport, event_hooks={"request": [check]})
         connection = Connection(client, origin=(database, server_file))
         yield connection
 

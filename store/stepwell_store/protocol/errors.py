@@ -84,6 +84,7 @@ class Code(StrEnum):
     BACKUP_FAILED = _code("The backup could not be written.")
     CLIENT_BAD_RESPONSE = _code("What answered is not Stepwell.")
     CLIENT_CLOSED = _code("The client has been closed.")
+    CLIENT_FILE_CHANGED = _code("A local file changed while it was being sent.")
     CLIENT_TIMEOUT = _code("The run had not ended when the wait did.")
     CLIENT_UNREACHABLE = _code("The server did not answer.")
     CONFIG_INVALID = _code("A flag, a variable or `stepwell.toml` is wrong.")
