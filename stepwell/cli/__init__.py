@@ -7,7 +7,17 @@ from typing import Annotated
 import typer
 
 from stepwell import _NEEDS_UNIX
-from stepwell.cli import approvals, files, folders, maintenance, processes, project, runs
+from stepwell.cli import (
+    approvals,
+    files,
+    folders,
+    history,
+    maintenance,
+    processes,
+    project,
+    runs,
+    single_files,
+)
 from stepwell.runtime import logs
 from stepwell_store.protocol.errors import Code, StepwellError
 
@@ -17,7 +27,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for group in (project, runs, approvals, files, folders, processes, maintenance):
+for group in (
+    project,
+    runs,
+    approvals,
+    files,
+    single_files,
+    folders,
+    history,
+    processes,
+    maintenance,
+):
     app.add_typer(group.commands)
 
 

@@ -1,9 +1,8 @@
 """The commands that answer a waiting run: with a signal, or with a decision."""
 
 import json
-import shlex
+from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -11,8 +10,6 @@ import typer
 from stepwell.cli import flags
 from stepwell.cli.location import PLACE, Location, with_location
 from stepwell.cli.runs import Limit, RunId
-from stepwell_store.protocol import limits
-from stepwell_store.protocol.errors import Code, StepwellError
 
 if TYPE_CHECKING:
     from stepwell.cli.output import Output
@@ -46,35 +43,15 @@ def signal(
     ] = None,
 ) -> None:
     """Send a workflow a signal, which is kept until it is received."""
-    from stepwell.cli import hints, scripts
+    from stepwell.cli import attachments, hints, scripts
 
     value = None if payload is None else scripts.parse(payload, "--payload")
-    files = [_entry(each) for each in file or ()]
+    files = [attachments.parse(each) for each in file or ()]
     with location.connect("change") as (connection, out):
-        connection.client.runs.signal(run, name, value, files=files, idempotency_key=key)
+        client = connection.client
+        send = partial(client.runs.signal, run, name, value, idempotency_key=key)
+        attachments.send(client, out, files, lambda entries: send(files=entries))
         hints.note_if_paused(connection, out, run)
-
-
-def _entry(given: str) -> dict[str, str | bytes]:
-    path, equals, local = given.partition("=")
-    source = Path(local if equals else path).expanduser()
-    if not equals and (source.is_absolute() or ".." in source.parts):
-        named = shlex.quote(f"{source.name}={given}")
-        message = f"{given} cannot be a path in the workspace. Give it one, as in --file {named}."
-        raise StepwellError(Code.ARTIFACT_INVALID_PATH, message)
-    try:
-        with source.open("rb") as opened:
-            data = opened.read(limits.WRITE_BYTES_CEILING + 1)
-    except OSError as error:
-        message = f"{source} cannot be read: {error.strerror}."
-        raise StepwellError(Code.REQUEST_INVALID, message) from None
-    if len(data) > limits.WRITE_BYTES_CEILING:
-        message = f"{source} is over {limits.WRITE_BYTES_CEILING:,} bytes, the most for one write."
-        raise StepwellError(Code.ARTIFACT_TOO_LARGE, message)
-    from stepwell_store.files import content
-
-    is_text = b"\0" not in data and content.is_utf8(data)
-    return {"path": path, "content": data.decode() if is_text else data}
 
 
 @commands.command()
@@ -106,14 +83,14 @@ def approvals(
         store = connection.client.approvals
         if approval is not None:
             one = store.get(approval)
-            diff = store.patch(approval) if one.changes else ""
             if out.is_json:
-                out.json(as_json(one) | {"diff": diff})
+                out.json(as_json(one) | {"diff": store.patch(approval) if one.changes else ""})
                 return
             if not patch:
                 _show(out, one)
             # Only a bare patch is for a program. Otherwise a pipe most likely leads to a pager.
-            out.text(diff, is_diff=True, is_exact=patch)
+            if one.changes:
+                out.patch(lambda file: store.patch(approval, to=file), is_exact=patch)
             return
         listing = store.list(status=status or "pending", run_id=run, thread_id=thread)
         found = list(islice(listing, limit or None))

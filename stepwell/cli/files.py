@@ -1,6 +1,6 @@
 """The commands that look into a workspace."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import IO, TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -38,18 +38,25 @@ def cat(
     version: Annotated[int | None, typer.Option(metavar="N", help="An earlier version.")] = None,
 ) -> None:
     """Print a file. A pipe gets its exact bytes."""
+    from stepwell.cli.output import Screen
+    from stepwell_store.files import media_types
+
     with workspace.open() as (files, out):
-        file = files.read(path, version)
+        if not (out.is_json or out.is_terminal):
+            files.download(path, out.stream.buffer, version)
+            out.stream.buffer.flush()
+            return
+        file = files._driver.run(files._describe(path, version))
+        is_text = isinstance(file["content"], str)
         if out.is_json:
             out.json(file)
-        elif isinstance(file.content, str):
-            out.text(file.content)
-        elif out.is_terminal:
-            size = f"{file.size_bytes:,} bytes of {file.mime_type}"
-            out.note(f"{file.path} is binary ({size}). Send it to a file with > FILE.")
-            raise typer.Exit(1)
+        elif is_text or (file["content"] is None and media_types.is_textual(file["mimeType"])):
+            files.download(path, cast("IO[bytes]", screen := Screen(out)), file["version"])
+            screen.finish()
         else:
-            out.write_bytes(file.content)
+            size = f"{file['sizeBytes']:,} bytes of {file['mimeType']}"
+            out.note(f"{file['path']} is binary ({size}). Send it to a file with > FILE.")
+            raise typer.Exit(1)
 
 
 @commands.command()
@@ -84,10 +91,14 @@ def diff(
     if is_numbered and (path is None or since is not None):
         raise typer.BadParameter("--from and --to go with a PATH, and not with --since.")
     with workspace.open() as (files, out):
+        if path is None and not out.is_json:
+            if not out.patch(lambda file: files.patch(since, to=file)):
+                out.note("No differences.")
+            return
         facts: dict[str, object]
         if path is None:
             text = files.patch(since)
-            facts = {"changes": files.changes(since)} if out.is_json else {}
+            facts = {"changes": files.changes(since)}
         else:
             if is_numbered or (workspace.run is None and since is None):
                 new = files.versions(path)[-1].version if new is None else new

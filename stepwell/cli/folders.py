@@ -21,10 +21,17 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The local folder.")
 
 @commands.command()
 @with_location
-def push(location: Location, folder: Folder, thread: flags.RequiredThread) -> None:
+def push(
+    location: Location,
+    folder: Folder,
+    thread: flags.RequiredThread,
+    delete: Annotated[
+        bool, typer.Option("--delete", help="Delete the thread's files that the folder lacks.")
+    ] = False,
+) -> None:
     """Write the files of a folder that differ to a thread.
 
-    Leaves out .git, .stepwell, links and what git ignores. Deletes nothing.
+    Leaves out .git, .stepwell, links and what git ignores, and never deletes those.
     """
     from stepwell.cli import following
     from stepwell.cli.transfer.push import Push
@@ -35,7 +42,7 @@ def push(location: Location, folder: Folder, thread: flags.RequiredThread) -> No
         stopped = "Stopped. What was already sent is kept; push again for the rest."
         wait, database = partial(following.wait, connection, out), location.options.database
         with out.on_interrupt(stopped), out.progress("Pushing") as progress:
-            done = Push(connection.client, thread, database, progress, wait).run(folder)
+            done = Push(connection.client, thread, database, progress, wait).run(folder, delete)
         _report(out, Code.PUSH_INCOMPLETE, done)
 
 
@@ -44,14 +51,28 @@ def push(location: Location, folder: Folder, thread: flags.RequiredThread) -> No
 def pull(
     workspace: WorkspaceLocation,
     folder: Folder,
-    force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even lose content that the thread does not hold.")
+    ] = False,
+    delete: Annotated[
+        bool, typer.Option("--delete", help="Delete the local files that the workspace lacks.")
+    ] = False,
 ) -> None:
-    """Lay the files of a thread or a run in a folder."""
-    from stepwell.cli.transfer.pull import pull
+    """Lay the files of a thread or a run in a folder.
 
-    with workspace.open() as (files, out):
-        with out.progress("Pulling") as progress:
-            done = pull(files, folder, force, progress)
+    Replaces or deletes a local file only if the thread holds its content. Never deletes .git,
+    .stepwell, links or what git ignores.
+    """
+    from stepwell.cli.transfer.pull import Pull
+
+    with workspace.open_with_client() as (client, files, out):
+        thread_id = workspace.run and client.runs.get(workspace.run).thread_id
+        thread = client.threads.workspace(thread_id) if thread_id else None
+        stopped = "Stopped. Each file is whole; pull again for the rest."
+        with out.on_interrupt(stopped), out.progress("Pulling") as progress:
+            database = workspace.options.database
+            job = Pull(files, database, progress, force=force, delete=delete, thread=thread)
+            done = job.run(folder)
         _report(out, Code.PULL_INCOMPLETE, done)
 
 
@@ -61,10 +82,14 @@ def _report(out: "Output", if_incomplete: Code, done: "Transfer") -> None:
     else:
         for path in done.written:
             out.line(f"{out.styled('wrote', 'green')}\t{out.styled(path)}")
+        for path in done.deleted:
+            out.line(f"{out.styled('deleted', 'magenta')}\t{out.styled(path)}")
         for each in done.left_out:
             label = out.styled("left out", "red" if each.failed else "yellow")
             out.line(f"{label}\t{out.styled(each.path)}\t{out.styled(each.reason)}")
         counts = f"{len(done.written):,} written, {done.unchanged:,} unchanged"
+        if done.deleted:
+            counts += f", {len(done.deleted):,} deleted"
         out.note(f"{counts}, {len(done.left_out):,} left out.")
     if failed := sum(each.failed for each in done.left_out):
         message = f"{failed:,} of the files could not be copied. The list gives each one's cause."

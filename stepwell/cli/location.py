@@ -14,6 +14,7 @@ from stepwell.runtime import logs
 
 if TYPE_CHECKING:
     from stepwell.cli.output import Output
+    from stepwell.client.clients import Client
     from stepwell.client.drivers import Blocking
     from stepwell.client.workspaces import Workspace
     from stepwell.runtime.discovery import Connection, Need
@@ -57,13 +58,19 @@ class WorkspaceLocation(Location):
 
     @contextmanager
     def open(self) -> Iterator[tuple["Workspace[Blocking]", "Output"]]:
+        with self.open_with_client() as (_, files, out):
+            yield files, out
+
+    @contextmanager
+    def open_with_client(self) -> Iterator[tuple["Client", "Workspace[Blocking]", "Output"]]:
         if (self.thread is None) == (self.run is None):
             raise typer.BadParameter("give either --thread ID or --run ID.")
         with self.connect("read") as (connection, out):
+            client = connection.client
             if self.thread is not None:
-                yield connection.client.threads.workspace(self.thread), out
+                yield client, client.threads.workspace(self.thread), out
             else:
-                yield connection.client.runs.workspace(self.run or ""), out
+                yield client, client.runs.workspace(self.run or ""), out
 
 
 PLACE = ("url", "project", "db")

@@ -1,24 +1,30 @@
 """Printing: styled for a terminal, plain for a pipe. Users' text never acts on a terminal."""
 
+import codecs
+import io
 import json
 import os
+import re
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import is_dataclass
 from datetime import datetime
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import typer
 from rich.cells import cell_len
 
 from stepwell.runtime.logs import printable
 from stepwell_store.protocol import codec
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.resources import by_json_key
 
 Rows: TypeAlias = Sequence[Sequence[object]]
 
 _LONGEST_DETAIL = 200
+_SPOOL_BYTES = 2**20
 _STATUSES = {"completed": "green", "failed": "red", "running": "cyan", "cancelled": "yellow"}
 _STATUSES |= {"approved": "green", "rejected": "red", "pending": "cyan", "expired": "yellow"}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -71,6 +77,19 @@ class Output:
             colour = _DIFF_COLOURS.get(line[:1]) if is_diff else None
             self.line("\t".join(self.styled(part, colour) for part in line.split("\t")))
 
+    def patch(self, fetch: Callable[[IO[bytes]], object], is_exact: bool = True) -> bool:
+        """Whether there was any. None of it is printed until it is whole, or a part might apply."""
+        with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as spool:
+            try:
+                fetch(spool)
+            except OSError as error:
+                message = f"The patch does not fit in TMPDIR: {error.strerror}."
+                raise StepwellError(Code.PULL_FAILED, message) from None
+            spool.seek(0)
+            while lines := spool.readlines(_SPOOL_BYTES):
+                self.text(b"".join(lines).decode(), is_diff=True, is_exact=is_exact)
+            return spool.tell() > 0
+
     def table(self, value: object, heads: Sequence[str], rows: Rows, if_none: str) -> None:
         """`value` as JSON, or else `rows`. No cell is cut or wrapped, so each can be copied."""
         if self.is_json:
@@ -107,14 +126,19 @@ class Output:
             raise typer.Exit(130) from None
 
     @contextmanager
-    def progress(self, label: str) -> Iterator[Callable[[int, int], None]]:
+    def progress(self, label: str) -> Iterator[Callable[[int, int | None], None]]:
+        """A bar that counts bytes."""
         if not sys.stderr.isatty():
             yield lambda done, total: None
             return
+        from rich import progress
         from rich.console import Console
-        from rich.progress import Progress
 
-        with Progress(console=Console(stderr=True), transient=True) as bars:
+        columns = (
+            *(progress.TextColumn(label), progress.BarColumn(), progress.DownloadColumn()),
+            *(progress.TransferSpeedColumn(), progress.TimeRemainingColumn()),
+        )
+        with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bars:
             task = bars.add_task(label, total=None)
             yield lambda done, total: bars.update(task, completed=done, total=total)
 
@@ -125,6 +149,30 @@ class Output:
         if isinstance(value, datetime):
             return f"{value.astimezone():%Y-%m-%d %H:%M:%S}" if self.is_terminal else as_json(value)
         return "-" if value is None else printable(str(value))
+
+
+class Screen(io.RawIOBase):
+    """A file that shows text on a terminal as it is written, with control characters escaped."""
+
+    def __init__(self, out: Output) -> None:
+        self._out, self._is_in_line = out, False
+        utf8 = codecs.getincrementaldecoder("utf-8-sig")("backslashreplace")
+        self._decoder = io.IncrementalNewlineDecoder(utf8, translate=False)  # Keeps CRLF whole.
+
+    def write(self, data: Any) -> int:
+        self._show(self._decoder.decode(data))
+        return len(data)
+
+    def finish(self) -> None:
+        self._show(self._decoder.decode(b"", final=True))
+        if self._is_in_line:
+            self._show("\n")
+
+    def _show(self, text: str) -> None:
+        if text:
+            safe = re.sub(r"[^\t\n]+", lambda run: printable(run[0]), text.replace("\r\n", "\n"))
+            self._out.write_bytes(safe.encode(self._out.stream.encoding, "backslashreplace"))
+            self._is_in_line = not text.endswith("\n")
 
 
 def as_json(value: Any) -> Any:

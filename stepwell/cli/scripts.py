@@ -8,6 +8,7 @@ from pathlib import Path
 import typer
 
 from stepwell.client.submissions import tool_call
+from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
 
@@ -17,6 +18,12 @@ def steps_of(script: Path | None, tool: str | None, args: str | None) -> Json:
     if tool is not None:
         return [tool_call(tool.strip(), arguments_of(args))]
     return None if script is None else read_script(script)
+
+
+def steps_over(paths: list[str], step: JsonObject) -> list[JsonObject]:
+    """Copies of a step that share out the paths, as many to each as it may take."""
+    most = limits.STEP_WRITES
+    return [step | {"paths": paths[n : n + most]} for n in range(0, len(paths), most)]
 
 
 def arguments_of(args: str | None) -> JsonObject:

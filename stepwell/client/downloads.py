@@ -18,8 +18,9 @@ from stepwell.client.operations import Offload, Operation, Receive, Send
 from stepwell.client.server import ANY_TYPE, Server, carries
 from stepwell.client.sources import BLOCK_BYTES, Local, Progress, check_binary
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
-from stepwell_store.protocol.resources import FileInfo
+from stepwell_store.protocol.resources import FileInfo, Version
 
+Stored: TypeAlias = FileInfo | Version
 Fill: TypeAlias = Callable[[IO[bytes]], Operation[None]]
 
 
@@ -88,14 +89,14 @@ def _fill(
 
 
 def export(
-    server: Server, workspace: str, wanted: FileInfo, progress: Progress | None, file: IO[bytes]
+    server: Server, workspace: str, wanted: Stored, progress: Progress | None, file: IO[bytes]
 ) -> Operation[None]:
     """One version's bytes. If they break off, go on from there.
 
     The last block is written only once the hash is right, so that a wrong file is a short one.
     """
     query = exchanges.parameters({"path": wanted.path, "version": wanted.version})
-    tries, size, digest = Tries(server), wanted.size_bytes, hashlib.sha256()
+    tries, size, digest = Tries(server), wanted.size_bytes or 0, hashlib.sha256()
     done, block = 0, bytearray()
     while True:
         start, headers = done, {"Range": f"bytes={done}-"} if done else {}
@@ -133,7 +134,7 @@ def inline(
 
 
 def _finish(
-    wanted: FileInfo, content_hash: str, last: bytearray, progress: Progress | None, file: IO[bytes]
+    wanted: Stored, content_hash: str, last: bytearray, progress: Progress | None, file: IO[bytes]
 ) -> Operation[None]:
     if content_hash != wanted.content_hash:
         raise StepwellError(
@@ -143,10 +144,10 @@ def _finish(
         )
     yield from _flush(last, file)
     if progress:
-        progress(wanted.size_bytes, wanted.size_bytes)
+        progress(wanted.size_bytes or 0, wanted.size_bytes)
 
 
-def _broken_off(server: Server, wanted: FileInfo, done: int, cause: str) -> StepwellError:
+def _broken_off(server: Server, wanted: Stored, done: int, cause: str) -> StepwellError:
     return StepwellError(
         Code.CLIENT_UNREACHABLE,
         f"{server.label} keeps breaking off {quoted(wanted.path)} at byte {done:,}: {cause}. "

@@ -120,7 +120,9 @@ class Workspace(RequestGroup[Driver]):
     def _describe(self, path: str, version: int | None) -> Operation[Json]:
         return self._get(f"/files/{segment(path)}", version=version)
 
-    def _export(self, info: FileInfo, progress: Progress | None, to: IO[bytes]) -> Operation[None]:
+    def _export(
+        self, info: downloads.Stored, progress: Progress | None, to: IO[bytes]
+    ) -> Operation[None]:
         return downloads.export(self._server, self._path, info, progress, to)
 
     def _get(self, suffix: str, **query: object) -> Operation[Json]:

@@ -8,7 +8,13 @@ from tests.support.parked import WORKFLOWS
 from tests.support.shell import Shell
 
 TOKEN = "a-token-for-the-shell"
-SETTINGS = '[artifacts]\nextra_tools = ["delete_file"]\n[approvals]\npaths = ["contracts/**"]\n'
+SETTINGS = """
+[artifacts]
+extra_tools = ["delete_file"]
+max_file_bytes = 10_000_000
+[approvals]
+paths = ["contracts/**"]
+"""
 TOOLS = """
 import pathlib, time
 from stepwell import ToolError, tool

@@ -1,4 +1,5 @@
 import asyncio
+import io
 import json
 import subprocess
 
@@ -29,6 +30,10 @@ def test_the_official_client_edits_a_thread(sh, client, name):
             read = await mcp.call_tool("read_file", {"path": "a.md"})
             assert not read.is_error
             assert "Monday" in read.content[0].text
+            files.upload("long.log", io.BytesIO(b"a line\n" * 400_000))
+            page = (await mcp.call_tool("read_file", {"path": "long.log"})).content[0].text
+            assert "a line" in page
+            assert len(page) < 2**20
             for tool, given, code in [
                 ("edit_file", {"path": "a.md", "old": "Sun", "new": ""}, "edit.no_match"),
                 ("need", {"file": "."}, "tool.not_found"),
@@ -39,9 +44,9 @@ def test_the_official_client_edits_a_thread(sh, client, name):
                 assert refused.is_error
                 assert refused.structured_content["error"]["code"] == code
 
-    asyncio.run(converse())
     files = client.threads.workspace(name)
-    assert [files.read("a.md", v.version).text for v in files.versions()] == [
+    asyncio.run(converse())
+    assert [files.read("a.md", v.version).text for v in files.versions("a.md")] == [
         "Friday\n",
         "Monday\n",
     ]

@@ -3,7 +3,7 @@ import random
 import subprocess
 
 from stepwell.cli.transfer.ignores import Ignores
-from stepwell.cli.transfer.pull import pull
+from stepwell.cli.transfer.pull import Pull
 from stepwell.cli.transfer.push import Push
 
 MIB = 2**20
@@ -22,7 +22,11 @@ def held(folder):
 
 
 def quietly(done, total):
-    assert done < total
+    assert done <= total
+
+
+def pull(files, folder, force, progress=quietly, **options):
+    return Pull(files, folder / "db", progress, force=force, **options).run(folder)
 
 
 def test_a_folder_survives_and_a_second_push_writes_nothing(sh, client, name, tmp_path):
@@ -66,22 +70,13 @@ def test_a_folder_survives_and_a_second_push_writes_nothing(sh, client, name, tm
 def test_push_takes_as_many_steps_as_the_limits_need(client, name, tmp_path):
     fitting = {f"{n}.txt": b"%d" % n for n in range(1001)}
     fitting |= {f"{n}.bin": bytes([n]) * MIB for n in range(13)}
-    unfit = {
-        "big": bytes(MIB + 1),
-        "bigger": bytes(2 * MIB),
-        "huge": bytes(8 * MIB + 1),
-        "a\\b": b"",
-        "a\nb": b"",
-        "\udcff": b"",
-    }
+    fitting |= {"big": "é\n".encode() * MIB, "bigger": bytes(4 * MIB), "huge": bytes(8 * MIB + 1)}
+    unfit = dict.fromkeys(["a\\b", "a\nb", "\udcff"], b"")
     source = lay(tmp_path / "source", fitting | unfit)
     done = Push(client, name, tmp_path / "db", quietly).run(source)
     assert {each.path for each in done.left_out if each.failed} == set(unfit)
-    reasons = {each.path: each.reason for each in done.left_out}
-    assert reasons["big"].startswith("is 1,048,577 bytes, and one write may be 1,048,576.")
-    assert reasons["bigger"].startswith("is 2,097,152 bytes, and one write may be 1,048,576.")
-    assert "raise artifacts.max_write_bytes" in reasons["big"]
-    assert reasons["huge"].startswith("is 8,388,609 bytes, and no setting")
+    assert done.written == sorted(fitting)
+    assert client.threads.workspace(name).read("big").text == "é\n" * MIB
     pull(client.threads.workspace(name), tmp_path / "copy", False, quietly)
     assert held(tmp_path / "copy") == fitting
 

@@ -8,7 +8,7 @@ from tests.client.proxy import FlakyProxy
 from tests.support import parked
 from tests.support.deployment import Deployment
 
-SETTINGS = '[approvals]\npaths = ["contracts/**"]'
+SETTINGS = '[artifacts]\nmax_file_bytes = 5_000_000\n[approvals]\npaths = ["contracts/**"]'
 
 
 class Awaited:

@@ -11,6 +11,7 @@ from typing import Self, TypeAlias
 
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
+from stepwell_store.files import paths
 from stepwell_store.protocol.errors import Code, StepwellError
 
 # A hook runs with these set for its own repository, which need not be the folder's.
@@ -31,8 +32,7 @@ class GitFiles:
     @classmethod
     def of(cls, folder: Path) -> Self | None:
         """None outside a repository, and where git is not installed or distrusts its owner."""
-        in_repository = any((each / ".git").exists() for each in (folder, *folder.parents))
-        if not (in_repository and shutil.which("git")):
+        if not _can_ask_git(folder):
             return None
         done = _git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
         if done.returncode:
@@ -56,6 +56,27 @@ class GitFiles:
         except OSError:
             return False
 
+    def would_exclude(self, folder: Path, names: list[str]) -> set[str]:
+        """Of files under `folder` that do not exist."""
+        asked = b"".join(b"./%b\0" % os.fsencode(name) for name in names)
+        done = _git(folder, "check-ignore", "-z", "--stdin", stdin=asked)
+        if done.returncode > 1:  # As in a submodule that is not checked out.
+            complaint = " ".join(os.fsdecode(done.stderr).split())
+            raise StepwellError(Code.PUSH_GIT_FAILED, f"git cannot tell: {complaint}")
+        return {name.removeprefix("./") for name in os.fsdecode(done.stdout).split("\0") if name}
+
+
+def trusts_modes(folder: Path) -> bool:
+    """Git turns `core.fileMode` off where the file system makes up the executable bits."""
+    if not _can_ask_git(folder):
+        return True
+    return _git(folder, "config", "--type=bool", "core.fileMode").stdout.strip() != b"false"
+
+
+def _can_ask_git(folder: Path) -> bool:
+    in_repository = any((each / ".git").exists() for each in (folder, *folder.parents))
+    return in_repository and shutil.which("git") is not None
+
 
 def _is_ignored(folder: Path) -> bool:
     if (folder / ".git").exists():
@@ -68,14 +89,14 @@ def _key(path: Path) -> str:
     return unicodedata.normalize("NFC", str(path))
 
 
-def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+def _git(folder: Path, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
     env = {name: value for name, value in os.environ.items() if name not in _LOCATING}
     return subprocess.run(
         # A repository's settings could name any program as its monitor.
         ["git", "-c", "core.fsmonitor=", *arguments],
         cwd=folder,
         env=env | {"LC_ALL": "C"},
-        stdin=subprocess.DEVNULL,
+        input=stdin,
         capture_output=True,
         check=False,
     )
@@ -120,6 +141,15 @@ class Ignores:
             if rule.include is not None and _matches(rule, text.removeprefix(base), is_folder):
                 return rule.include
         return False
+
+    def would_exclude(self, folder: Path, names: list[str]) -> set[str]:
+        """Of files under `folder` that do not exist."""
+        return {
+            name
+            for name in names
+            if self.excludes(folder / name, is_folder=False)
+            or any(self.excludes(folder / above, is_folder=True) for above in paths.ancestors(name))
+        }
 
 
 Rules: TypeAlias = GitFiles | Ignores

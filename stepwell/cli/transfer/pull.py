@@ -1,134 +1,189 @@
-"""Laying a workspace's files in a folder.
+"""Laying a workspace's files in a folder. Only what differs is fetched."""
 
-Each folder on the way is opened relative to the last, and never through a link, so nothing lands
-outside even if the folder changes meanwhile. A file is replaced whole, or not at all.
-"""
-
-import os
+import io
 import stat
-import tempfile
-import uuid
-import zipfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import IO, NamedTuple
 
-from stepwell.cli.transfer.report import PRIVATE_NAMES, Progress, Transfer
+from stepwell.cli.transfer.folder import Folder, Found, Refusal
+from stepwell.cli.transfer.local_files import Scan, is_database, is_private
+from stepwell.cli.transfer.report import Transfer
 from stepwell.client.drivers import Blocking
+from stepwell.client.sources import Progress
 from stepwell.client.workspaces import Workspace
 from stepwell_store.files import paths
+from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.resources import Version
 
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY
-
-
-class _Refusal(Exception):
-    """Why one file is not written."""
+_AT_ONCE = 8
+"""Small files are fetched ahead, or a distant server's round trips would add up."""
 
 
-def pull(workspace: Workspace[Blocking], folder: Path, force: bool, progress: Progress) -> Transfer:
-    with ExitStack() as stack:
-        try:
-            spool = stack.enter_context(tempfile.TemporaryFile())
-            workspace.archive(to=spool)
-            folder.mkdir(parents=True, exist_ok=True)
-            root = os.open(folder, _FOLDER)
-        except OSError as error:
-            message = f"Cannot pull into {folder}: {error.strerror}. Choose another folder."
-            raise StepwellError(Code.PULL_FAILED, message) from None
-        stack.callback(os.close, root)
-        archive, writer = stack.enter_context(zipfile.ZipFile(spool)), _FolderWriter(root, force)
-        names = archive.namelist()
-        for done, name in enumerate(names):
-            progress(done, len(names))
-            writer.write(name, archive.read(name))
-    writer.result.sort()
-    return writer.result
+class _Write(NamedTuple):
+    version: Version
+    old: Found | None
+    executable: bool
 
 
-class _FolderWriter:
-    def __init__(self, root: int, force: bool) -> None:
-        self._root, self._force = root, force
+class Pull:
+    """One pull. `thread` is the present of a run's thread, which holds later versions too."""
+
+    def __init__(
+        self,
+        workspace: Workspace[Blocking],
+        database: Path,
+        progress: Progress,
+        *,
+        force: bool = False,
+        delete: bool = False,
+        thread: Workspace[Blocking] | None = None,
+    ) -> None:
+        self._workspace, self._database, self._progress = workspace, database.resolve(), progress
+        self._force, self._delete = force, delete
+        versions = workspace.versions()
+        history = thread.versions() if thread else versions
+        self._wanted = {
+            path: v for path, v in {v.path: v for v in versions}.items() if not v.deleted
+        }
+        self._held = {version.content_hash for version in history if not version.deleted}
+        self._ever_executable = {version.path for version in history if version.executable}
         self._own: set[tuple[int, int]] = set()
-        self.result = Transfer()
+        self._result = Transfer()
+        self._done = self._total = 0
 
-    def write(self, path: str, data: bytes) -> None:
+    def run(self, place: Path) -> Transfer:
         try:
-            *folders, name = parts = paths.normalize(path).split("/")
-            if any(part.lower() in PRIVATE_NAMES for part in parts):
-                self.result.skip(path, "never pulled")
-                return
-            with _opened(self._root, folders) as folder:
-                if self._write(folder, name, data):
-                    self.result.written.append(path)
-                else:
-                    self.result.unchanged += 1
-        except (_Refusal, StepwellError) as refusal:
-            self.result.fail(path, str(refusal))
+            self._folder, self._root = Folder(place), place.resolve()
         except OSError as error:
-            self.result.fail(path, f"cannot be written: {error.strerror}")
+            message = f"Cannot pull into {place}: {error.strerror}. Choose another folder."
+            raise StepwellError(Code.PULL_FAILED, message) from None
+        with closing(self._folder):
+            wanted = dict(sorted(self._wanted.items()))
+            if self._delete:  # First, since a file may stand where a folder has to go.
+                self._delete_others(wanted)
+            self._lay(wanted.values())
+        self._result.sort()
+        return self._result
 
-    def _write(self, folder: int, name: str, data: bytes) -> bool:
+    def _delete_others(self, wanted: dict[str, Version]) -> None:
+        """A file stays if the old rules or the new ones ignore it. Pops the rules that it lays."""
+        before = after = Scan(self._root, self._database)
+        rules = [
+            path
+            for path in wanted
+            if path.rpartition("/")[2] == ".gitignore"
+            and before.files.keys().isdisjoint(paths.ancestors(path))
+        ]
+        self._lay([wanted.pop(path) for path in rules])
+        if self._result.written:
+            after = Scan(self._root, self._database)
+        for each in after.report.left_out:
+            if each.failed and (each.path == "." or each.path.endswith("/")):
+                self._result.fail(each.path, f"nothing is deleted here: {each.reason}")
+        for path in (before.files.keys() & after.files.keys()) - self._wanted.keys():
+            name = after.files[path].place.relative_to(self._root).as_posix()
+            with self._reporting(name, "deleted"):
+                if old := self._folder.find(name):
+                    self._check_expendable(old, "deletes")
+                    self._folder.delete(name, old)
+                    self._result.deleted.append(name)
+
+    def _lay(self, versions: Iterable[Version]) -> None:
+        writes = []
+        for version in versions:
+            with self._reporting(version.path, "written"):
+                if write := self._plan(version):
+                    writes.append(write)
+        self._total += sum(write.version.size_bytes or 0 for write in writes)
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            ahead: deque[tuple[_Write, Future[bytes | None]]] = deque()
+            for write in writes:
+                ahead.append((write, pool.submit(self._fetch_if_small, write.version)))
+                if len(ahead) > 2 * _AT_ONCE:
+                    self._write(*ahead.popleft())
+            while ahead:
+                self._write(*ahead.popleft())
+
+    def _plan(self, version: Version) -> _Write | None:
+        """Does at once whatever needs no content."""
+        path, executable = version.path, version.executable
+        if is_private(path) or is_database(str(self._root / path), self._database):
+            self._result.skip(path, "never pulled")
+            return None
+        if (old := self._folder.find(paths.normalize(path))) is None:
+            return _Write(version, None, executable)
+        if not (self._delete or path in self._ever_executable):
+            executable = old.is_executable  # It may have been pushed before modes were kept.
+        identity = old.status.st_dev, old.status.st_ino
+        if old.status.st_nlink == 1 and identity in self._own:
+            raise Refusal("this file system cannot tell its name from another file's")
+        self._own.add(identity)
+        if old.content_hash != version.content_hash:
+            if not stat.S_ISDIR(old.status.st_mode):
+                self._check_expendable(old, "replaces")
+            elif not self._delete:
+                raise Refusal("a folder has its name; --delete removes its files")
+        elif old.is_executable == executable:
+            self._result.unchanged += 1
+            return None
+        elif old.status.st_nlink == 1:  # Another link's mode is not ours to change.
+            self._folder.set_executable(path, old, executable)
+            self._result.written.append(path)
+            return None
+        return _Write(version, old, executable)
+
+    def _check_expendable(self, old: Found, verb: str) -> None:
+        if self._force or old.content_hash in self._held:
+            return
+        why = "the local file differs from every version in the thread"
+        if stat.S_ISLNK(old.status.st_mode):
+            why = "a link has its name"
+        elif old.content_hash is None:
+            why = "the local file cannot be read"
+        raise Refusal(f"{why}; --force {verb} it")
+
+    def _fetch_if_small(self, version: Version) -> bytes | None:
+        if (version.size_bytes or 0) > limits.MIB:
+            return None
+        self._fetch(version, None, memory := io.BytesIO())
+        return memory.getvalue()
+
+    def _fetch(self, version: Version, progress: Progress | None, file: IO[bytes]) -> None:
+        self._workspace._driver.run(self._workspace._export(version, progress, file))
+
+    def _write(self, write: _Write, fetched: Future[bytes | None]) -> None:
+        version = write.version
+
+        def advance(done: int, _: int | None = None) -> None:
+            self._progress(self._done + done, self._total)
+
+        def fill(file: IO[bytes]) -> None:
+            if (data := fetched.result()) is None:
+                self._fetch(version, advance, file)
+            else:
+                file.write(data)
+
+        advance(0)
+        with self._reporting(version.path, "written"):
+            self._folder.write(version.path, write.old, write.executable, fill)
+            self._result.written.append(version.path)
+        self._done += version.size_bytes or 0
+
+    @contextmanager
+    def _reporting(self, path: str, verb: str) -> Iterator[None]:
+        """Records a failure that concerns one file. Any other ends the pull."""
         try:
-            old = os.lstat(name, dir_fd=folder)
-        except FileNotFoundError:
-            old = None
-        is_same = old is not None and _has_content(folder, name, old, data)
-        if not is_same:
-            if old:
-                self._check_replaceable(old)
-            _replace(folder, name, data, old)
-        new = os.lstat(name, dir_fd=folder)
-        if new.st_nlink == 1:
-            self._own.add((new.st_dev, new.st_ino))
-        return not is_same
-
-    def _check_replaceable(self, old: os.stat_result) -> None:
-        if (old.st_dev, old.st_ino) in self._own:
-            raise _Refusal("this file system cannot tell its name from another file's")
-        if stat.S_ISDIR(old.st_mode):
-            raise _Refusal("a folder has its name")
-        if not self._force:
-            kind = "a link has its name" if stat.S_ISLNK(old.st_mode) else "the local file differs"
-            raise _Refusal(f"{kind}; --force replaces it")
-
-
-@contextmanager
-def _opened(root: int, folders: list[str]) -> Iterator[int]:
-    current = os.dup(root)
-    try:
-        for name in folders:
-            with suppress(FileExistsError):
-                os.mkdir(name, dir_fd=current)
-            if not stat.S_ISDIR(os.lstat(name, dir_fd=current).st_mode):
-                raise _Refusal(f"{name} is a link or a file here, not a folder")
-            above, current = current, os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=current)
-            os.close(above)
-        yield current
-    finally:
-        os.close(current)
-
-
-def _open_in(folder: int, name: str, flags: int) -> int:
-    return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=folder)
-
-
-def _has_content(folder: int, name: str, old: os.stat_result, data: bytes) -> bool:
-    if not stat.S_ISREG(old.st_mode) or old.st_size != len(data):
-        return False
-    with open(name, "rb", opener=partial(_open_in, folder)) as file:
-        return file.read() == data
-
-
-def _replace(folder: int, name: str, data: bytes, old: os.stat_result | None) -> None:
-    draft = f".{uuid.uuid4().hex}.part"
-    try:
-        with open(draft, "xb", opener=partial(_open_in, folder)) as file:
-            if old and stat.S_ISREG(old.st_mode):
-                os.fchmod(file.fileno(), old.st_mode & 0o777)
-            file.write(data)
-        os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(draft, dir_fd=folder)
+            yield
+        except Refusal as refusal:
+            self._result.fail(path, str(refusal))
+        except OSError as error:
+            self._result.fail(path, f"cannot be {verb}: {error.strerror}")
+        except StepwellError as error:
+            if error.code not in (Code.STORE_DAMAGED, Code.ARTIFACT_INVALID_PATH):
+                raise
+            self._result.fail(path, error.message)

@@ -1,38 +1,39 @@
-"""Writing a folder's files to a thread. Only what differs is sent, and nothing is deleted."""
+"""Writing a folder's files to a thread. Only what differs is sent."""
 
-import os
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import hashlib
+import stat
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
-from stepwell.cli.transfer.ignores import Rules, rules_in
-from stepwell.cli.transfer.report import PRIVATE_NAMES, Progress, Transfer
+from stepwell.cli.scripts import steps_over
+from stepwell.cli.transfer import ignores
+from stepwell.cli.transfer.local_files import (
+    UNKNOWN_TYPE,
+    LocalFile,
+    Scan,
+    blocks_of,
+    cause_of,
+    media_type,
+)
+from stepwell.cli.transfer.report import Transfer
+from stepwell.client import uploads
 from stepwell.client.clients import Client
+from stepwell.client.sources import Progress
 from stepwell.client.threads import ensure_thread
-from stepwell_store.files import content, media_types, paths
+from stepwell_store.files import content, paths
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.errors import Code, StepwellError, quoted
+from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.resources import Run, Version
 from stepwell_worker.workspace.checkout import open_in_place
 
 # As base64, and with the longest paths, this still fits in a request.
 _STEP_BYTES = limits.REQUEST_BYTES // 2
-_UNKNOWN_TYPE = "application/octet-stream"
-
-
-@dataclass(frozen=True, order=True)
-class _File:
-    size: int
-    path: str
-    place: Path
 
 
 class Push:
-    """One push of a folder, in as few steps as the limits allow.
-
-    `database` is never read: closing it would drop the locks that this process has on it.
-    """
+    """One push of a folder: small files in as few steps as the limits allow, and others by PUT."""
 
     def __init__(
         self,
@@ -43,141 +44,137 @@ class Push:
         wait: Callable[[Run], Run] | None = None,
     ) -> None:
         self._client, self._thread_id, self._progress = client, thread_id, progress
-        self._database = str(database.resolve())
+        self._database = database.resolve()
         self._wait = wait or (lambda run: client.runs.wait(run.id))
         self._result = Transfer()
         self._stored: dict[str, Version] = {}
-        self._max_bytes = limits.WRITE_BYTES_CEILING  # Until the server names a lower one.
+        self._max_inline = limits.WRITE_BYTES_CEILING  # Until the server names a lower one.
+        self._done = self._total = 0
+        self._has_modes = True
 
-    def run(self, folder: Path) -> Transfer:
+    def run(self, folder: Path, delete: bool = False) -> Transfer:
         ensure_thread(self._client.threads, self._thread_id)
         latest = {v.path: v for v in self._client.threads.workspace(self._thread_id).versions()}
         self._stored = {path: version for path, version in latest.items() if not version.deleted}
+        scan = Scan(folder.resolve(), self._database)
+        self._result, self._has_modes = scan.report, ignores.trusts_modes(folder.resolve())
+        if delete:  # First, since a file may stand where a folder has to go.
+            self._delete(*scan.gone(self._stored))
         # Smallest first: the server's limit is then met once, and holds for all that follow.
-        files = sorted(self._differing(folder.resolve()))
-        done = 0
+        files = sorted(self._differing(scan.files.values()))
+        self._total = sum(file.size for file in files)
         for batch in _batches(files):
-            self._progress(done, len(files))
+            self._progress(self._done, self._total)
             self._send(batch)
-            done += len(batch)
         self._result.sort()
         return self._result
 
-    def _differing(self, root: Path) -> Iterator[_File]:
+    def _delete(self, gone: set[str], kept: dict[str, str]) -> None:
+        for path, reason in kept.items():
+            self._result.skip(path, f"not deleted: {reason}")
+        for step in steps_over(sorted(gone), {"type": "artifact.delete"}):
+            self._run(step)
+        self._result.deleted += gone
+        self._stored = {path: each for path, each in self._stored.items() if path not in gone}
+
+    def _differing(self, files: Iterable[LocalFile]) -> Iterator[LocalFile]:
         folders = {folder for path in self._stored for folder in paths.ancestors(path)}
-        seen: set[str] = set()
-        for name, place in self._walk(root):
+        for file in files:
             try:
-                file = _File(place.lstat().st_size, _path_of(name), place)
-                if file.path in seen:
-                    self._result.fail(name, "another file's name is the same in Unicode NFC")
-                elif file.path in folders:
-                    self._result.fail(name, "the thread has a folder of this name")
+                if file.path in folders:
+                    self._result.fail(file.path, "the thread has a folder of this name")
                 elif any(above in self._stored for above in paths.ancestors(file.path)):
-                    self._result.fail(name, "the thread has a file where this needs a folder")
+                    self._result.fail(file.path, "the thread has a file where this needs a folder")
                 elif self._is_stored(file):
                     self._result.unchanged += 1
                 else:
                     yield file
-                seen.add(file.path)
-            except (StepwellError, OSError) as error:
-                self._result.fail(name, _cause(error))
+            except OSError as error:
+                self._result.fail(file.path, cause_of(error))
 
-    def _walk(self, root: Path) -> Iterator[tuple[str, Path]]:
-        waiting: list[tuple[str, Rules | None]] = [("", None)]
-        while waiting:
-            folder, inherited = waiting.pop()
-            try:
-                rules = rules_in(root / folder, inherited)
-                entries = sorted(os.scandir(root / folder), key=lambda entry: entry.name)
-            except (StepwellError, OSError) as error:
-                self._result.fail(folder or ".", _cause(error))
-                continue
-            for entry in entries:
-                is_folder = entry.is_dir(follow_symlinks=False)
-                name = folder + entry.name + ("/" if is_folder else "")
-                if reason := self._rule_against(entry, is_folder, rules):
-                    self._result.skip(name, reason)
-                elif is_folder:
-                    waiting.append((name, rules))
-                else:
-                    yield name, Path(entry.path)
-
-    def _rule_against(self, entry: os.DirEntry[str], is_folder: bool, rules: Rules) -> str:
-        if entry.name.lower() in PRIVATE_NAMES:
-            return "never pushed"
-        if entry.path == self._database or entry.path.startswith(
-            (f"{self._database}-", f"{self._database}.")
-        ):
-            return "the project's database"
-        if rules.excludes(Path(entry.path), is_folder):
-            return rules.reason
-        if entry.is_symlink():
-            return "a link"
-        return "" if is_folder or entry.is_file() else "not a regular file"
-
-    def _is_stored(self, file: _File) -> bool:
+    def _is_stored(self, file: LocalFile) -> bool:
         stored = self._stored.get(file.path)
         if stored is None or stored.size_bytes != file.size:
             return False
-        return stored.content_hash == content.digest(_read(file)).hex()
+        if self._executable(file) not in (None, stored.executable):
+            return False
+        with open(file.place, "rb", opener=open_in_place) as opened:
+            return stored.content_hash == hashlib.file_digest(opened, "sha256").hexdigest()
 
-    def _send(self, batch: list[_File]) -> None:
-        writes = {file: write for file in batch if (write := self._write_of(file))}
-        if not writes:
-            return
-        files = sorted(writes.values(), key=lambda write: write["path"])
+    def _send(self, batch: list[LocalFile]) -> None:
+        small = [file for file in batch if file.size <= self._max_inline]
+        writes = {file: write for file in small if (write := self._write_of(file))}
+        large = [file for file in batch if file.size > self._max_inline]
         try:
-            script = [{"type": "artifact.write", "files": files}]
-            run = self._client.runs.create(script, thread_id=self._thread_id)
+            if writes:
+                files = sorted(writes.values(), key=lambda write: write["path"])
+                self._run({"type": "artifact.write", "files": files})
         except StepwellError as error:
             limit = content.limit_of(error)
-            if limit is None or limit >= self._max_bytes:
+            if limit is None or limit >= self._max_inline:
                 raise
-            self._max_bytes = limit
-            self._send(list(writes))
-        else:
-            self._wait(run).result()
-            self._result.written += [file.path for file in writes]
+            self._max_inline = limit
+            self._send([*writes, *large])
+            return
+        self._result.written += [file.path for file in writes]
+        self._done += sum(file.size for file in small)
+        for file in large:
+            self._upload(file)
+            self._done += file.size
 
-    def _write_of(self, file: _File) -> JsonObject | None:
-        if file.size > self._max_bytes:
-            self._result.fail(file.path, _too_large(file.size, self._max_bytes))
-            return None
+    def _run(self, step: JsonObject) -> None:
+        self._wait(self._client.runs.create([step], thread_id=self._thread_id)).result()
+
+    def _write_of(self, file: LocalFile) -> JsonObject | None:
         try:
-            data = _read(file)
+            with _open(file) as opened:
+                data = opened.read(file.size + 1)
+            executable = self._executable(file)
         except OSError as error:
-            self._result.fail(file.path, _cause(error))
+            self._result.fail(file.path, cause_of(error))
             return None
         if len(data) != file.size:
             self._result.fail(file.path, "changed while it was being pushed")
             return None
-        return {"path": file.path, "content": data, "mimeType": self._type_of(file.path, data)}
+        kind = self._type_of(file.path, [data])
+        return {"path": file.path, "content": data, "mimeType": kind, "executable": executable}
 
-    def _type_of(self, path: str, data: bytes) -> str:
-        """A file keeps a type that it was given. One such as a Makefile is text if it reads so."""
+    def _upload(self, file: LocalFile) -> None:
+        driver = self._client._driver
+        try:
+            with _open(file) as opened:
+                kind = self._type_of(file.path, blocks_of(opened))
+                opened.seek(0)
+                put = uploads.put(
+                    *(driver.server, self._thread_id, file.path, opened, kind),
+                    executable=self._executable(file),
+                    progress=lambda done, _: self._progress(self._done + done, self._total),
+                )
+                run = driver.run(put)
+        except OSError as error:
+            self._result.fail(file.path, cause_of(error))
+        except StepwellError as error:
+            if error.code not in (Code.ARTIFACT_TOO_LARGE, Code.CLIENT_FILE_CHANGED):
+                raise
+            self._result.fail(file.path, error.message)
+        else:
+            self._wait(run).result()
+            self._result.written.append(file.path)
+
+    def _executable(self, file: LocalFile) -> bool | None:
+        return bool(file.place.lstat().st_mode & stat.S_IXUSR) if self._has_modes else None
+
+    def _type_of(self, path: str, blocks: Iterable[bytes]) -> str:
+        """A file keeps a type that it was given."""
         stored = self._stored.get(path)
-        if stored and stored.mime_type and stored.mime_type not in (_UNKNOWN_TYPE, "text/plain"):
+        if stored and stored.mime_type and stored.mime_type not in (UNKNOWN_TYPE, "text/plain"):
             return stored.mime_type
-        by_name = media_types.inferred(path, False)
-        is_plain = by_name == _UNKNOWN_TYPE and b"\0" not in data and content.is_utf8(data)
-        return "text/plain" if is_plain else by_name
+        return media_type(path, blocks)
 
 
-def _cause(error: StepwellError | OSError) -> str:
-    return f"cannot be read: {error.strerror}" if isinstance(error, OSError) else error.message
-
-
-def _too_large(size: int, max_bytes: int) -> str:
-    if size > limits.WRITE_BYTES_CEILING:
-        most = f"no setting lets one write be over {limits.WRITE_BYTES_CEILING:,}"
-        return f"is {size:,} bytes, and {most}. Split it, or name it in .gitignore"
-    return f"is {size:,} bytes, and one write may be {max_bytes:,}. {content.advice_for(size)}"
-
-
-def _batches(files: list[_File]) -> Iterator[list[_File]]:
+def _batches(files: list[LocalFile]) -> Iterator[list[LocalFile]]:
     """Files over the default limit start a step, so that a refusal does not resend the rest."""
-    batch: list[_File] = []
+    batch: list[LocalFile] = []
     size = 0
     for file in files:
         is_full = len(batch) == limits.STEP_WRITES or size + file.size > _STEP_BYTES
@@ -190,13 +187,5 @@ def _batches(files: list[_File]) -> Iterator[list[_File]]:
         yield batch
 
 
-def _path_of(name: str) -> str:
-    if "\\" in name:
-        message = f"The name {quoted(name)} has a backslash, which a workspace reads as a slash."
-        raise StepwellError(Code.ARTIFACT_INVALID_PATH, message)
-    return paths.normalize(name)
-
-
-def _read(file: _File) -> bytes:
-    with open(file.place, "rb", opener=open_in_place) as opened:
-        return opened.read(file.size + 1)
+def _open(file: LocalFile) -> IO[bytes]:
+    return open(file.place, "rb", opener=open_in_place)

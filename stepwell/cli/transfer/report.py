@@ -1,14 +1,6 @@
 """What `push` and `pull` have in common."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeAlias
-
-Progress: TypeAlias = Callable[[int, int], None]
-"""Is told how many files are done, and of how many."""
-
-# A hook or a database that came out of a workspace could run code, or replace real history.
-PRIVATE_NAMES = (".git", ".stepwell")
 
 
 @dataclass(frozen=True)
@@ -24,6 +16,7 @@ class Transfer:
     written: list[str] = field(default_factory=list)
     unchanged: int = 0
     left_out: list[LeftOut] = field(default_factory=list)
+    deleted: list[str] = field(default_factory=list)
 
     def skip(self, path: str, reason: str) -> None:
         self.left_out.append(LeftOut(path, reason, failed=False))
@@ -33,4 +26,5 @@ class Transfer:
 
     def sort(self) -> None:
         self.written.sort()
+        self.deleted.sort()
         self.left_out.sort(key=lambda each: each.path)
