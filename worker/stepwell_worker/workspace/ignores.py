@@ -100,7 +100,9 @@ class Ignores:
 def _parse(folder: str, data: bytes) -> Iterator[_Rule]:
     options = re2.Options()  # With `re`, a line of many stars could take hours.
     options.log_errors = False
+    options.encoding = re2.Options.Encoding.LATIN1  # To git, `?` is one byte.
     text = unicodedata.normalize("NFC", data.decode("utf-8-sig", "replace"))
+    text = text.encode().decode("latin-1")
     for line in text.replace("\r\n", "\n").split("\n"):
         bare = line.rstrip(" ")
         bare = (line[: len(bare) + 1] if bare.endswith("\\") else bare).removeprefix("!")
@@ -111,5 +113,5 @@ def _parse(folder: str, data: bytes) -> Iterator[_Rule]:
         spelt = "/" + bare.removeprefix("/") + ("/*" if bare.endswith("/**") else "") + _END
         with suppress(ValueError, re2.error):  # Git, too, passes over a malformed line.
             if regex := GitIgnoreSpecPattern.pattern_to_regex(spelt)[0]:
-                search = re2.compile(regex.encode(), options).search
+                search = re2.compile(regex.encode("latin-1"), options).search
                 yield _Rule(folder, search, line[0] != "!", "/" not in bare, is_for_folders)
