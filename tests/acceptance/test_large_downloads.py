@@ -113,6 +113,7 @@ def test_later_damage_breaks_the_response_off(server, api, files):
     assert data.startswith(export)
     assert not zipfile.is_zipfile(io.BytesIO(archive))
     assert patch.endswith(b"+first\n")
+    server.wait_for_log("serve", 'response.broken_off error="store.damaged')
 
 
 def test_a_deletion_breaks_downloads_off_even_if_their_content_lives_on(api, thread, files):

@@ -1,6 +1,7 @@
 """Responses, none of which keeps much in memory for a slow reader, and those for errors."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 
@@ -14,6 +15,8 @@ from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.errors import MEANINGS, Code, StepwellError, quoted
 from stepwell_store.protocol.messages import Failure
+
+log = logging.getLogger("stepwell.api")
 
 JSON = "application/json"
 NO_STORE = {"Cache-Control": "no-store"}
@@ -51,8 +54,14 @@ class Streamed(StreamingResponse):
                 await send(head.pop() | {"headers": self.raw_headers})
             await send(message)
 
-        await send_chunks(send_body, self._chunks)
-        await send_body({"type": "http.response.body"})
+        try:
+            await send_chunks(send_body, self._chunks)
+        except StepwellError as error:
+            if head:
+                raise
+            log.warning("response.broken_off", extra={"fields": {"error": error}})
+        else:
+            await send_body({"type": "http.response.body"})
 
 
 async def send_chunks(send: Send, chunks: AsyncIterator[bytes | Buffer]) -> None:
