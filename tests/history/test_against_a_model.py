@@ -106,8 +106,10 @@ class Histories(RuleBasedStateMachine):
         run_id = self.store.submit(thread.name, [CALL])
         held = self.store.claim()
         entries = held.grant.entries if knows_all else None
-        view = View(run_id, held.grant.file_count, entries, lambda q: queries.answer(self.db, q))
-        staging = Staging(view, 2**20)
+        view = View(
+            run_id, held.grant.file_count, entries, lambda q: queries.answer(self.db, q), None
+        )
+        staging = Staging(view, 2**20, 2**20)
         ctx = Context(Artifacts(staging), run_id, thread.name, "", 1, {}, bool)
         before, thread.history = thread.history, work(ctx)
         seen = {file.path: ctx.artifacts.read(file.path).text for file in ctx.artifacts.list()}

@@ -60,13 +60,8 @@ def lay(folder, files):
         target.write_bytes(data)
 
 
-def is_diffable(data):
-    return len(data) <= MIB and data.decode(errors="ignore").encode() == data
-
-
 def replay(api, repository, folder, most=None):
-    """Gives the paths that the patches named in place of a diff."""
-    thread, before, named = api.thread(), {}, []
+    thread, before = api.thread(), {}
     folder.mkdir()
     commits = git(repository, "rev-list", "--reverse", "--first-parent", "HEAD").decode().split()
     for commit in commits[:most]:
@@ -81,19 +76,10 @@ def replay(api, repository, folder, most=None):
         assert unzipped(api.workspace(run).get("/archive").content) == tree, commit
 
         patch = api.workspace(run).get("/changes", format="patch").content
-        notes = [line for line in patch.split(b"\n") if line.startswith(b"#")]
-        left_out = [note.decode().partition(": ")[2] for note in notes]
-        assert left_out == [
-            path
-            for path in sorted([*gone, *written])
-            if not all(is_diffable(side.get(path, b"")) for side in (before, tree))
-        ], commit
         git(folder, "apply", "--allow-empty", given=patch)
-        lay(folder, {path: tree.get(path) for path in left_out})
         files = (each for each in folder.rglob("*") if each.is_file())
         assert {each.relative_to(folder).as_posix(): each.read_bytes() for each in files} == tree
-        before, named = tree, named + left_out
-    return named
+        before = tree
 
 
 def as_typed(data):
@@ -110,8 +96,7 @@ def test_a_history_of_awkward_files(roomy, tmp_path):
         lay(repository, files)
         git(repository, "add", "--all")
         git(repository, "commit", "--message", "Change")
-    named = replay(roomy, repository, tmp_path / "patched")
-    assert named == ["b.png"] * 3 + ["big.txt"] * 2 + ["open"] * 2
+    replay(roomy, repository, tmp_path / "patched")
 
 
 @pytest.mark.skipif(not (PROJECT / ".git").exists(), reason="not a git checkout")

@@ -94,7 +94,9 @@ def test_a_run_of_another_thread_or_a_later_one_is_refused(api, thread):
 
 
 def test_a_patch_names_what_it_cannot_hold(api):
-    run = api.run(write("a.png", b"\xff"), write("b.txt", "text\n"))
+    upload = api.post("/v1/uploads", content=bytes(8 * 2**20 + 1)).json()
+    large = {"type": "artifact.write", "files": [{"path": "a.png", "uploadId": upload["uploadId"]}]}
+    run = api.run(large, write("b.txt", "text\n"))
     patch = api.workspace(run).get("/changes", format="patch").text
     assert patch.startswith("# Binary file, added, not in this patch: a.png\ndiff --git a/b.txt")
 

@@ -25,7 +25,8 @@ INSERT INTO requests VALUES (9, NULL, NULL, NULL, 0, '{}');
 INSERT INTO steps (run, number, attempt, claim) VALUES (9, 1, 1, 'token');
 INSERT INTO events VALUES (900, 9, NULL, NULL, 'workspace.forked', 0, 0, '{}'),
     (901, 9, 9, 1, 'artifact.file.deleted', 0, 0, NULL);
-INSERT INTO versions VALUES (901, 9, 'a.txt', 3, 1, NULL, NULL, NULL, NULL, 0, 1, 'forked', 1, 0);
+INSERT INTO versions VALUES (901, 9, 'a.txt', 3, 1, NULL, NULL, NULL, NULL, 0, 1, 'forked', 1, 0,
+    0, 0);
 UPDATE store SET position = 901;
 """
 DELETE_SOURCE = """

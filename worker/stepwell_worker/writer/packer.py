@@ -12,8 +12,7 @@ from stepwell_store.db import database
 from stepwell_store.db.database import Connection
 from stepwell_worker.writer.errands import Errands
 
-_WAIT_SECONDS = 5
-_GATHER_SECONDS = 2
+_WAIT_SECONDS = 1
 _QUIET_SECONDS = 0.5
 _REST_FACTOR = 15
 """While commits are coming, it rests this many times as long as it has worked."""
@@ -47,9 +46,9 @@ class Packer:
 
     def turn(self) -> None:
         if not self._is_behind:
-            if not self._woken.wait(_WAIT_SECONDS) or self._stopping.wait(_GATHER_SECONDS):
-                return
-            self._is_behind = True
+            if self._woken.wait(_WAIT_SECONDS):  # Let more gather, to share a commit.
+                self._is_behind = not self._stopping.wait(_WAIT_SECONDS)
+            return
         self._woken.clear()
         started = time.monotonic()
         try:

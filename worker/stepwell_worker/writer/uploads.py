@@ -17,7 +17,7 @@ from stepwell_worker.writer.inbox import Inbox
 
 log = logging.getLogger("stepwell.writer")
 
-_WAIT_SECONDS = 5
+_WAIT_SECONDS = 1
 
 
 class Uploads:
