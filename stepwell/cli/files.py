@@ -5,6 +5,7 @@ from typing import IO, TYPE_CHECKING, Annotated, cast
 import typer
 
 from stepwell.cli.location import WorkspaceLocation, with_workspace
+from stepwell_store.protocol.errors import Code, StepwellError
 
 if TYPE_CHECKING:
     from stepwell.client.drivers import Blocking
@@ -43,8 +44,14 @@ def cat(
 
     with workspace.open() as (files, out):
         if not (out.is_json or out.is_terminal):
-            files.download(path, out.stream.buffer, version)
-            out.stream.buffer.flush()
+            with open(out.stream.fileno(), "wb", buffering=0, closefd=False) as pipe:
+                try:
+                    files.download(path, pipe, version)
+                except BrokenPipeError:  # As after `| head`, which is no cause for a message.
+                    raise
+                except OSError as error:
+                    message = f"Cannot write the output: {error.strerror}."
+                    raise StepwellError(Code.PULL_FAILED, message) from None
             return
         file = files._driver.run(files._describe(path, version))
         is_text = isinstance(file["content"], str)

@@ -1,5 +1,6 @@
 """Writing an answer to a path or a binary file as it arrives."""
 
+import errno
 import hashlib
 import io
 import os
@@ -158,6 +159,8 @@ def _broken_off(server: Server, wanted: Stored, done: int, cause: str) -> Stepwe
 def _flush(block: bytearray, file: IO[bytes]) -> Operation[None]:
     while block:  # An unbuffered file may take only a part.
         taken = yield Offload(partial(file.write, bytes(block)))
+        if taken is None and isinstance(file, io.FileIO):
+            raise BlockingIOError(errno.EAGAIN, "It is in non-blocking mode, and full")
         del block[: taken or len(block)]
 
 

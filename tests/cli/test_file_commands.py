@@ -2,6 +2,9 @@
 
 import os
 
+import pytest
+
+from stepwell import Client, StepwellError
 from stepwell.cli import attachments
 from stepwell.cli.output import Output
 from tests.cli.test_push_and_pull import MIB, lay
@@ -24,6 +27,11 @@ def test_one_large_file_goes_in_and_comes_out(sh, client, name, tmp_path):
     assert (tmp_path / "notes").read_bytes() == TEXT
     assert os.access(tmp_path / "notes", os.X_OK)
     assert b"--force" in sh("download", "raw", tmp_path / "notes", *where, status=1).stderr
+
+
+def test_a_wrong_token_stops_an_endless_upload(server):
+    with Client(server.url, token="wrong") as client, pytest.raises(StepwellError, match=r"auth\."):
+        client.uploads.create("/dev/zero")
 
 
 def test_a_signals_files_become_uploads_when_they_must(client, name, tmp_path):
