@@ -6,7 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from tests.packaging.installing import ROOT, UV, run
+from tests.packaging.installing import ROOT, UV, run, share_bytecode
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 
@@ -29,6 +29,7 @@ def build(options, folder):
                 run("/bin/sh", "-c", _moved(text, folder), cwd=here)
             case _:
                 raise AssertionError(f"This stand-in does not know {instruction} {text}")
+    share_bytecode(folder / "opt/stepwell")
     return folder / "opt/stepwell/bin"
 
 

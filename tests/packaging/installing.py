@@ -31,16 +31,19 @@ def install(requirement, folder):
     run(UV, "venv", "--python", sys.executable, folder, cwd=folder.parent)
     pins = ("--constraint", ROOT / "requirements-dev.txt")
     run(UV, "pip", "install", "--python", folder, *pins, requirement, cwd=folder.parent)
-    _share_bytecode(Path(sysconfig.get_path("purelib", vars={"base": folder})))
+    share_bytecode(folder)
     return folder / "bin"
 
 
-def _share_bytecode(packages):
+def share_bytecode(environment):
     """Compiling is most of a first start. Python uses no bytecode whose source is not the same."""
+    packages = Path(sysconfig.get_path("purelib", vars={"base": environment}))
     shared = Path(sysconfig.get_path("purelib"))
     for folder in [Path(each) for each, _, _ in os.walk(packages)]:
-        if (cache := shared / folder.relative_to(packages) / "__pycache__").is_dir():
-            (folder / "__pycache__").symlink_to(cache)
+        twin = shared / folder.relative_to(packages)
+        if any(twin.glob("*.py")):
+            (twin / "__pycache__").mkdir(exist_ok=True)  # Whoever imports it first compiles it.
+            (folder / "__pycache__").symlink_to(twin / "__pycache__")
 
 
 class InstalledDeployment(Deployment):
