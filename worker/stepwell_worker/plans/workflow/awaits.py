@@ -21,8 +21,6 @@ class Unawaited:
 
     def end_turn(self, has_ended: bool) -> str | None:
         """What to say of the first that was dropped, or of any if the body has ended."""
-        if not self.calls:
-            return None
         calls, self.calls = self.calls, {}
         return next((str(each) for each in calls if has_ended or each.is_dropped), None)
 

@@ -113,7 +113,8 @@ class Instance:
         try:
             return await future
         finally:
-            self.asks.remove(ask)
+            if ask.is_open:
+                self.asks.remove(ask)
 
     def seconds(self) -> float:
         return self.now / clock.SECOND
@@ -130,7 +131,7 @@ class Instance:
             self.ending = self._ending(self._main)
         elif self.asks.is_empty:
             self.ending = Fail(Failure(Code.WORKFLOW_FAILED, _STUCK))
-        if forgotten := self.unawaited.end_turn(has_ended=self.ending is not None):
+        if self.unawaited.calls and (forgotten := self.unawaited.end_turn(bool(self.ending))):
             self.ending = _blaming(forgotten, self.ending)
 
     def _ending(self, main: asyncio.Task[Any]) -> Complete | Fail:

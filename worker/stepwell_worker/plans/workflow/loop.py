@@ -118,8 +118,7 @@ class Loop(asyncio.AbstractEventLoop):
     def get_task_factory(self) -> None:
         return None
 
-    def get_debug(self) -> bool:
-        return False
+    get_debug = staticmethod(bool)  # False, without a call into Python for each future and handle.
 
     def is_running(self) -> bool:
         return asyncio._get_running_loop() is self

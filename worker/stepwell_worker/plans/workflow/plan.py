@@ -112,9 +112,8 @@ class WorkflowPlan(Plan):
 
     def waits(self) -> Waits | None:
         is_whole, self._writer_has_waits = not self._writer_has_waits, True
-        return self._replay.instance.asks.take_changes(
-            is_whole, self._ask.order if self._ask else None
-        )
+        asks = self._replay.instance.asks
+        return asks.take_changes(is_whole, self._ask.order if self._ask else None)
 
     def after_wait(self, entry: JournalEntry) -> Upcoming:
         ask = self._replay.instance.asks.find((entry.name or "", entry.arguments), entry.ordinal)
@@ -141,8 +140,8 @@ class WorkflowPlan(Plan):
         return endings
 
     def in_body(self, turn: Callable[[], None]) -> None:
-        if self._running and self._running.declared.enter_project:
-            self._running.declared.enter_project()
+        if (running := self._running) and (enter_project := running.declared.enter_project):
+            enter_project()
         self._watch.in_body(turn)
 
     def _catch_up(self) -> None:
@@ -209,10 +208,10 @@ class WorkflowPlan(Plan):
         ask = asks.find(replay.in_flight) if replay.in_flight else asks.next_step()
         if ask is None:
             return Step(lambda _: Outcome(), queue=here) if replay.in_flight else Suspend(own_queue)
-        if divergence := replay.divergence(ask):
+        if replay.has_history and (divergence := replay.divergence(ask)):
             return Fail(divergence)
-        self._ask, first = ask, replay.first_number(ask)
-        step = step_of(ask, number, self._registry, own_queue, here)
+        self._ask, step = ask, step_of(ask, number, self._registry, own_queue, here)
+        first = replay.has_history and replay.first_number(ask)
         return replace(step, step_id=step_id(self._run_id, first)) if first else step
 
     def _mark(self) -> Mark:

@@ -42,7 +42,8 @@ class Replay:
         self._matches: list[tuple[int, Key]] = []
         """A heap of unused steps that may have been asked for."""
         self._page: dict[int, JournalEntry] = {}
-        instance.asks.on_add = self._offer
+        self.has_history = False
+        """Whether it has met a step that was skipped, or recorded by an earlier execution."""
 
     def catch_up(self, source: Source, page: Journal, current: int) -> None:
         """Up to the step `current`, starting with `page`."""
@@ -94,8 +95,9 @@ class Replay:
         key = entry.name, entry.arguments
         if entry.ending.get("skipped"):
             self._skipped[key].append(entry.number)
+            self.has_history = True
             return False
-        if numbers := self._skipped.get(key):
+        if self.has_history and (numbers := self._skipped.get(key)):
             numbers.popleft()
         return True
 
@@ -104,6 +106,7 @@ class Replay:
             key = entry.name, entry.arguments
             self._unused.setdefault(key, deque()).append(entry.number)
             self._unused_names[entry.name] += 1
+            self.has_history, self.instance.asks.on_add = True, self._offer
             if self.instance.asks.find(key):
                 self._offer(key)
 
