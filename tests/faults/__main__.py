@@ -21,6 +21,9 @@ def parse():
     parser.add_argument("--lease", type=float, default=2, help="in seconds (%(default)s)")
     parser.add_argument("--broken", choices=GUARDS, help="a guard to switch off")
     parser.add_argument("--history", action="store_true", help="undo, fork, delete and prune")
+    parser.add_argument(
+        "--racers", type=int, default=6, help="clients that delete as they upload (%(default)s)"
+    )
     return parser.parse_args()
 
 
@@ -36,6 +39,7 @@ def main():
             lease=options.lease,
             broken=options.broken,
             history=options.history,
+            racers=options.racers,
         )
         verdict = f"{len(report.struck)} faults, {len(report.violations)} violations"
         print(f"{mode}, seed {seed}: {verdict}", flush=True)

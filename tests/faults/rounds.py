@@ -31,7 +31,7 @@ class Report:
     violations: list = field(default_factory=list)
 
 
-def play(folder, mode, seed, count, *, lease=2, broken=None, cards=None, history=False):
+def play(folder, mode, seed, count, *, lease=2, broken=None, cards=None, history=False, racers=2):
     kind = _HistoryRound if history else _Round
     cards = cards or faults.deck(mode)
     is_full = not history and broken not in OF_SCRIPTS
@@ -44,7 +44,7 @@ def play(folder, mode, seed, count, *, lease=2, broken=None, cards=None, history
     with Cluster(folder, mode, lease, broken) as cluster:
         cluster.bring_up(*cluster.roles)
         cluster.wait_until_healthy()
-        return kind(cluster, mode, seed).play(faults.deal(cards, count, seed), is_full)
+        return kind(cluster, mode, seed).play(faults.deal(cards, count, seed), is_full, racers)
 
 
 class _Round:
@@ -63,13 +63,13 @@ class _Round:
         workload = Workload(self._cluster.api, self._seed)
         return workload, Readers(self._cluster, workload)
 
-    def play(self, dealt, is_full):
+    def play(self, dealt, is_full, racers):
         """A full round has workflows and transfers beside its scripts."""
         try:
             if is_full:
                 self._rehearse()
                 self._errands.start()
-                self._transfers.start()
+                self._transfers.start(racers)
             self._workload.start()
             self._storm(dealt)
             self._workload.stop()

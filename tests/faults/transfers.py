@@ -67,9 +67,9 @@ class Transfers(Client):
         """By upload ID: the writer that was running."""
         self.posted_hashes = set()
 
-    def start(self):
+    def start(self, racers):
         """A PUT waits behind scripts and an edit waits for packing, so those have more clients."""
-        pauses = [(self.race, 0.3)] * 2 + [(self.share, 1)] + [(self.edit, 0.3)] * 3
+        pauses = [(self.race, 0.3)] * racers + [(self.share, 1)] + [(self.edit, 0.3)] * 3
         for number, (scenario, pause) in enumerate(pauses):
             chance = random.Random(f"{self._seed}/transfers/{number}")
             self.repeat(partial(self._play, scenario, self.shelf(), chance), pause)
