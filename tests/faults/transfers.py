@@ -68,7 +68,7 @@ class Transfers(Client):
         self.posted_hashes = set()
 
     def start(self, racers):
-        """A PUT waits behind scripts and an edit waits for packing, so those have more clients."""
+        """A race waits for several runs and an edit for packing, so those have more clients."""
         pauses = [(self.race, 0.3)] * racers + [(self.share, 1)] + [(self.edit, 0.3)] * 3
         for number, (scenario, pause) in enumerate(pauses):
             chance = random.Random(f"{self._seed}/transfers/{number}")
@@ -267,7 +267,7 @@ class Transfers(Client):
         return run_id
 
     def _submit(self, thread, writer, **request):
-        request |= {"threadId": thread.name, "idempotencyKey": uuid.uuid4().hex, "priority": "high"}
+        request |= {"threadId": thread.name, "idempotencyKey": uuid.uuid4().hex}
         response = self.insist("POST", "/v1/runs", json=request)
         return body(self._unless_lapsed(response, writer), 202)["runId"]
 
