@@ -22,7 +22,7 @@ def parse():
     parser.add_argument("--broken", choices=GUARDS, help="a guard to switch off")
     parser.add_argument("--history", action="store_true", help="undo, fork, delete and prune")
     parser.add_argument(
-        "--racers", type=int, default=6, help="clients that delete as they upload (%(default)s)"
+        "--racers", type=int, default=6, help="uploading clients, and as many editing (%(default)s)"
     )
     return parser.parse_args()
 

@@ -69,7 +69,7 @@ class Transfers(Client):
 
     def start(self, racers):
         """A race waits for several runs and an edit for packing, so those have more clients."""
-        pauses = [(self.race, 0.3)] * racers + [(self.share, 1)] + [(self.edit, 0.3)] * 3
+        pauses = [(self.race, 0.3)] * racers + [(self.share, 1)] + [(self.edit, 0.3)] * racers
         for number, (scenario, pause) in enumerate(pauses):
             chance = random.Random(f"{self._seed}/transfers/{number}")
             self.repeat(partial(self._play, scenario, self.shelf(), chance), pause)
