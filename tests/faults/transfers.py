@@ -108,9 +108,9 @@ class Transfers(Client):
                     rivals.append(pool.submit(shelf.delete, doomed))
 
             self._put(heir, "big", chance.choice([data, _edited(data, chance)]), at, delete)
-            self.counts["downloads raced by a deletion"] += 1
-            self.counts["downloads cut short by it"] += not rivals[0].result()
-            rivals[1].result()
+            was_whole, _ = [rival.result() for rival in rivals]
+        self.counts["downloads raced by a deletion"] += 1
+        self.counts["downloads cut short by it"] += not was_whole
         self.counts["uploads raced by a deletion"] += 1
         self._stream(shelf, heir, chance)
         shelf.download(heir, heir.history[-1], ranged=True)
@@ -154,7 +154,8 @@ class Transfers(Client):
         self._until(
             lambda: self._cluster.query(f"SELECT 1 FROM packing WHERE position > {position}")
         )
-        self.counts["deltas"] += len(self._deltas(drafts))
+        deltas = self._deltas(drafts)  # Not inside the `+=`, where it would lose others' counts.
+        self.counts["deltas"] += len(deltas)
         shelf.read_back(donor)
         kept = [data for *_, data in heir.history]
         lost = {sha256(draft) for draft in drafts if draft not in kept}
