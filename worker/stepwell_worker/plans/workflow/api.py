@@ -82,13 +82,12 @@ class Workflow:
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
         self._unawaited = instance.unawaited
-        self._declared: dict[FunctionType, tuple[str, Tool]] = {}
+        self._declared: dict[object, tuple[str, Tool]] = {}
         self.run_id = instance.run.run_id
         self.thread_id = instance.run.thread_id
         self.tenant: str | None = None
-        self.metadata: dict[str, Any] = (
-            copy.deepcopy(metadata) if (metadata := instance.run.metadata) else {}
-        )
+        metadata = instance.run.metadata
+        self.metadata: dict[str, Any] = copy.deepcopy(metadata) if metadata else {}
 
     def now(self) -> datetime:
         """When the last step or wait ended, in UTC. It is the same on a replay."""
@@ -289,12 +288,12 @@ class Workflow:
 
     def _resolve(self, target: object) -> tuple[str, Tool | None]:
         """A name that the project lacks fails its step, so that a resume can try it again."""
-        if type(target) is FunctionType and target in self._declared:
+        if (is_plain := type(target) is FunctionType) and target in self._declared:
             return self._declared[target]
         self._instance.check_in_body()
         if callable(target) and is_tool(target):
             declared = self._instance.registry.declaration(target)
-            if type(target) is FunctionType and len(self._declared) < _REMEMBERED_TOOLS:
+            if is_plain and len(self._declared) < _REMEMBERED_TOOLS:
                 self._declared[target] = declared.name, declared
             return declared.name, declared
         if callable(target):
