@@ -1,8 +1,7 @@
-import subprocess
-import sys
 
 import pytest
 
+from tests.support import forked
 from tests.support.process import clean_environment
 from tests.support.redis_server import RedisServer
 
@@ -10,8 +9,7 @@ from tests.support.redis_server import RedisServer
 @pytest.fixture
 def stepwell():
     def run(*arguments):
-        command = [sys.executable, "-m", "stepwell", *map(str, arguments)]
-        return subprocess.run(command, env=clean_environment(), capture_output=True, text=True)
+        return forked.run(list(map(str, arguments)), env=clean_environment(), text=True)
 
     return run
 
