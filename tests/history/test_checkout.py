@@ -11,7 +11,7 @@ import pytest
 
 from stepwell import StepwellError
 from stepwell.testing import context
-from stepwell_worker.workspace.checkout import remove_folder
+from stepwell_worker.workspace.folders import remove_folder
 
 
 @pytest.fixture(autouse=True)

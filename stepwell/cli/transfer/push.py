@@ -26,7 +26,7 @@ from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.resources import Run, Version
-from stepwell_worker.workspace.checkout import open_in_place
+from stepwell_worker.workspace.folders import open_in_place
 
 # As base64, and with the longest paths, this still fits in a request.
 _STEP_BYTES = limits.REQUEST_BYTES // 2

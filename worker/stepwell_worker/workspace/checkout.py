@@ -11,12 +11,10 @@ from stepwell_store.files import paths
 from stepwell_store.files.globs import compile_glob
 from stepwell_store.protocol.messages import Entry
 from stepwell_worker.workspace import reading
-from stepwell_worker.workspace.folders import open_in_place, remove_folder, translating_os_errors
+from stepwell_worker.workspace.folders import remove_folder, translating_os_errors
 from stepwell_worker.workspace.ignores import Ignores
 from stepwell_worker.workspace.staging import Staging
 from stepwell_worker.workspace.write_back import stage_changes
-
-__all__ = ["checkout", "open_in_place", "remove_folder"]
 
 
 @contextmanager
