@@ -12,7 +12,7 @@ from tests.faults.transfers import Transfers
 # They share a store, so those that leave something in it come after those that it would mislead.
 PROMISES = [
     ("failed-file", "race", "a streamed file appears with its step's result or never"),
-    ("download", "race", "no download that looks whole is wrong"),
+    ("download", "share", "no download that looks whole is wrong"),
     ("chunk-shared", "share", "every version reads back"),
     ("chunk-kept", "race", "no chunk remains"),
     ("claim-release", "race", "no upload outlasts its run"),
