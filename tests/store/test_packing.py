@@ -3,11 +3,11 @@ import random
 
 import pytest
 
-from stepwell_store.db import blobs
+from stepwell_store.db import blobs, gaps
 from stepwell_store.db.database import scalar
 from stepwell_store.protocol.errors import StepwellError
 from stepwell_store.protocol.messages import Complete, CreateThread, DeleteThread, Outcome
-from stepwell_store.read import workspaces
+from stepwell_store.read import load, workspaces
 from tests.support.content import count, damage, pack, prepare, stored_bytes, stream, sweep
 
 MIB = 2**20
@@ -64,6 +64,24 @@ def test_chunks_and_long_results_are_compressed_and_noise_is_left_alone(store):
     pack(store)
     assert store.db.execute("SELECT data FROM blobs WHERE size IS NULL").fetchall() == [(noise,)]
     assert (read(store, text), store.run(run_id)["output"], damage(store)) == (text, result, [])
+
+
+@pytest.mark.parametrize("restores", [1, 2])
+def test_packing_crosses_the_positions_that_a_restore_skipped(store, restores):
+    thread = store.thread()
+    history(store, thread, 2)
+    before = load.measure(store.db).unpacked_events
+    for _ in range(restores):
+        gaps.mark_as_copy(store.db)
+        gaps.skip_lost_positions(store.db)
+    store.restart()
+    assert load.measure(store.db).unpacked_events == before
+    history(store, thread, 2, size=30_000)
+    for _ in range(20):
+        store.applier.pack(done := prepare(store))
+        assert 0 <= load.measure(store.db).unpacked_events <= 2 * before
+    assert (done.is_last, load.measure(store.db).unpacked_events) == (True, 0)
+    assert (count(store, "blobs WHERE size IS NULL"), damage(store)) == (0, [])
 
 
 def test_a_deleted_threads_content_does_not_live_on_as_a_base(store):

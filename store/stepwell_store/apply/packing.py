@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from stepwell_store.db import blobs, compression
+from stepwell_store.db import blobs, compression, gaps
 from stepwell_store.db.database import (
     Connection,
     CorruptError,
@@ -79,6 +79,7 @@ def saved_cursor(db: Connection) -> Cursor:
 
 def prepare(db: Connection, cursor: Cursor) -> Slice:
     last = last_position(db)
+    cursor = max(cursor, Cursor(gaps.first_from(db, cursor.position)))
     through = min(cursor.position + _SLICE_POSITIONS, last)
     found = Slice(max(cursor, Cursor(through + 1)), is_last=through == last)
     planned: _Chains = {}

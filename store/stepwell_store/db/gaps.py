@@ -30,3 +30,9 @@ def last_before_loss(db: Connection, position: int) -> int | None:
         db, "SELECT last FROM gaps WHERE last < ?1 AND ?1 < resume", position
     )
     return found
+
+
+def first_from(db: Connection, position: int) -> int:
+    """`position`, or the one after the gap that it lies in."""
+    sql = "SELECT resume + 1 FROM gaps WHERE last < ?1 AND ?1 <= resume"
+    return int(scalar(db, sql, position) or position)

@@ -49,8 +49,9 @@ def measure(db: Connection) -> Load:
     }
     content = one(
         db,
-        """SELECT (SELECT count(*) FROM uploads),
-            (SELECT position FROM store) + 1 - (SELECT position FROM packing)""",
+        """SELECT (SELECT count(*) FROM uploads), s.position + 1 - p.position - (
+            SELECT coalesce(sum(resume - max(last, p.position - 1)), 0) FROM gaps
+            WHERE resume >= p.position) FROM store s, packing p""",
     )
     sizes = _size(db.filename), _size(db.filename_wal), *content
     return Load(by_name, claims, waiting, approvals, age, unfinished, *sizes)
