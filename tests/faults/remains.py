@@ -41,10 +41,8 @@ class Remains:
         transfers.counts["uploads left for five minutes"] = len(self._upload_names("blob IS NULL"))
         cluster.skip_time(_IDLE_SECONDS)
         self._none("no broken upload remains", lambda: self._upload_names("blob IS NULL"))
+        self._none("no body of a PUT remains", self._bodies_of_puts)
         whole = self._upload_names("true")
-        hashes = cluster.query("SELECT hash FROM uploads JOIN blobs ON blobs.id = blob")
-        of_puts = [each for (each,) in hashes if each.hex() not in transfers.posted_hashes]
-        transfers.counts["PUTs' bodies left for a day"] = len(of_puts)
         owed = {name for name, by in transfers.posted.items() if not transfers.may_have_lapsed(by)}
         require(owed <= whole, "an upload is kept for its day", owed - whole)
         cluster.skip_time(_DAY)
@@ -60,6 +58,10 @@ class Remains:
         require(not left, "no content of a deleted thread remains", left)
         left = cluster.query(_UNNAMED)
         require(not left, "no chunk remains", left)
+
+    def _bodies_of_puts(self):
+        hashes = self._cluster.query("SELECT hash FROM uploads JOIN blobs ON blobs.id = blob")
+        return {each.hex() for (each,) in hashes}.difference(self._transfers.posted_hashes)
 
     def _upload_names(self, condition):
         return {

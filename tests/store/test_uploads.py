@@ -105,6 +105,14 @@ def test_an_upload_is_kept_for_a_day(store):
     assert refusal.code == "upload.not_found"
 
 
+def test_the_body_of_a_put_that_made_no_run_goes_within_minutes(store):
+    for piece in pieces_of(DATA, is_kept=False):
+        add(store, piece)
+    assert not is_empty(store)
+    store.applier.skip(limits.UPLOAD_IDLE_SECONDS)
+    assert is_empty(store)
+
+
 def test_a_run_keeps_its_upload_until_it_ends(store):
     run_id = store.submit(script=naming(upload_id := upload(store, DATA)))
     store.send(ReleaseUpload(upload_id))

@@ -10,8 +10,8 @@ from stepwell_store.files import streams
 from stepwell_store.protocol.messages import Attach, Complete, Outcome
 
 
-def pieces_of(data, claim=None):
-    cutter, pieces = streams.Cutter(), []
+def pieces_of(data, claim=None, is_kept=True):
+    cutter, pieces = streams.Cutter(is_kept), []
     while not (pieces and pieces[-1].whole):
         part = data[cutter.size : cutter.size + streams.PIECE_BYTES]
         is_last = cutter.size + len(part) == len(data)

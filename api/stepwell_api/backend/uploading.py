@@ -26,9 +26,9 @@ class Received(NamedTuple):
     content_hash: str
 
 
-async def receive(backend: Backend, body: AsyncIterator[bytes]) -> Received:
+async def receive(backend: Backend, body: AsyncIterator[bytes], is_kept: bool) -> Received:
     """If the body breaks off or is refused, what had arrived is freed."""
-    upload = _Upload(backend)
+    upload = _Upload(backend, is_kept)
     try:
         return await upload.take(body)
     except Exception:
@@ -44,9 +44,9 @@ async def release(backend: Backend, upload_id: str) -> None:
 
 
 class _Upload:
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, is_kept: bool) -> None:
         self._backend = backend
-        self._cutter = streams.Cutter()
+        self._cutter = streams.Cutter(is_kept)
         self._waiting = Buffer()
         self._flying: deque[asyncio.Task[int]] = deque()
         self._received = 0

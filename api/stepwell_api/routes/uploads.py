@@ -38,7 +38,7 @@ async def create_upload(request: Request) -> Json:
 
     For a day, an entry of any `files` list may give its `uploadId` in place of `content`.
     """
-    got = await _receive(request)
+    got = await _receive(request, is_kept=True)
     return {"uploadId": got.upload_id, "sizeBytes": got.size, "contentHash": got.content_hash}
 
 
@@ -73,7 +73,7 @@ async def put_file(
         step = {"type": "artifact.write", "files": [entry]}
         return {"threadId": workspace.thread_id, "script": [step]}
 
-    got = await _receive(request)
+    got = await _receive(request, is_kept=False)
     try:
         fingerprint = key and submissions.fingerprint(run_with({"hash": got.content_hash}))
         run = run_with({"uploadId": got.upload_id})
@@ -110,7 +110,7 @@ def _media_type(request: Request) -> str | None:
     return None if is_generic else media_types.checked(declared)
 
 
-async def _receive(request: Request) -> uploading.Received:
+async def _receive(request: Request, *, is_kept: bool) -> uploading.Received:
     """What can be refused from the headers is refused before a byte is read."""
     backend, headers = backend_of(request), request.headers
     most, declared = backend.policy.max_file_bytes, headers.get("content-length", "")
@@ -122,7 +122,7 @@ async def _receive(request: Request) -> uploading.Received:
         raise _not_raw("with a Content-Encoding")
     if "content-range" in headers:
         raise _not_raw("a range")
-    return await uploading.receive(backend, request.stream())
+    return await uploading.receive(backend, request.stream(), is_kept)
 
 
 def _not_raw(what: str) -> StepwellError:

@@ -172,7 +172,7 @@ def _pack(db: Connection, blob: int, use: Any, planned: _Chains) -> Packed | Non
     if not _is_worth_it(frame, data):
         return None
     if compression.decompress(frame, len(data), base) != data:
-        raise RuntimeError(f"zstd did not give back the content {row.hash.hex()}")
+        return None
     planned[row.hash] = [row.hash, *chain]
     return Packed(row.hash, len(data), frame, base_hash)
 

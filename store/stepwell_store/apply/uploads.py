@@ -9,6 +9,8 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import apsw
+
 from stepwell_store.apply.batch import Batch
 from stepwell_store.db.buffer import Insert
 from stepwell_store.db.database import Connection, insert, one, scalar
@@ -58,7 +60,7 @@ def add(db: Connection, hashed: Hashed, now: int, max_bytes: int) -> Answer:
     blob = None
     if piece.whole:
         manifest, blob = _finish(db, manifest, size, piece.whole)
-    due = None if piece.claim else now + (_KEPT if piece.whole else _IDLE)
+    due = None if piece.claim else now + (_KEPT if piece.whole and piece.whole.is_kept else _IDLE)
     db.execute(
         """UPDATE uploads SET claim = ?, due = ?, manifest = ?, size = ?, blob = ?, is_utf8 = ?
         WHERE id = ?""",
@@ -82,10 +84,17 @@ def _check(db: Connection, hashed: Hashed, held: int, max_bytes: int) -> None:
         raise StepwellError(Code.REQUEST_INVALID, "An upload's chunks do not fit its bytes.")
     # On a full disk nothing could be freed, since deleting needs room too.
     if db.filename and shutil.disk_usage(Path(db.filename).parent).free < limits.DISK_RESERVE_BYTES:
-        raise disk_full("under 128 MiB are free")
+        raise _disk_full("under 128 MiB are free")
 
 
-def disk_full(cause: object) -> StepwellError:
+def unwritable(error: Exception) -> StepwellError:
+    if isinstance(error, apsw.FullError):
+        return _disk_full(error)
+    message = f"The database cannot be written ({error}). Check its disk, and try again."
+    return StepwellError(Code.STORE_UNAVAILABLE, message)
+
+
+def _disk_full(cause: object) -> StepwellError:
     return StepwellError(
         Code.STORE_FULL,
         f"The store's disk cannot take this file ({cause}). Free space on it, and try again.",

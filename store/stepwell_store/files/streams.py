@@ -16,10 +16,11 @@ PIECE_BYTES = 2 * limits.MIB
 class Cutter:
     """One upload's state. Where it cuts follows the content, so an edit changes few chunks."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_kept: bool = False) -> None:
         self.upload_id = clock.new_id("upl")
         self.size = 0
         """How much is in the pieces so far."""
+        self._is_kept = is_kept
         self._hash = hashlib.sha256()
         self._decoder: codecs.IncrementalDecoder | None = codecs.getincrementaldecoder("utf-8")()
 
@@ -41,7 +42,8 @@ class Cutter:
                 self._decoder.decode(taken, is_last)
             except UnicodeDecodeError:
                 self._decoder = None
-        whole = Whole(self._hash.hexdigest(), self._decoder is not None) if is_last else None
+        is_utf8 = self._decoder is not None
+        whole = Whole(self._hash.hexdigest(), is_utf8, self._is_kept) if is_last else None
         return Piece(self.upload_id, None, start, received, sizes, whole, taken)
 
 

@@ -173,6 +173,8 @@ Command: TypeAlias = (
 class Whole:
     content_hash: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
     is_utf8: bool
+    is_kept: bool = False
+    """For a day. Any other has only minutes in which to be named by a run."""
 
 
 class Piece(Message):

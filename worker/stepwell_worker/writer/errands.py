@@ -27,7 +27,7 @@ class Errands:
         self._line.append((work, future))
         if self._is_closed:
             future.cancel()
-        elif len(self._line) == 1:
+        else:
             with suppress(BusError):  # The commit loop looks anyway, four times a second.
                 self._nudge()
         return future

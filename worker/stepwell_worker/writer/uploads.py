@@ -62,7 +62,7 @@ class Uploads:
         except DatabaseError as error:
             # Sent again and again, they would keep the disk full for everybody.
             log.error("upload.unwritable", extra={"fields": {"error": error}})
-            answers = [Failure.of(uploads.disk_full(error))] * len(pieces)
+            answers = [Failure.of(uploads.unwritable(error))] * len(pieces)
         else:
             self._on_bytes(sum(len(each.piece.data) for each in pieces))
         self.inbox.answer(zip(requests, answers, strict=True))
