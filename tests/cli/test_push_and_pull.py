@@ -122,6 +122,13 @@ def test_ignores_agree_with_git(tmp_path):
         assert set(not_ignored(tmp_path, Ignores())) == {tmp_path / each for each in listed}, rules
 
 
+def test_ignores_take_many_stars_and_names_that_are_not_plain(tmp_path):
+    rules = b"*a" * 30 + b"*b\ncaf\xe9\n" + "é/\n".encode()
+    ignores = Ignores().within(lay(tmp_path, {".gitignore": rules}))
+    names = ["a" * 200, "a" * 200 + "b", "caf\udce9", "e\u0301/x"]
+    assert ignores.would_exclude(tmp_path, names) == set(names[1:])
+
+
 def test_a_subfolder_inherits_its_repositorys_rules_unless_they_name_it(tmp_path):
     lay(tmp_path, {".git/HEAD": b"", ".gitignore": b".env\ndist/\n"})
     assert Ignores.above(tmp_path / "src").excludes(tmp_path / "src/.env", is_folder=False)

@@ -4,15 +4,13 @@ import os
 import shutil
 import subprocess
 import unicodedata
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeAlias
 
-from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
-
 from stepwell_store.files import paths
 from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_worker.workspace import ignore_rules
 
 # A hook runs with these set for its own repository, which need not be the folder's.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
@@ -104,9 +102,9 @@ def _git(folder: Path, *arguments: str, stdin: bytes = b"") -> subprocess.Comple
 
 @dataclass(frozen=True)
 class Ignores:
-    """The rules of `.gitignore` files, each with its file's folder, weakest first."""
+    """The rules of `.gitignore` files, weakest first."""
 
-    rules: tuple[tuple[str, GitIgnoreSpecPattern], ...] = ()
+    rules: tuple[ignore_rules.Rule, ...] = ()
     reason = "named by .gitignore"
 
     @classmethod
@@ -124,23 +122,13 @@ class Ignores:
         return self._with(folder, folder / ".git/info/exclude")._with(folder, folder / ".gitignore")
 
     def _with(self, folder: Path, file: Path) -> Self:
-        rules = []
         if file.is_symlink() or not file.is_file():
             return self
-        for line in file.read_text("utf-8-sig", "surrogateescape").split("\n"):
-            # `a/**` names what is in `a`, not `a` itself, from which a later rule may keep a file.
-            spelt = f"{line.rstrip()}/*" if line.rstrip().endswith("/**") else line
-            with suppress(ValueError):  # Git, too, passes over a malformed line.
-                rules.append((folder.as_posix().rstrip("/") + "/", GitIgnoreSpecPattern(spelt)))
+        rules = ignore_rules.parse(_key(folder).rstrip("/") + "/", file.read_bytes())
         return type(self)((*self.rules, *rules))
 
     def excludes(self, path: Path, is_folder: bool) -> bool:
-        """The last rule for the path itself decides. The caller has asked about its folders."""
-        text = path.as_posix()
-        for base, rule in reversed(self.rules):
-            if rule.include is not None and _matches(rule, text.removeprefix(base), is_folder):
-                return rule.include
-        return False
+        return ignore_rules.is_ignored(self.rules, _key(path), is_folder)
 
     def would_exclude(self, folder: Path, names: list[str]) -> set[str]:
         """Of files under `folder` that do not exist."""
@@ -163,13 +151,3 @@ def rules_in(folder: Path, inherited: Rules | None) -> Rules:
         if not isinstance(inherited, Ignores):
             inherited = Ignores.above(folder)
     return inherited.within(folder)
-
-
-def _matches(rule: GitIgnoreSpecPattern, path: str, is_folder: bool) -> bool:
-    is_for_any_depth = "/" not in str(rule.pattern).rstrip().removesuffix("/")
-    text = (path.rpartition("/")[2] if is_for_any_depth else path) + ("/" if is_folder else "")
-    found = rule.match_file(text)
-    if found is None:
-        return False
-    # A match that stops at a slash on the way is of a folder above.
-    return "ps_d" not in found.match.groupdict() or found.match.end() == len(text)
