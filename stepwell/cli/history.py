@@ -6,6 +6,7 @@ import typer
 
 from stepwell.cli.location import Location, with_location
 from stepwell.cli.runs import RunId
+from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 
 if TYPE_CHECKING:
@@ -60,6 +61,8 @@ def undo(
         if everything:
             _change(connection, out, found.thread_id, [step])
             return
+        if not force:
+            _check_idle(client, found.thread_id)
         # What it added goes first, since such a file may stand where a folder has to come back.
         changes = sorted(client.runs.workspace(run).changes(), key=lambda c: c.status != "added")
         own = [change.path for change in changes]
@@ -68,8 +71,7 @@ def undo(
             more = f" and {len(both) - 1:,} more of its files" if both[1:] else ""
             message = f"Later runs have changed {quoted(both[0])}{more}. --force undoes that too."
             raise StepwellError(Code.ARTIFACT_VERSION_CONFLICT, message)
-        steps = steps_over(own, step) if later.difference(own) or not own else [step]
-        _change(connection, out, found.thread_id, steps)
+        _change(connection, out, found.thread_id, steps_over(own, step, limits.MERGE_FILES))
 
 
 @commands.command()
@@ -88,6 +90,17 @@ def rm(
     with location.connect("work") as (connection, out):
         doomed = _files_named(connection.client, thread, paths, recursive)
         _change(connection, out, thread, steps_over(doomed, {"type": "artifact.delete"}))
+
+
+def _check_idle(client: "Client", thread: str) -> None:
+    """An undo would wait behind such a run, and then replace what that wrote."""
+    for status in "queued", "running":
+        for run in client.runs.list(thread_id=thread, status=status, parent_id="none"):
+            message = (
+                f"The run {run.id} is {status}, and may yet change the same files. Wait for it "
+                "to end, or give --force."
+            )
+            raise StepwellError(Code.RUN_UNFINISHED, message)
 
 
 def _files_named(client: "Client", thread: str, given: list[str], recursive: bool) -> list[str]:

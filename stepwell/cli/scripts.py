@@ -20,9 +20,10 @@ def steps_of(script: Path | None, tool: str | None, args: str | None) -> Json:
     return None if script is None else read_script(script)
 
 
-def steps_over(paths: list[str], step: JsonObject) -> list[JsonObject]:
+def steps_over(
+    paths: list[str], step: JsonObject, most: int = limits.STEP_WRITES
+) -> list[JsonObject]:
     """Copies of a step that share out the paths, as many to each as it may take."""
-    most = limits.STEP_WRITES
     return [step | {"paths": paths[n : n + most]} for n in range(0, len(paths), most)]
 
 

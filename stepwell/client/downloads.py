@@ -82,7 +82,7 @@ def _fill(
                     yield from _flush(block, file)
             return (yield from _flush(block, file))
         except httpx.RequestError as error:
-            failure = exchanges.unreachable(server, exchanges.cause_of(error))
+            failure = _broken_off(server, "its answer", exchanges.cause_of(error))
         # The files may have changed meanwhile, so the rest of a second answer would not fit.
         if start is None or not (yield Offload(partial(_rewound, file, start))):
             raise failure
@@ -123,7 +123,8 @@ def export(
             break
         if done > start:
             tries = Tries(server)
-        yield tries.pause_or_raise(_broken_off(server, wanted, done, cause))
+        place = f"{quoted(wanted.path)} at byte {done:,}"
+        yield tries.pause_or_raise(_broken_off(server, place, cause))
     yield from _finish(wanted, digest.hexdigest(), block, progress, file)
 
 
@@ -148,10 +149,10 @@ def _finish(
         progress(wanted.size_bytes or 0, wanted.size_bytes)
 
 
-def _broken_off(server: Server, wanted: Stored, done: int, cause: str) -> StepwellError:
+def _broken_off(server: Server, what: str, cause: str) -> StepwellError:
     return StepwellError(
         Code.CLIENT_UNREACHABLE,
-        f"{server.label} keeps breaking off {quoted(wanted.path)} at byte {done:,}: {cause}. "
+        f"{server.label} broke off {what}: {cause}. "
         "Check the network, the server's log, and the store with `stepwell verify`.",
     )
 

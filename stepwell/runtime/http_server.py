@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import logging
 import os
 import shutil
 import socket
@@ -113,8 +114,14 @@ class _Protocol(HttpToolsProtocol):
             self.transport.close()
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """The API breaks a response off by leaving it unfinished, and logs the cause itself."""
+    return record.msg != "ASGI callable returned without completing response."
+
+
 @contextmanager
 def serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
+    logging.getLogger("uvicorn.error").addFilter(_is_news)
     config = uvicorn.Config(
         app,
         log_config=None,

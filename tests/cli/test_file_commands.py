@@ -1,6 +1,9 @@
 """`upload`, `download`, `cat`, `rm`, `undo` and `fork`."""
 
 import os
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -8,6 +11,8 @@ from stepwell import Client, StepwellError
 from stepwell.cli import attachments
 from stepwell.cli.output import Output
 from tests.cli.test_push_and_pull import MIB, lay
+from tests.support.steps import call
+from tests.support.waiting import wait_for
 
 TEXT = "é\x1b[2J\r\n".encode() + b"a line\n" * 200_000
 
@@ -68,3 +73,35 @@ def test_rm_undo_and_fork(sh, client, name):
     sh("undo", removal, "--force")
     assert (present(), files.read("a").text) == (["a", "d/b", "d/c", "d2", "later"], "a")
     assert sh("undo", removal, "--all").stdout == b"deleted\tlater\t2\n"
+
+
+def test_undo_spares_what_an_unfinished_run_goes_on_to_write(sh, client, name, tmp_path):
+    def write(path):
+        return {"type": "artifact.write", "files": [{"path": path, "content": path}]}
+
+    files = client.threads.workspace(client.threads.create(name).id)
+    first = client.runs.wait(client.runs.create([write("a")], thread_id=name).id)
+    client.runs.create([call("hold", file=str(tmp_path / "go")), write("b")], thread_id=name)
+    with ThreadPoolExecutor(1) as pool:
+        forced = pool.submit(sh, "undo", first.id, "--force")
+        try:
+            wait_for(lambda: len(list(client.runs.list(thread_id=name))) == 3, "the undo's run")
+            assert b"run.unfinished" in sh("undo", first.id, status=1, timeout=20).stderr
+        finally:
+            (tmp_path / "go").touch()
+        forced.result()
+    assert [file.path for file in files.list()] == ["b"]
+
+
+def test_damage_in_the_middle_of_a_download_is_one_clear_error(alone):
+    lay(alone.folder.parent / "source", {"a.txt": b"first", "b.bin": os.urandom(3 * MIB)})
+    alone("push", "../source", "--thread", "t")
+    with closing(sqlite3.connect(alone.folder / ".stepwell/stepwell.db")) as db, db:
+        last = "SELECT blob FROM chunks ORDER BY start DESC LIMIT 1"
+        db.execute(f"UPDATE blobs SET data = zeroblob(length(data)) WHERE id = ({last})")
+    (line,) = alone("download", "b.bin", "--thread", "t", status=1).stderr.splitlines()
+    assert line.startswith(b"error: store.damaged")
+    assert not (alone.folder / "b.bin").exists()
+    done = alone("diff", "--thread", "t", status=3)
+    (line,) = done.stderr.splitlines()
+    assert (done.stdout, b"`stepwell verify`" in line) == (b"", True)
