@@ -31,7 +31,12 @@ def load(folder, content, name="stepwell.toml"):
 def test_a_project_without_the_file_has_the_defaults(tmp_path):
     assert load_settings(tmp_path).model_dump() == {
         "tools": None,
-        "artifacts": {"access": "read-write", "max_write_bytes": 1048576, "extra_tools": []},
+        "artifacts": {
+            "access": "read-write",
+            "max_write_bytes": 1048576,
+            "max_file_bytes": 2**32,
+            "extra_tools": [],
+        },
         "runs": {"lease_seconds": 10},
         "events": {"stream_bytes": 64 * 2**20},
         "api": {"cors_origins": []},
