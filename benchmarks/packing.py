@@ -1,6 +1,7 @@
 """What packing saves, against git, and what it costs."""
 
 import base64
+import os
 import random
 import subprocess
 import time
@@ -114,12 +115,12 @@ def _steps_of(app: Stepwell, folder: Path, commit: str) -> Iterator[dict[str, An
 
 def meanwhile(sizes: Sizes) -> Iterator[Figure]:
     """The backlog is a large text that has just been written."""
-    rng, numbers = random.Random(0), count()
+    numbers = count()
 
     def rate(has_backlog: bool) -> float:
         packed_bytes(app)
         if has_backlog:
-            text = base64.encodebytes(rng.randbytes(sizes.upload_mib * MIB))
+            text = base64.encodebytes(os.urandom(sizes.upload_mib * MIB))
             app.put(f"/v1/threads/{thread}/workspace/files/a.txt", content=text).raise_for_status()
             saved = _metric(app, "packing_saved_bytes_total")
             _until(lambda: _metric(app, "packing_saved_bytes_total") > saved)

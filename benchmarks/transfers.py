@@ -90,7 +90,7 @@ def _rates(app: Stepwell, sizes: Sizes) -> list[list[float]]:
 
 def _rewrite_and_ranges(app: Stepwell, sizes: Sizes) -> Iterator[Figure]:
     rng, thread = random.Random(0), work.new_thread(app)
-    text = base64.encodebytes(rng.randbytes(sizes.text_mb * 10**6 * 57 // 77))
+    text = base64.encodebytes(os.urandom(sizes.text_mb * 10**6 * 57 // 77))
     _put(app, thread, "a.txt", [text], len(text))
     before, middle = packed_bytes(app), text.index(b"\n", len(text) // 2) + 1
     text = b"".join([text[:middle], b"One more line.\n", text[middle:]])
