@@ -3,8 +3,6 @@
 import codecs
 import hashlib
 
-from pyfastcdc import FastCDC
-
 from stepwell_store.protocol import clock, limits
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Piece, Whole
@@ -32,6 +30,8 @@ class Cutter:
         if self.size + len(data) <= limits.CHUNK_BYTES:  # A small file is one chunk.
             sizes = [len(data)] * is_last
         else:
+            from pyfastcdc import FastCDC  # A megabyte, which most processes never need.
+
             cuts = FastCDC(limits.CHUNK_BYTES // 4, max_size=limits.CHUNK_BYTES).cut_buf(data)
             sizes = [chunk.length for chunk in cuts][: None if is_last else -1]
         start, taken = self.size, memoryview(data)[: sum(sizes)]

@@ -1,12 +1,16 @@
 """Reading a small file for download, in one statement."""
 
-from stepwell_store.db import blobs
-from stepwell_store.db.database import Connection, one
+from contextlib import suppress
+from typing import Any
+
+from stepwell_store.db import compression
+from stepwell_store.db.database import Connection
+from stepwell_store.files.content import digest
 from stepwell_store.protocol import limits
 
 SMALL_BYTES = 128 * limits.KIB
 
-_LATEST = f"""SELECT v.mime_type, {blobs.COLUMNS} FROM {{owner}}
+_LATEST = f"""SELECT v.mime_type, b.hash, b.data, b.size FROM {{owner}}
     CROSS JOIN versions v ON v.position = (
         SELECT position FROM versions INDEXED BY versions_by_path
         WHERE workspace = w.id AND path = ?2 {{until}} ORDER BY position DESC LIMIT 1)
@@ -29,8 +33,11 @@ def small_file(
     seen by a run that has yet to start. One statement needs no transaction.
     """
     sql, name = (_OF_THREAD, thread_id) if run_id is None else (_OF_RUN, run_id)
-    row = one(db, sql, name, path)
-    try:
-        return (row.mime_type, row.hash, blobs.content(db, row)) if row else None
-    except ValueError:
-        return None
+    found: list[Any] = db.execute(sql, (name, path)).fetchall()
+    for mime_type, hashed, data, size in found:
+        if size is not None:
+            with suppress(ValueError):
+                data = compression.decompress(data, size)
+        if digest(data) == hashed:
+            return mime_type, hashed, data
+    return None

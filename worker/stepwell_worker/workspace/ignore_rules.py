@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import re2
-from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 _END = "/\0"
 """Follows every pattern and path, or pathspec would match whatever is under a folder too."""
@@ -34,6 +33,8 @@ def is_ignored(rules: Sequence[Rule], path: str, is_folder: bool) -> bool:
 
 
 def parse(folder: str, data: bytes) -> Iterator[Rule]:
+    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern  # Few workers need its 3 MB.
+
     options = re2.Options()  # With `re`, a line of many stars could take hours.
     options.log_errors = False
     options.encoding = re2.Options.Encoding.LATIN1  # To git, `?` is one byte.
