@@ -37,6 +37,8 @@ class SiteGuard:
     def __init__(self, app: ASGIApp, origins: Collection[str]) -> None:
         self._app = app
         self._origins = origins
+        self._admitted: tuple[bytes, bytes | None] | None = None
+        """The last host and origin that were, as nearly every request has the same."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope) if scope["type"] == "http" else None
@@ -44,7 +46,9 @@ class SiteGuard:
 
     def _refusal(self, scope: Scope) -> StepwellError | None:
         headers = dict(scope["headers"])
-        host = headers.get(b"host", b"").decode("latin-1")
+        if (sender := (headers.get(b"host", b""), headers.get(b"origin"))) == self._admitted:
+            return None
+        host = sender[0].decode("latin-1")
         origin = headers[b"origin"].decode("latin-1") if b"origin" in headers else None
         if not _LOOPBACK.fullmatch(host):
             return StepwellError(
@@ -58,6 +62,7 @@ class SiteGuard:
                 f"Pages from {quoted(origin or '')} may not call this API. Add that origin to "
                 "api.cors_origins in stepwell.toml.",
             )
+        self._admitted = sender
         return None
 
 

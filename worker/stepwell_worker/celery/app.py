@@ -8,16 +8,13 @@ from uuid import uuid4
 from celery.loaders.base import BaseLoader
 from kombu import Connection, Producer
 from kombu.exceptions import KombuError
-from redis import RedisError
 
 from stepwell_worker.bus import wire
 from stepwell_worker.bus.broker import Broker
-from stepwell_worker.bus.redis_connections import bus_error
 from stepwell_worker.celery.internals import PrivateApp
 from stepwell_worker.celery.memory import MemoryTransport
 
 RUN_STEPS = "stepwell.run_steps"
-_BROKER_ERRORS = (KombuError, RedisError, OSError)
 
 # Recovery is the writer's: it dispatches again. So the broker keeps nothing for redelivery, which
 # is also what lets a worker come back by itself after Redis has been killed.
@@ -133,7 +130,7 @@ class CeleryQueues:
     def close(self) -> None:
         connection, self._connection, self._producer = self._connection, None, None
         if connection:
-            with suppress(*_BROKER_ERRORS):
+            with suppress(*_broker_errors()):
                 connection.release()
 
     @contextmanager
@@ -143,6 +140,14 @@ class CeleryQueues:
                 self._connection = self._app.connection_for_write()
                 self._producer = Producer(self._connection.channel(), auto_declare=False)
             yield self._producer
-        except _BROKER_ERRORS as error:
+        except _broker_errors() as error:
+            from stepwell_worker.bus.redis_connections import bus_error
+
             self.close()
             raise bus_error(error) from None
+
+
+def _broker_errors() -> tuple[type[Exception], ...]:
+    from redis import RedisError  # The worker of `serve` never needs its 7 MB.
+
+    return KombuError, RedisError, OSError
