@@ -81,7 +81,7 @@ def test_a_worker_that_wakes_after_its_lease_lapsed_changes_nothing(for_role, pr
     deployment = for_role("worker")
     api, sleeper = deployment.api, deployment.processes["worker"]
     run = submit_and_reach_step_two(api, probe)
-    sleeper.signal(signal.SIGSTOP, group=True)
+    sleeper.freeze()
     probe.release()
     deployment.launch("worker-2")
     api.completed(run)

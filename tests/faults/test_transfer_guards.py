@@ -32,6 +32,8 @@ def cluster(tmp_path_factory):
 @pytest.mark.parametrize(("guard", "scenario", "promise"), PROMISES)
 def test_a_build_without_a_guard_is_caught(cluster, guard, scenario, promise):
     transfers = Transfers(cluster, guard)
+    earlier = cluster.query("SELECT hash FROM uploads JOIN blobs ON blobs.id = blob")
+    transfers.posted_hashes.update(each.hex() for (each,) in earlier)
     shelf = transfers.shelf()
     cluster.broken.write_text(guard)
     with pytest.raises(Violation, match=f"^{promise}"):

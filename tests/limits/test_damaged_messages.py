@@ -3,10 +3,12 @@
 import hashlib
 import json
 import random
+from contextlib import closing
 
 import pytest
 import redis
 
+from stepwell_store.db import blobs, database
 from stepwell_store.protocol import clock
 from tests.support import consumers, mutations
 from tests.support.deployment import Deployment
@@ -74,8 +76,9 @@ def write_event(run_id, token, result=None):
 def assert_sound(server):
     assert server.query("PRAGMA integrity_check") == [("ok",)]
     assert server.query("PRAGMA foreign_key_check") == []
-    for digest, data in server.query("SELECT hash, data FROM blobs"):
-        assert hashlib.sha256(data).digest() == digest
+    with closing(database.open_reader(server.db)) as db, database.transaction(db):
+        for row in database.rows(db, f"SELECT {blobs.COLUMNS} FROM blobs b"):
+            assert hashlib.sha256(blobs.content(db, row)).digest() == row.hash
     events, sequences = consumers.feed(server.api), {}
     for event in events:
         sequences.setdefault(event["runId"], []).append(event["sequence"])

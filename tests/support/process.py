@@ -7,7 +7,11 @@ import signal
 import socket
 import subprocess
 
-from tests.support.waiting import PATIENCE
+import psutil
+
+from tests.support.waiting import PATIENCE, wait_for
+
+_NOT_RUNNING = psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE
 
 # Below the range that kernels hand to outgoing connections, which could otherwise take the port
 # of a server that is being restarted.
@@ -76,6 +80,19 @@ class Process:
             os.killpg(self.pid, number)
         elif self.running:
             os.kill(self.pid, number)
+
+    def freeze(self):
+        """Stop the group, and wait: until one thread has met the signal, the others run on."""
+        self.signal(signal.SIGSTOP, group=True)
+        wait_for(self._is_frozen, "the processes to stop")
+
+    def _is_frozen(self):
+        main = psutil.Process(self.pid)
+        for each in main, *main.children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError):
+                if os.getpgid(each.pid) == self.pid and each.status() not in _NOT_RUNNING:
+                    return False
+        return True
 
     def wait(self, timeout=PATIENCE):
         """The exit status, once the main process has ended."""
