@@ -9,7 +9,6 @@ from stepwell_store.db import blobs
 from stepwell_store.db.buffer import Insert
 from stepwell_store.files import content, media_types, paths, rules
 from stepwell_store.files.content import digest
-from stepwell_store.protocol import limits
 from stepwell_store.protocol.events import EventType
 from stepwell_store.protocol.messages import Attach, Copy, Delete, FileChange, Write
 from stepwell_store.read import uploads
@@ -135,10 +134,13 @@ def _content(
 
 
 def _uploaded(run: RunRow, change: Attach) -> Content:
-    upload = uploads.find(run.batch.stale_db, change.upload_id, run.id)
-    mime_type, is_text = media_types.checked(change.mime_type), change.is_text and upload.is_utf8
-    flags = bool(is_text), change.executable, upload.size > limits.CHUNK_BYTES
-    return Content(upload.hash, mime_type, upload.size, *flags)
+    upload = uploads.entry(run.batch.stale_db, change.upload_id, run.id)
+    hashed, mime_type = (
+        bytes.fromhex(upload.content_hash or ""),
+        media_types.checked(change.mime_type),
+    )
+    flags = change.is_text and upload.is_text, change.executable, upload.is_streamed
+    return Content(hashed, mime_type, upload.size, *flags)
 
 
 def _source(run: RunRow, copy: Copy, earlier: list[Checked]) -> Content | None:

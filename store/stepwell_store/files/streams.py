@@ -5,7 +5,7 @@ import hashlib
 
 from stepwell_store.protocol import clock, limits
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_store.protocol.messages import Piece, Whole
+from stepwell_store.protocol.messages import Entry, Piece, Whole
 
 PIECE_BYTES = 2 * limits.MIB
 """How much to give `Cutter.cut` at once. The writer commits about this much between two batches."""
@@ -45,6 +45,12 @@ class Cutter:
         is_utf8 = self._decoder is not None
         whole = Whole(self._hash.hexdigest(), is_utf8, self._is_kept) if is_last else None
         return Piece(self.upload_id, None, start, received, sizes, whole, taken)
+
+
+def as_entry(upload_id: str, size: int, content_hash: str, is_utf8: bool) -> Entry:
+    """A whole upload. Its ID stands as the path, and `is_text` says that it is UTF-8."""
+    is_streamed = size > limits.CHUNK_BYTES
+    return Entry(upload_id, 0, None, size, content_hash, is_utf8, is_streamed=is_streamed)
 
 
 def too_large(subject: str, max_bytes: int) -> StepwellError:

@@ -64,7 +64,8 @@ def answer(db: Connection, query: Query) -> Answer:
             part = blobs.part(db, query.content_hash, query.start, query.size)
             return Files([], contents={query.content_hash: part})
         case FindUploads():
-            return _find_uploads(db, query)
+            run = runs.head(db, query.run_id).id
+            return Files([uploads.entry(db, name, run) for name in query.upload_ids])
         case ReadContent():
             data = blobs.get(db, query.content_hash)
             content = data.decode() if query.is_text else data
@@ -85,16 +86,6 @@ def _look_up(db: Connection, query: LookUp) -> Files:
             found.entries.extend(version.entry() for version in snapshot.above(db, path))
             if count := snapshot.count_under(db, path, limits.MERGE_FILES + 1):
                 found.folders[path] = count
-    return found
-
-
-def _find_uploads(db: Connection, query: FindUploads) -> Files:
-    run, found = runs.head(db, query.run_id).id, Files([])
-    for name in query.upload_ids:
-        row = uploads.find(db, name, run)
-        is_streamed = row.size > limits.CHUNK_BYTES
-        facts = row.size, row.hash.hex(), bool(row.is_utf8), False, is_streamed
-        found.entries.append(Entry(name, 0, None, *facts))
     return found
 
 

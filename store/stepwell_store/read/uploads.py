@@ -3,7 +3,9 @@
 from typing import Any
 
 from stepwell_store.db.database import Connection, one
+from stepwell_store.files import streams
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
+from stepwell_store.protocol.messages import Entry
 
 
 def find(db: Connection, upload_id: str, run: int = 0) -> Any:
@@ -13,6 +15,11 @@ def find(db: Connection, upload_id: str, run: int = 0) -> Any:
     if row := one(db, sql, run, upload_id):
         return row
     raise not_found(upload_id)
+
+
+def entry(db: Connection, upload_id: str, run: int) -> Entry:
+    row = find(db, upload_id, run)
+    return streams.as_entry(upload_id, row.size, row.hash.hex(), bool(row.is_utf8))
 
 
 def not_found(upload_id: str) -> StepwellError:

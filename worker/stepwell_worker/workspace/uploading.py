@@ -31,5 +31,6 @@ def upload(staging: Staging, path: str, file: IO[bytes]) -> Entry:
             whole = piece.whole
             del data, piece
         if whole:
-            facts = cutter.size, whole.content_hash, whole.is_utf8
-            return Entry(cutter.upload_id, 0, None, *facts, False, cutter.size > limits.CHUNK_BYTES)
+            return streams.as_entry(
+                cutter.upload_id, cutter.size, whole.content_hash, whole.is_utf8
+            )
