@@ -29,7 +29,7 @@ if TYPE_CHECKING:
         Version,
     )
     from stepwell_worker.plans.workflow.api import Child, Decision, Workflow
-    from stepwell_worker.tools.context import Context
+    from stepwell_worker.tools.context import Context, current_context
     from stepwell_worker.tools.declaration import Retry, ToolError, tool
     from stepwell_worker.tools.workflows import workflow
     from stepwell_worker.workspace.artifacts import Artifacts
@@ -62,6 +62,7 @@ __all__ = [
     "Upload",
     "Version",
     "Workflow",
+    "current_context",
     "local",
     "testing",
     "tool",
@@ -80,6 +81,7 @@ _HOMES = {
     "StepwellError": "stepwell_store.protocol.errors",
     "ToolError": "stepwell_worker.tools.declaration",
     "Workflow": "stepwell_worker.plans.workflow.api",
+    "current_context": "stepwell_worker.tools.context",
     "local": "stepwell.embedded",
     "tool": "stepwell_worker.tools.declaration",
     "workflow": "stepwell_worker.tools.workflows",

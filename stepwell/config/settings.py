@@ -107,6 +107,7 @@ class ProjectSettings(_Table):
     api: ApiSettings = ApiSettings()
     approvals: ApprovalSettings = ApprovalSettings()
     model: ModelSettings | None = None
+    models: dict[str, ModelSettings] = {}
 
 
 def load_settings(project: Path) -> ProjectSettings:

@@ -65,16 +65,16 @@ class Assembly:
         return self.options.broker or MemoryBroker()
 
     def toolkit(self) -> "ProjectToolkit":
-        from stepwell_worker.plans.model.config import ModelConfig
+        from stepwell_worker.plans.model.config import Models
         from stepwell_worker.plans.project import ProjectToolkit
         from stepwell_worker.tools.registry import Registry, load_tools
 
         tools = load_tools(self.options.project, self.settings.tools)
         tools += [tool for tool in self._inline_tools if tool not in tools]
-        model = ModelConfig(**self.settings.model.model_dump()) if self.settings.model else None
+        models = Models.declared(self.settings.model_dump(include={"model", "models"}))
         artifacts = self.settings.artifacts
         registry = Registry(tools, artifacts.access, artifacts.extra_tools)
-        return ProjectToolkit(registry, model, self.settings.approvals.paths)
+        return ProjectToolkit(registry, models, self.settings.approvals.paths)
 
     @contextmanager
     def everything(self, listener: socket.socket, tokens: "Tokens | None" = None) -> Iterator[None]:
@@ -191,6 +191,7 @@ class Assembly:
                 max_write_bytes=settings.artifacts.max_write_bytes,
                 max_file_bytes=settings.artifacts.max_file_bytes,
                 has_model=settings.model is not None,
+                model_names=tuple(settings.models),
                 tokens=tokens or Tokens(),
                 cors_origins=settings.api.cors_origins,
                 file_tools=self._file_tools,

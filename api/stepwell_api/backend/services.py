@@ -23,10 +23,12 @@ class Policy:
 
     max_write_bytes: int
     has_model: bool
+    """Whether there is a default."""
     tokens: Tokens
     cors_origins: Sequence[str]
     file_tools: Callable[[], list[JsonObject]]
     max_file_bytes: int = limits.FILE_BYTES
+    model_names: Sequence[str] = ()
 
 
 class Backend:

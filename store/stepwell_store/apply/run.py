@@ -20,7 +20,9 @@ from stepwell_store.read import backlog
 from stepwell_store.read.runs import run_not_found
 from stepwell_store.read.snapshots import Snapshot
 
-_MESSAGES = Insert("messages", "position workspace run_name step created_at refs body")
+_MESSAGES = Insert(
+    "messages", "position workspace run_name step created_at refs body is_compaction"
+)
 _STEPS = Insert("steps", "run number attempt claim")
 _JOURNAL = Insert(
     "steps", "run number attempt claim name arguments ordinal ended_at position ending"
@@ -127,11 +129,14 @@ class RunRow:
         )
         return self.position
 
-    def append_message(self, message: Document, step: int | None) -> None:
+    def append_message(
+        self, message: Document, step: int | None, is_compaction: bool = False
+    ) -> None:
         """Add to the conversation, at the position of the event just emitted."""
         rows, now = self.batch.rows, self.batch.now
         refs, body = documents.pack(rows, Owner.MESSAGE, self.position, message)
-        rows.add(_MESSAGES, self.position, self.workspace, self.name, step, now, refs, body)
+        place = self.position, self.workspace, self.name, step
+        rows.add(_MESSAGES, *place, now, refs, body, is_compaction)
 
     def know(self, paths: KnownPaths) -> KnownPaths:
         self.paths, self.paths_era = paths, self.batch.runs.era

@@ -95,16 +95,19 @@ def _check(run: RunRow, outcome: Outcome, then: NextAction) -> _Checked:
     error, events = outcome.error, []
     if isinstance(then, TryAgain) or (error and outcome.writes):
         raise StepwellError(Code.REQUEST_INVALID, "An attempt that failed can commit nothing.")
-    if outcome.tool_name is not None:
+    for kind, fields in (
+        (EventType.MODEL_RESPONSE, outcome.response),
+        (EventType.COMPACTED, outcome.compaction),
+    ):
+        if fields is not None:
+            events.append((kind, documents.prepare({**OfStep(stepId=run.step_id), **fields})))
+    if outcome.tool_name is not None:  # Last, since a journal finds its result there.
         payload: ToolResult = {"stepId": run.step_id, "toolName": outcome.tool_name}
         if error:
             payload["error"] = error.to_json()
         else:
             payload["result"] = outcome.result
         events.append((EventType.TOOL_RESULT, documents.prepare(payload)))
-    if outcome.response is not None:
-        response = {**OfStep(stepId=run.step_id), **outcome.response}
-        events.append((EventType.MODEL_RESPONSE, documents.prepare(response)))
     if error and isinstance(then, Fail):  # A step that fails its run stays open, for a resume.
         return _Checked(events, False, None, [])
     message = None if outcome.message is None else documents.prepare(outcome.message)
@@ -121,7 +124,7 @@ def _record(run: RunRow, outcome: Outcome, checked: _Checked) -> None:
         return
     ending = run.position if checked.events else outcome.ending()
     if checked.message is not None:
-        run.append_message(checked.message, run.step)
+        run.append_message(checked.message, run.step, outcome.compaction is not None)
     versions.append(run, checked.changes)
     if outcome.children:
         children.start(run, outcome.children)

@@ -50,6 +50,16 @@ class ModelResponse(OfStep):
     toolCalls: list[resources.ToolCall]
     usage: Usage
     finishReason: str | None
+    model: NotRequired[Annotated[str, "The provider's name for it."]]
+
+
+class Compacted(OfStep):
+    model: str
+    cutResults: Annotated[Count, "How many results the model now sees only the start of."]
+    summarisedMessages: Annotated[Count, "How many messages a summary has replaced."]
+    tokensBefore: Annotated[Count, "An estimate, like `tokensAfter`."]
+    tokensAfter: Count
+    usage: Annotated[Usage, "What the summary cost."]
 
 
 class FileWritten(OfStep):
@@ -125,6 +135,7 @@ class EventType(StrEnum):
     TOOL_RESULT = "tool.result", "A step has ended, with either `result` or `error`.", ToolResult
     STEP_RETRIED = "step.retried", "That attempt has ended, and another will follow.", StepRetried
     MODEL_RESPONSE = "model.response", "A model's turn is recorded.", ModelResponse
+    COMPACTED = "conversation.compacted", "What the model sees has been shortened.", Compacted
     FILE_WRITTEN = (
         "artifact.file.written",
         "A file has a new version. `content=false` leaves its content out.",

@@ -359,6 +359,8 @@ class Outcome:
     writes: list[FileChange] = field(default_factory=list)
     response: JsonObject | None = None
     """The payload of a `model.response` event."""
+    compaction: JsonObject | None = None
+    """The payload of a `conversation.compacted` event. `message` is then its record."""
     message: JsonObject | None = None
     """Joins the conversation if the step settles. Its key `native` is not shown to users."""
     is_held: bool = False

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 
 from stepwell_store.files.globs import compile_glob
-from stepwell_worker.plans.model.config import ModelConfig
+from stepwell_worker.plans.model.config import Models
 from stepwell_worker.plans.model.plan import ModelPlan, read_conversation
 from stepwell_worker.plans.model.tool_calls import warn_of_refused_names
 from stepwell_worker.plans.script import ScriptPlan
@@ -16,14 +16,13 @@ from stepwell_worker.tools.registry import Registry
 
 
 class ProjectToolkit:
-    def __init__(
-        self, registry: Registry, model: ModelConfig | None, guarded: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, registry: Registry, models: Models, guarded: Sequence[str] = ()) -> None:
         self.registry = registry
-        self._model = model
+        self._models = models
         self._guarded = [compile_glob(pattern) for pattern in guarded]
         self._suspended: OrderedDict[str, Running] = OrderedDict()
-        warn_of_refused_names(model, registry.offered)
+        for model in models:
+            warn_of_refused_names(model, registry.offered)
 
     def tools_on(self, queue: str) -> list[str]:
         return [tool.name for tool in self.registry.offered if tool.queue == queue]
@@ -35,5 +34,5 @@ class ProjectToolkit:
         if claim.grant.workflow is not None:
             return WorkflowPlan(claim, self.registry, executor, self._suspended)
         if claim.grant.length is None:
-            return ModelPlan(self._model, self.registry, *read_conversation(claim))
+            return ModelPlan(self._models.default, self.registry, *read_conversation(claim))
         return ScriptPlan(claim, self.registry)

@@ -34,7 +34,7 @@ from stepwell_worker.steps.budget import Budget
 from stepwell_worker.steps.claim import ClaimLost, HeldClaim
 from stepwell_worker.steps.execution import Executor, LoopBlocked
 from stepwell_worker.steps.plan import Step, Toolkit, Upcoming
-from stepwell_worker.tools.context import Context
+from stepwell_worker.tools.context import Context, step_context
 from stepwell_worker.workspace.artifacts import Artifacts
 from stepwell_worker.workspace.staging import Staging
 
@@ -164,6 +164,7 @@ class Session:
             _is_cancelled=is_cancelled,
         )
         outside = step_fields.set({"run": ctx.run_id, "step": ctx.step_id, "attempt": ctx.attempt})
+        other = step_context.set(ctx)
         try:
             call, give_up = partial(step.call, ctx), (claim.void, shared.grace_over)
             return shared.executor.run(call, finish, step.timeout, step.loop, *give_up)
@@ -175,6 +176,7 @@ class Session:
         finally:
             is_over = True
             step_fields.reset(outside)
+            step_context.reset(other)
             staging.discard()
 
     def _classify(self, error: BaseException, step: Step, ctx: Context) -> Failure | TryAgain:

@@ -1,6 +1,7 @@
 """What a tool is told about the step that it runs in."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,8 +20,23 @@ class Context:
     attempt: int
     metadata: dict[str, Any]
     _is_cancelled: Callable[[], bool] = field(repr=False)
+    _live_text: Callable[[str], None] = field(default=lambda text: None, repr=False)
+    """Sends more of a model's reply to the run's readers. It never blocks, on any thread."""
 
     @property
     def cancelled(self) -> bool:
         """True once nothing that this attempt does can commit. A long tool should then return."""
         return self._is_cancelled()
+
+
+step_context: ContextVar[Context] = ContextVar("step_context")
+
+
+def current_context() -> Context:
+    """The `Context` of the step that is calling this."""
+    if (ctx := step_context.get(None)) is None:
+        raise RuntimeError(
+            "stepwell.current_context() works only inside a step: a tool, a `wf.step` or a durable "
+            "agent's tool. For a thread of your own, pass it the context."
+        )
+    return ctx

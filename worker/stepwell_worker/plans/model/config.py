@@ -2,10 +2,12 @@
 
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
-from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 
 KEY_VARIABLES = {
     "openai": ("OPENAI_API_KEY",),
@@ -24,6 +26,7 @@ class ModelConfig:
     base_url: str | None
     instructions: str | None
     max_turns_per_run: int
+    context_tokens: int | None = None
 
     @property
     def identity(self) -> str:
@@ -64,3 +67,30 @@ class ModelConfig:
                 ends = rf"{start}[\w*.…-]*|[\w*.…-]{{0,200}}[*.…]{end}\b"
                 text = re.sub(ends, "[hidden]", text)
         return text
+
+
+@dataclass(frozen=True)
+class Models:
+    """A project's `[model]`, and its `[models.<name>]`."""
+
+    default: ModelConfig | None = None
+    named: Mapping[str, ModelConfig] = field(default_factory=dict)
+
+    @classmethod
+    def declared(cls, tables: JsonObject) -> "Models":
+        """From the keys `model` and `models` of the project's settings."""
+        named = {name: ModelConfig(**table) for name, table in tables["models"].items()}
+        return cls(tables["model"] and ModelConfig(**tables["model"]), named)
+
+    def __iter__(self) -> Iterator[ModelConfig]:
+        return filter(None, (self.default, *self.named.values()))
+
+    def get(self, name: str | None) -> ModelConfig:
+        config = self.default if name is None else self.named.get(name)
+        if config is None:
+            table = "[model]" if name is None else f"model {quoted(name)} under [models]"
+            raise StepwellError(
+                Code.MODEL_NOT_CONFIGURED,
+                f"The worker's stepwell.toml has no {table}. Add it, and restart the worker.",
+            )
+        return config

@@ -113,7 +113,7 @@ class ModelPlan(Plan):
             return tool_step(self._registry, name, decoded)
         return refused_step(name, arguments, error)
 
-    def _take_turn(self, own: list[JsonObject], _: Context) -> Awaitable[Outcome]:
+    def _take_turn(self, own: list[JsonObject], ctx: Context) -> Awaitable[Outcome]:
         config = self._config
         if config is None:
             raise StepwellError(
@@ -134,7 +134,9 @@ class ModelPlan(Plan):
         try:
             with _importing:  # The providers' libraries load at the first turn.
                 import_module(f"pydantic_ai.models.{config.provider}")
-                from stepwell_worker.plans.model import provider
+                from pydantic_ai.tools import ToolDefinition
+
+                from stepwell_worker.plans.model import history, provider, replies
         except ImportError as error:
             raise StepwellError(
                 Code.MODEL_NOT_CONFIGURED,
@@ -144,7 +146,23 @@ class ModelPlan(Plan):
         given = filter(None, (config.instructions, self._request.get("instructions")))
         instructions, tools = "\n\n".join(given), self._offered.values()
         conversation = [*self._earlier, *own]
-        return provider.request(config, instructions, conversation, tools)
+        offered = [
+            ToolDefinition(
+                name=t.name,
+                description=t.description,
+                parameters_json_schema=t.schema,
+                strict=False,
+            )
+            for t in tools
+        ]
+        messages = history.to_provider(conversation, config)
+        reply = provider.request(config, messages, instructions, offered, ctx._live_text)
+        taken = {call["id"] for each in conversation for call in each.get("toolCalls", ())}
+
+        async def turn() -> Outcome:
+            return replies.to_outcome(await reply, config, taken, not own)
+
+        return turn()
 
 
 def _unanswered(own: list[JsonObject]) -> JsonObject | None:

@@ -1,49 +1,70 @@
 """One request to a provider."""
 
-from collections.abc import Awaitable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import httpx2
 from pydantic_ai import direct
-from pydantic_ai.messages import InstructionPart
+from pydantic_ai.messages import InstructionPart, ModelMessage, ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.hosts import is_on_this_host
-from stepwell_store.protocol.messages import Outcome
-from stepwell_worker.plans.model import history, provider_errors, replies
+from stepwell_worker.plans.model import provider_errors
 from stepwell_worker.plans.model.config import ModelConfig
-from stepwell_worker.tools.declaration import Tool
 
 TIMEOUT_SECONDS = 600
 # Marks the OpenAI models that take tools over Chat Completions only with reasoning off.
 _TOOLS_OR_REASONING = "openai_chat_function_tools_require_reasoning_off"
 
 
+def context_tokens(config: ModelConfig) -> int | None:
+    """As declared, or else as the library knows it."""
+    return config.context_tokens
+
+
+def reply_tokens(config: ModelConfig) -> int | None:
+    """The `max_tokens` of its settings."""
+    return None
+
+
+def takes(config: ModelConfig, mime_type: str) -> bool:
+    """False if the model is known not to take such an attachment."""
+    return True
+
+
 def request(
     config: ModelConfig,
+    messages: list[ModelMessage],
     instructions: str,
-    conversation: Sequence[JsonObject],
-    tools: Iterable[Tool],
-) -> Awaitable[Outcome]:
-    """Prepares the request on this thread, which is free again while the answer is awaited."""
+    tools: list[ToolDefinition],
+    on_text: Callable[[str], None],
+    most_tokens: int | None = None,
+) -> Awaitable[ModelResponse]:
+    """Prepares the request on this thread, which is free again while the answer is awaited.
+
+    It changes none of its arguments. `most_tokens` is a lower limit to the reply's length.
+    """
     key = config.key()
     with _classified(config):
-        messages = history.to_provider(conversation, config)
-        parameters = _parameters(instructions, tools)
+        parameters = ModelRequestParameters(
+            function_tools=tools,
+            instruction_parts=[InstructionPart(instructions)] if instructions else None,
+        )
         timeout = httpx2.Timeout(TIMEOUT_SECONDS, connect=5)
         is_direct = is_on_this_host(config.base_url or "")
         http = httpx2.AsyncClient(timeout=timeout, trust_env=False) if is_direct else None
         model = _model(config, key, http)
     # Only the step retries: it frees the worker meanwhile, and records each attempt.
     settings = ModelSettings(max_retries=0, request_timeout=TIMEOUT_SECONDS)
-    if parameters.function_tools and model.profile.get(_TOOLS_OR_REASONING):
+    if most_tokens:
+        settings["max_tokens"] = most_tokens
+    if tools and model.profile.get(_TOOLS_OR_REASONING):
         settings["thinking"] = False
 
-    async def send() -> Outcome:
+    async def send() -> ModelResponse:
         with _classified(config):
             async with http or nullcontext(), model:
                 response = await direct.model_request(
@@ -53,7 +74,8 @@ def request(
                     model_request_parameters=parameters,
                     instrument=False,
                 )
-        return replies.to_outcome(response, conversation, config)
+        on_text(response.text or "")
+        return response
 
     return send()
 
@@ -65,21 +87,6 @@ def _classified(config: ModelConfig) -> Iterator[None]:
     except Exception as error:
         # The original may quote the key, so it is neither logged nor chained.
         raise provider_errors.classify(error, config) from None
-
-
-def _parameters(instructions: str, tools: Iterable[Tool]) -> ModelRequestParameters:
-    return ModelRequestParameters(
-        function_tools=[
-            ToolDefinition(
-                name=tool.name,
-                description=tool.description,
-                parameters_json_schema=tool.schema,
-                strict=False,
-            )
-            for tool in tools
-        ],
-        instruction_parts=[InstructionPart(instructions)] if instructions else None,
-    )
 
 
 def _model(config: ModelConfig, key: str, http: httpx2.AsyncClient | None) -> Model[Any]:

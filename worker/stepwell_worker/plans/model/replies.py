@@ -1,7 +1,7 @@
 """A provider's reply, as the outcome of a step. Whatever it holds, the outcome can be stored."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Set
 from dataclasses import replace
 from typing import Any
 
@@ -41,13 +41,20 @@ _CUT_OFF = (
 )
 
 
-def to_outcome(reply: ModelResponse, earlier: Sequence[JsonObject], config: ModelConfig) -> Outcome:
+def to_outcome(
+    reply: ModelResponse, config: ModelConfig, taken_ids: Set[str], follows_user: bool
+) -> Outcome:
+    """`taken_ids` are those of the earlier calls that the model was sent."""
     ending = _ending(reply)
     reply = replace(reply, finish_reason=_FINISH_REASONS.get(ending, reply.finish_reason))
     content = _storable("".join(part.content for part in reply.parts if isinstance(part, TextPart)))
-    calls, problems = _calls(reply, earlier)
+    calls, problems = _calls(reply, taken_ids)
     fields = {"content": content, "toolCalls": calls}
-    response = fields | {"usage": _usage(reply), "finishReason": reply.finish_reason}
+    response = fields | {
+        "usage": _usage(reply),
+        "finishReason": reply.finish_reason,
+        "model": config.name,
+    }
     if ending in _CONTEXT_FULL:
         return Outcome(
             error=Failure.of(provider_errors.context_exceeded(config, ending)), response=response
@@ -62,7 +69,7 @@ def to_outcome(reply: ModelResponse, earlier: Sequence[JsonObject], config: Mode
             "message.",
         )
     # Saying nothing after a tool's result is how some models say that they have finished.
-    if not calls and not content.strip() and earlier[-1]["role"] == "user":
+    if not calls and not content.strip() and follows_user:
         raise Transient(
             Code.MODEL_FAILED, f"{config.identity} gave an empty reply. Reword the message."
         )
@@ -115,16 +122,14 @@ def _usage(reply: ModelResponse) -> Usage:
     }
 
 
-def _calls(
-    reply: ModelResponse, earlier: Sequence[JsonObject]
-) -> tuple[list[JsonObject], list[str | None]]:
+def _calls(reply: ModelResponse, taken_ids: Set[str]) -> tuple[list[JsonObject], list[str | None]]:
     """The calls, with IDs unique in the conversation, and for each why it must not execute."""
-    taken = {call["id"] for message in earlier for call in message.get("toolCalls", ())}
+    taken = set[str]()
     calls, problems = [], []
     for part in reply.parts:
         if isinstance(part, ToolCallPart):
             call_id = _storable(part.tool_call_id)
-            while not call_id or call_id in taken:
+            while not call_id or call_id in taken or call_id in taken_ids:
                 call_id = new_call_id()
             taken.add(call_id)
             arguments, problem = _arguments(part.args)
