@@ -8,6 +8,7 @@ from functools import partial, wraps
 from typing import Any
 
 from stepwell_store.protocol.messages import Complete, Failure, Outcome
+from stepwell_worker.plans.model.config import Models
 from stepwell_worker.plans.model.plan import read_conversation
 from stepwell_worker.plans.project import ProjectToolkit
 from stepwell_worker.plans.workflow.api import Target, Workflow
@@ -88,7 +89,7 @@ class Toolkit(ProjectToolkit):
     registry: StandIns
 
     def __init__(self, registry: StandIns, guarded: Sequence[str]) -> None:
-        super().__init__(registry, None, guarded)
+        super().__init__(registry, Models(), guarded)
 
     @property
     def suspended(self) -> OrderedDict[str, Running]:
