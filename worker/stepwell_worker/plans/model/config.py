@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from importlib import import_module
 from urllib.parse import unquote, urlsplit
 
 from stepwell_store.protocol.codec import JsonObject
@@ -94,3 +95,15 @@ class Models:
                 f"The worker's stepwell.toml has no {table}. Add it, and restart the worker.",
             )
         return config
+
+
+def load_libraries(config: ModelConfig) -> None:
+    """Imports what its provider needs, which takes seconds the first time."""
+    try:
+        import_module(f"pydantic_ai.models.{config.provider}")
+    except ImportError as error:
+        raise StepwellError(
+            Code.MODEL_NOT_CONFIGURED,
+            f"The worker lacks the libraries for {config.provider} ({error.name or error}). "
+            f'Run: pip install "pydantic-ai-slim[{config.provider}]>=2.82,<3"',
+        ) from None

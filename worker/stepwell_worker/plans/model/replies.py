@@ -47,11 +47,11 @@ def to_outcome(
     """`taken_ids` are those of the earlier calls that the model was sent."""
     ending = _ending(reply)
     reply = replace(reply, finish_reason=_FINISH_REASONS.get(ending, reply.finish_reason))
-    content = _storable("".join(part.content for part in reply.parts if isinstance(part, TextPart)))
+    content = storable("".join(part.content for part in reply.parts if isinstance(part, TextPart)))
     calls, problems = _calls(reply, taken_ids)
     fields = {"content": content, "toolCalls": calls}
     response = fields | {
-        "usage": _usage(reply),
+        "usage": usage_of(reply),
         "finishReason": reply.finish_reason,
         "model": config.name,
     }
@@ -77,7 +77,7 @@ def to_outcome(
         "model": config.identity,
         "providerName": reply.provider_name,
         "parts": [
-            {name: _storable(value) for name in _KEPT if (value := getattr(part, name, None))}
+            {name: storable(value) for name in _KEPT if (value := getattr(part, name, None))}
             for part in reply.parts
             if isinstance(part, TextPart | ThinkingPart | ToolCallPart)
         ],
@@ -86,7 +86,7 @@ def to_outcome(
     details = reply.provider_details or {}
     if kept := {name: details[name] for name in _KEPT_DETAILS if details.get(name)}:
         # As text, since the store takes less than JSON can spell.
-        native |= {"host": config.host, "providerDetails": json.dumps(_storable(kept))}
+        native |= {"host": config.host, "providerDetails": json.dumps(storable(kept))}
     return Outcome(response=response, message={"role": "assistant", **fields, "native": native})
 
 
@@ -112,7 +112,7 @@ def _unusable(reply: ModelResponse, has_calls: bool) -> str | None:
     return None
 
 
-def _usage(reply: ModelResponse) -> Usage:
+def usage_of(reply: ModelResponse) -> Usage:
     usage = reply.usage
     return {
         "inputTokens": usage.input_tokens,
@@ -128,12 +128,12 @@ def _calls(reply: ModelResponse, taken_ids: Set[str]) -> tuple[list[JsonObject],
     calls, problems = [], []
     for part in reply.parts:
         if isinstance(part, ToolCallPart):
-            call_id = _storable(part.tool_call_id)
+            call_id = storable(part.tool_call_id)
             while not call_id or call_id in taken or call_id in taken_ids:
                 call_id = new_call_id()
             taken.add(call_id)
             arguments, problem = _arguments(part.args)
-            name = _storable(part.tool_name or "unnamed")[:200]
+            name = storable(part.tool_name or "unnamed")[:200]
             calls.append({"id": call_id, "toolName": name, "arguments": arguments})
             problems.append(_CUT_OFF if reply.finish_reason == "length" else problem)
     return calls, problems
@@ -144,14 +144,14 @@ def _arguments(given: Any) -> tuple[JsonObject | str | None, str | None]:
     parsed = parse_arguments(given)
     if isinstance(parsed, dict):
         return parsed, None
-    text = _storable(given) if isinstance(given, str) else None
+    text = storable(given) if isinstance(given, str) else None
     return text, f"The arguments cannot be used: {parsed}. Call again with one JSON object."
 
 
-def _storable(value: Any) -> Any:
+def storable(value: Any) -> Any:
     """With U+FFFD for each lone surrogate, which JSON can spell but UTF-8 cannot."""
     if isinstance(value, str):
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if isinstance(value, dict):
-        return {_storable(key): _storable(item) for key, item in value.items()}
-    return [_storable(item) for item in value] if isinstance(value, list) else value
+        return {storable(key): storable(item) for key, item in value.items()}
+    return [storable(item) for item in value] if isinstance(value, list) else value
