@@ -20,6 +20,7 @@ from stepwell_api.routes import (
     server,
     threads,
     uploads,
+    usage,
     viewer,
     workspaces,
 )
@@ -32,6 +33,7 @@ _MODULES_BY_TAG = {
     "Threads": [threads],
     "Workspaces": [workspaces, uploads, changes, search, archives],
     "Events": [events],
+    "Usage": [usage],
     "Server": [server, metrics],
     "Viewer": [viewer],
 }

@@ -28,6 +28,15 @@ CALL = {"type": "tool.call", "toolName": "any"}
 BEGIN = Begin("any", {})
 
 
+def tokens(read=0, written=0, cache_read=0, cache_write=0):
+    cached = {"cacheReadTokens": cache_read, "cacheWriteTokens": cache_write}
+    return {"inputTokens": read, "outputTokens": written, **cached}
+
+
+def turn(model, *spent):
+    return Outcome(response={"model": model, "usage": tokens(*spent)})
+
+
 @dataclass
 class Held:
     """A claim, and where its run stands."""
@@ -80,6 +89,12 @@ class Store(ExitStack):
     def submit(self, thread=None, script=(CALL,) * 3, **more):
         run_id = f"run-{next(self.numbers)}"
         request = {"script": list(script), "threadId": thread, **more}
+        assert self.send(Submit([Submission(run_id, request)])).kind == "receipt"
+        return run_id
+
+    def ask(self, thread=None, **more):
+        run_id = f"run-{next(self.numbers)}"
+        request = {"message": "Go.", "threadId": thread, **more}
         assert self.send(Submit([Submission(run_id, request)])).kind == "receipt"
         return run_id
 

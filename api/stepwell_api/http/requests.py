@@ -18,6 +18,10 @@ from stepwell_store.protocol import codec, limits
 from stepwell_store.protocol.errors import Code, StepwellError
 
 _MOST_FIELDS = 32
+_WITH_A_MESSAGE = (
+    *("instructions", "tools", "model", "max_turns", "max_tokens"),
+    *("output_schema", "attachments"),
+)
 
 
 class Body(BaseModel):
@@ -72,6 +76,7 @@ class Base64(Body):
 
 Metadata: TypeAlias = Annotated[dict[str, Any], AfterValidator(_bounded)]
 Key: TypeAlias = Annotated[str, Field(min_length=1, max_length=255)]
+Budget: TypeAlias = Annotated[int, Field(ge=1, lt=2**53)]
 Content: TypeAlias = Annotated[
     str | bytes, PlainValidator(codec.decode_content, json_schema_input_type=str | Base64)
 ]
@@ -157,6 +162,18 @@ class RunRequest(Body):
     message: Annotated[str, Field(pattern=r"\S")] | None = None
     instructions: str | None = None
     tools: list[Key] | None = Field(default=None, max_length=1000, fail_fast=True)
+    model: Key | None = Field(default=None, description="A name under `[models]` in stepwell.toml.")
+    max_turns: Budget | None = None
+    max_tokens: Budget | None = Field(default=None, description="Input and output, in all.")
+    output_schema: dict[str, Any] | None = Field(
+        default=None, description="A JSON Schema that the run's `output` will fit."
+    )
+    attachments: list[str] | None = Field(
+        default=None,
+        max_length=limits.ATTACHMENTS,
+        fail_fast=True,
+        description="The paths of images and PDFs in the workspace.",
+    )
     workflow: Key | None = None
     target: Annotated[Key, Field(description="The name of a workflow or of a tool.")] | None = None
     arguments: dict[str, Any] | None = None
@@ -169,9 +186,11 @@ class RunRequest(Body):
     def _has_work(self) -> "RunRequest":
         if [self.script, self.message, self.workflow, self.target].count(None) != 3:
             raise ValueError("a run needs either a `script` or a `message` or a `workflow`")
-        if self.message is None and (self.instructions is not None or self.tools is not None):
-            other = "script" if self.script else "workflow"
-            raise ValueError(f"`instructions` and `tools` go with a `message`, not a `{other}`")
+        if self.message is None and not self.model_fields_set.isdisjoint(_WITH_A_MESSAGE):
+            given = [f"`{to_camel(n)}`" for n in _WITH_A_MESSAGE if getattr(self, n) is not None]
+            if given:
+                other = "script" if self.script else "workflow"
+                raise ValueError(f"{' and '.join(given)} must go with a `message`, not a `{other}`")
         if self.arguments is not None and not (self.workflow or self.target):
             raise ValueError("`arguments` goes with a `workflow`")
         return self

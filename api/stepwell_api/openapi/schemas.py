@@ -10,7 +10,17 @@ from stepwell_store.protocol import resources as r
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.events import EventType
 
-_NAMED = (r.Error, r.RunError, r.Run, r.Thread, r.Access, r.ToolCall, r.Version, r.Change)
+_NAMED = (
+    r.Error,
+    r.RunError,
+    r.Run,
+    r.Thread,
+    r.Access,
+    r.ToolCall,
+    r.Version,
+    r.Change,
+    r.ModelUsage,
+)
 _EVENTS = {kind.value: f"{kind.title().replace('.', '')}Event" for kind in EventType}
 _PLAIN = {str: "string", int: "integer", bool: "boolean", dict: "object", NoneType: "null"}
 
@@ -103,7 +113,9 @@ SCHEMAS: dict[str, JsonObject] = {
     "RunBatch": record(runs=array(ref("Run"))),
     "ThreadPage": record(threads=array(ref("Thread")), nextCursor=_CURSOR),
     "Token": record(token=TEXT, expiresAt=TIME),
-    "UserMessage": record(role=enum("user"), content=TEXT, **_SAID),
+    "UserMessage": record(
+        role=enum("user"), content=TEXT, attachments_=schema_of(list[r.Attachment]), **_SAID
+    ),
     "AssistantMessage": record(
         role=enum("assistant"), content=TEXT, toolCalls=array(ref("ToolCall")), **_SAID
     ),
@@ -143,6 +155,7 @@ SCHEMAS: dict[str, JsonObject] = {
         nextOffset_=_NEXT_OFFSET,
         nextCursor_=about(TEXT, "Pass it as `cursor` for the next page. Absent on the last."),
     ),
+    "UsageReport": record(usage=array(ref("ModelUsage"))),
     "Pruned": schema_of(r.Pruned),
     "FileTools": record(
         tools=array(record(name=TEXT, description=TEXT, inputSchema={"type": "object"}))

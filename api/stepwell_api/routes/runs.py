@@ -22,10 +22,18 @@ from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Cancel, DeleteRun, Resume, Submission, Submit
-from stepwell_store.protocol.resources import Kind, Run, RunStatus, WaitType, json_keys
+from stepwell_store.protocol.resources import (
+    Kind,
+    Run,
+    RunStatus,
+    TokenUsage,
+    WaitType,
+    by_json_key,
+    json_keys,
+)
 from stepwell_store.read import runs
 
-_BLANK_RUN = dict.fromkeys(json_keys(Run).values())
+_BLANK_RUN = dict.fromkeys(json_keys(Run).values()) | {"usage": by_json_key(TokenUsage())}
 _STATUS = Parameter("status", "Only runs with this status.", enum(*runs.STATUSES), is_filter=True)
 _CREATED_AFTER = Parameter(
     "createdAfter", "Only runs created after this time.", TIME, is_filter=True
@@ -67,8 +75,9 @@ async def create_run(
 ) -> Json:
     """Submit a run.
 
-    A run has a `script`, a `message` or a `workflow`. `instructions` and `tools` go with a message,
-    and `arguments` with a workflow.
+    A run has a `script`, a `message` or a `workflow`. `arguments` goes with a workflow. With a
+    message go `instructions`, `tools`, `model`, `maxTurns`, `maxTokens`, `outputSchema` and
+    `attachments`.
     """
     wanted = await body.read_with(
         lambda run, sent: submissions.prepare(run, sent, key, backend.policy)

@@ -15,8 +15,9 @@ from stepwell_store.files import content, paths, rules
 from stepwell_store.files.content import digest
 from stepwell_store.protocol import clock
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import Signal, Submission
+from stepwell_store.protocol.output_schemas import OutputSchema
 
 _SHARED = (
     *(Code.ARTIFACT_INVALID_CONTENT, Code.ARTIFACT_INVALID_MIME_TYPE, Code.ARTIFACT_INVALID_PATH),
@@ -30,12 +31,11 @@ SIGNAL_ERRORS = (*_SHARED, Code.RUN_ENDED, Code.WORKFLOW_TOO_LARGE)
 def prepare(
     request: RunRequest, sent: JsonObject, header_key: str | None, policy: Policy
 ) -> Submission:
-    if request.message is not None and not policy.has_model:
-        raise StepwellError(
-            Code.MODEL_NOT_CONFIGURED,
-            "A `message` needs a model. Add a [model] table to stepwell.toml and restart, or send "
-            "a `script`.",
-        )
+    if request.message is not None:
+        _check_model(request.model, policy)
+        _check_attachments(request.attachments or [])
+    if request.output_schema is not None:
+        OutputSchema(request.output_schema)
     for index, step in enumerate(request.script or ()):
         try:
             if isinstance(step, WriteStep):
@@ -64,6 +64,33 @@ def _key(in_body: str | None, in_header: str | None) -> str | None:
             "`idempotencyKey` and the Idempotency-Key header differ. Send one.",
         )
     return in_body or in_header
+
+
+def _check_model(name: str | None, policy: Policy) -> None:
+    if policy.has_model if name is None else name in policy.model_names:
+        return
+    declared = ", ".join(map(quoted, policy.model_names))
+    if name is not None:
+        others = f"It declares {declared}" if declared else "It has no [models.<name>] table"
+        default = " Leave `model` out for the default." * policy.has_model
+        message = f"The project has no model named {quoted(name)}. {others}.{default}"
+    elif declared:
+        message = f"The project has no default model. Give `model` as one of {declared}."
+    else:
+        message = (
+            "A `message` needs a model. Add a [model] table to stepwell.toml and restart, or send "
+            "a `script`."
+        )
+    raise StepwellError(Code.MODEL_NOT_CONFIGURED, message)
+
+
+def _check_attachments(attachments: list[str]) -> None:
+    """An earlier run of the thread may yet write them, so they need not exist."""
+    for index, path in enumerate(attachments):
+        try:
+            paths.normalize(path)
+        except StepwellError as error:
+            raise StepwellError(error.code, f"attachments[{index}]: {error.message}") from None
 
 
 def _check_writes(files: list[FileToWrite], max_write_bytes: int) -> None:

@@ -5,6 +5,7 @@ A deleted workspace is removed piece by piece, so its rows may lack their neighb
 
 from collections.abc import Iterator
 
+from stepwell_store.admin import usage
 from stepwell_store.db import blobs
 from stepwell_store.db.documents import Owner
 from stepwell_store.protocol.events import EventType
@@ -162,6 +163,25 @@ _LATER_RULES = (
         FROM churn WHERE NOT EXISTS (
             SELECT 1 FROM workspaces WHERE id = workspace AND deleted_at IS NULL)""",
     ),
+    (
+        6,
+        "messages",
+        f"""SELECT format('the message at position %d %s a compaction', e.position,
+            iif(is_compaction, 'is wrongly marked as', 'is not marked as'))
+        FROM messages m JOIN {_EVENTS} WHERE e.position = m.position
+            AND is_compaction != (e.type = '{EventType.COMPACTED}')""",
+    ),
+    (
+        6,
+        "messages",
+        """SELECT format('the message at position %d has lost its attachment %Q',
+            m.position, a.value ->> 'path')
+        FROM messages m JOIN workspaces w ON w.id = m.workspace AND w.deleted_at IS NULL,
+            json_each(iif(json_valid(m.body), m.body, '{}'), '$.attachments') a
+        WHERE m.step IS NULL AND a.value ->> 'contentHash' IS NOT NULL
+            AND NOT EXISTS (SELECT 1 FROM blobs WHERE hash = unhex(a.value ->> 'contentHash'))""",
+    ),
+    *((6, table, sql) for table, sql in usage.queries()),
 )
 
 _WORKFLOW_RULES = {

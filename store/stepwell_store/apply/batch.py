@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 import apsw
 
@@ -30,6 +30,13 @@ class Policy:
     max_file_bytes: int = limits.FILE_BYTES
 
 
+class Charge(NamedTuple):
+    """One request to a model. Its tokens are in the order of `TokenUsage`."""
+
+    model: str
+    tokens: tuple[int, ...]
+
+
 @dataclass
 class Effects:
     """What the writer acts on once the batch is on disk."""
@@ -41,6 +48,8 @@ class Effects:
     needs_sweep: bool = False
     deleted_files: bool = False
     ended_runs: bool = False
+    charges: list[Charge] = field(default_factory=list)
+    compactions: int = 0
 
     def add(self, other: "Effects") -> None:
         self.claims |= other.claims
@@ -49,6 +58,8 @@ class Effects:
         self.needs_sweep |= other.needs_sweep
         self.deleted_files |= other.deleted_files
         self.ended_runs |= other.ended_runs
+        self.charges += other.charges
+        self.compactions += other.compactions
 
 
 class Batch:

@@ -13,7 +13,7 @@ from stepwell_store.protocol import codec, limits
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code
 from stepwell_store.protocol.messages import Claim, Failure, Fenced, Grant, Journal, ScriptPage
-from stepwell_store.read import runs
+from stepwell_store.read import attachments, runs
 from stepwell_store.read.approvals import verdict as verdict_of
 from stepwell_store.read.snapshots import Version
 
@@ -113,7 +113,7 @@ def _grant(run: RunRow, request: Claim) -> Grant:
     call = None if run.executing else _own_call(page, run.step, request.tools)
     is_new = run.length is None and run.started_at is None
     submitted = runs.body(db, run.id) if is_new else {}
-    message = submitted["message"] if is_new and run.workflow is None else None
+    message = _first_message(run, submitted) if is_new and run.workflow is None else None
     verdict = verdict_of(db, run.id, run.step) if run.has_ties else None
     stored = scalar(db, "SELECT metadata FROM requests WHERE run = ?", run.root or run.id)
     metadata = stored and codec.loads(stored)
@@ -127,7 +127,7 @@ def _grant(run: RunRow, request: Claim) -> Grant:
     if run.claim is None:
         run.take(request.token)
         if message is not None:
-            run.append_message(documents.prepare({"role": "user", "content": message}), None)
+            run.append_message(documents.prepare(message), None)
     if call:  # Saves the worker a round trip, and the disk a commit.
         run.begin(call["toolName"], call.get("arguments") or {})
     run.save()
@@ -153,6 +153,13 @@ def _grant(run: RunRow, request: Claim) -> Grant:
         verdict=verdict,
         max_file_bytes=policy.max_file_bytes,
     )
+
+
+def _first_message(run: RunRow, submitted: JsonObject) -> JsonObject:
+    message = {"role": "user", "content": submitted["message"]}
+    if given := submitted.get("attachments"):
+        message["attachments"] = attachments.resolve(run.batch.stale_db, run.snapshot, given)
+    return message
 
 
 def _own_call(page: ScriptPage | None, number: int, tools: list[str]) -> JsonObject | None:

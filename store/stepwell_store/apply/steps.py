@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from stepwell_store.apply import approvals, children, endings, versions, waits
+from stepwell_store.apply import approvals, children, endings, usage, versions, waits
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.run import RunRow
 from stepwell_store.db import documents
@@ -120,6 +120,10 @@ def _check(run: RunRow, outcome: Outcome, then: NextAction) -> _Checked:
 def _record(run: RunRow, outcome: Outcome, checked: _Checked) -> None:
     for kind, payload in checked.events:
         run.emit(kind, payload)
+    if outcome.response is not None:
+        usage.count_response(run, outcome.response)
+    if outcome.compaction is not None:
+        usage.count_compaction(run, outcome.compaction)
     if not checked.settles:
         return
     ending = run.position if checked.events else outcome.ending()

@@ -84,6 +84,7 @@ def _run(db: Connection, workspace: int) -> bool:
     db.executemany("DELETE FROM run_terms WHERE term = ? AND run = ?", terms)
     uploads.release_run(db, run)
     db.execute("DELETE FROM waits WHERE run = ?", (run,))
+    db.execute("DELETE FROM run_usage WHERE run = ?", (run,))
     db.execute("DELETE FROM runs WHERE id = ?", (run,))
     return True
 

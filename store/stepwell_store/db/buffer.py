@@ -80,6 +80,17 @@ class InsertShared(Insert):
     _conflict = "IGNORE"
 
 
+class Accumulate(Insert):
+    """Where a row has these keys already, adds to its sums."""
+
+    def __init__(self, table: str, keys: str, sums: str) -> None:
+        super().__init__(table, f"{keys} {sums}")
+        self._additions = ", ".join(f"{name} = {name} + excluded.{name}" for name in sums.split())
+
+    def _sql(self, size: int) -> str:
+        return f"{super()._sql(size)} ON CONFLICT DO UPDATE SET {self._additions}"
+
+
 class Update(Statement):
     """The first column says which row to change."""
 

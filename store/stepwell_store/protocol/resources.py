@@ -94,6 +94,8 @@ def _converted(name: str, value: Json) -> Any:
         return {key: decoded(item) for key, item in (value or {}).items()}
     if name in ("deleted", "executable"):
         return bool(value)
+    if name == "usage":
+        return TokenUsage.from_json(value) if value else TokenUsage()
     if value is None:
         return None
     if name == "timestamp" or name.endswith("_at"):
@@ -126,6 +128,39 @@ class WaitingFor(TypedDict):
     runId: NotRequired[Annotated[str, "The run of its thread that is in its way."]]
 
 
+class Attachment(TypedDict):
+    """A file as it was when its message's run started. One that was missing has only a path."""
+
+    path: str
+    version: NotRequired[Ordinal]
+    mimeType: NotRequired[str]
+    sizeBytes: NotRequired[Count]
+    contentHash: NotRequired[Hash]
+
+
+@dataclass(frozen=True)
+class TokenUsage(Value):
+    """Tokens, as the providers reported them."""
+
+    input_tokens: Annotated[Count, "Those read from or written to a cache are among them."] = 0
+    output_tokens: Count = 0
+    cache_read_tokens: Count = 0
+    cache_write_tokens: Count = 0
+
+
+@dataclass(frozen=True)
+class ModelUsage(Value):
+    """What one tenant has used of one model."""
+
+    tenant: str | None
+    model: Annotated[str, "The provider's name for it."]
+    requests: Count
+    input_tokens: Annotated[Count, "Those read from or written to a cache are among them."]
+    output_tokens: Count
+    cache_read_tokens: Count
+    cache_write_tokens: Count
+
+
 @dataclass(frozen=True)
 class RunError(Value):
     code: str
@@ -153,6 +188,7 @@ class Run(Value):
     name: Annotated[str | None, "The workflow's."] = None
     parent_id: Annotated[str | None, "The workflow's run that started this one."] = None
     waiting_for: WaitingFor | None = None
+    usage: Annotated[TokenUsage, "Its descendants' is included."] = TokenUsage()
 
     @property
     def has_ended(self) -> bool:
@@ -351,3 +387,4 @@ class Message(Value):
     step_id: str | None
     created_at: datetime
     approved_arguments: Annotated[Any, "If a person changed those of the call."] = None
+    attachments: list[Attachment] | None = None

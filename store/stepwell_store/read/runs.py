@@ -15,18 +15,21 @@ from stepwell_store.protocol.messages import PRIORITIES, ScriptPage
 from stepwell_store.protocol.resources import RunStatus
 from stepwell_store.read import filters, setbacks, threads, waiting
 from stepwell_store.read.filters import Index
+from stepwell_store.read.usage import TOKENS
 
 STATUSES = tuple(RunStatus)
 NO_PARENT = "none"
 _PAGE_BYTES = 8 * limits.MIB
 
 # The last event of an ended run holds its output or its error.
-_COLUMNS = """r.id, r.name, iif(w.is_thread, w.name, NULL) AS thread_id, r.status, r.priority,
+_COLUMNS = f"""r.id, r.name, iif(w.is_thread, w.name, NULL) AS thread_id, r.status, r.priority,
     r.created_at, r.started_at, r.ended_at, q.metadata, e.position, e.refs, e.payload,
-    r.kind, r.workflow, r.waiting_for, (SELECT name FROM runs WHERE id = r.parent) AS parent_id"""
+    r.kind, r.workflow, r.waiting_for, (SELECT name FROM runs WHERE id = r.parent) AS parent_id,
+    {", ".join(f"u.{column}" for column in TOKENS)}"""
 _JOINS = """CROSS JOIN workspaces w ON w.id = r.workspace AND w.deleted_at IS NULL
     CROSS JOIN requests q ON q.run = r.id
-    LEFT JOIN events e ON r.ended_at IS NOT NULL AND e.position = r.position"""
+    LEFT JOIN events e ON r.ended_at IS NOT NULL AND e.position = r.position
+    LEFT JOIN run_usage u ON u.run = r.id"""
 
 
 class Head(NamedTuple):
@@ -146,6 +149,7 @@ def _to_json(db: Connection, row: Any) -> JsonObject:
         "name": row.workflow,
         "parentId": row.parent_id,
         "waitingFor": row.waiting_for and waiting.describe(db, row.id),
+        "usage": {key: getattr(row, column) or 0 for column, key in TOKENS.items()},
     }
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from prometheus_client import Counter, Histogram, Metric, generate_latest
 
 from stepwell_store.apply.applier import Commit
+from stepwell_store.apply.batch import Charge
 from stepwell_store.db.database import Connection, DatabaseError
 from stepwell_store.db.documents import UNREADABLE
 from stepwell_store.protocol.errors import StepwellError
@@ -22,13 +23,15 @@ from stepwell_store.protocol.messages import (
     TryAgain,
     WriteEvent,
 )
-from stepwell_store.read import load, runs
+from stepwell_store.read import load, runs, usage
 
 log = logging.getLogger("stepwell.writer")
 
 _STEP_SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60, 300, 1800)
 _COMMIT_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 _BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
+_MODEL_LABELS = 100
+_TOKEN_KINDS = [column.removesuffix("_tokens") for column in usage.TOKENS]
 
 
 @dataclass(slots=True)
@@ -60,13 +63,21 @@ class Meter:
             "commit_seconds", "Applying and syncing a batch.", _COMMIT_SECONDS
         )
         self._batch = _histogram("batch_requests", "Requests in one commit.", _BATCH_SIZES)
-        self._all = steps, self._lapsed_leases, self.failed_commits, self._step, self._commit
+        self._models: set[str] = set()
+        self._requests = _counter("model_requests", "Recorded requests to models.", "model")
+        self._tokens = _counter("model_tokens", "Tokens of those requests.", "model", "kind")
+        self._compactions = _counter("compactions", "Times that a conversation was shortened.")
+        self._all = (
+            *(steps, self._lapsed_leases, self.failed_commits, self._step, self._commit),
+            *(self._batch, self.streamed_bytes, self.saved_bytes),
+            *(self._requests, self._tokens, self._compactions),
+        )
 
     def exposition(self) -> bytes:
         return generate_latest(self)
 
     def collect(self) -> Iterator[Metric]:
-        for each in (*self._all, self._batch, self.streamed_bytes, self.saved_bytes):
+        for each in self._all:
             for family in each.collect():
                 family.samples = [s for s in family.samples if not s.name.endswith("_created")]
                 yield family
@@ -90,6 +101,18 @@ class Meter:
         for token, is_live in commit.effects.claims.items():
             if not is_live and (attempt := self._attempts.pop(token, None)) and token in lapsed:
                 self._lapse(attempt)
+        for charge in commit.effects.charges:
+            self._charge(charge)
+        if commit.effects.compactions:
+            self._compactions.inc(commit.effects.compactions)
+
+    def _charge(self, charge: Charge) -> None:
+        if len(self._models) < _MODEL_LABELS:  # Users' own agents may name any number of them.
+            self._models.add(charge.model)
+        model = charge.model if charge.model in self._models else "other"
+        self._requests.labels(model).inc()
+        for kind, tokens in zip(_TOKEN_KINDS, charge.tokens, strict=True):
+            self._tokens.labels(model, kind).inc(tokens)
 
     def _event(self, event: WriteEvent, now: float, outcomes: list[str]) -> None:
         attempt, then = self._attempts.get(event.token), event.then
