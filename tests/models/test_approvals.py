@@ -6,7 +6,7 @@ import pytest
 
 import stepwell
 from stepwell import Context, StepwellError, ToolError, Workflow, tool, workflow
-from stepwell_worker.plans.model import rejections
+from stepwell_worker.plans.model import progress
 from tests.models.agent import Agent, write
 from tests.support.providers import PROVIDERS, Fault, Reply
 from tests.support.waiting import PATIENCE, wait_for
@@ -92,8 +92,8 @@ def test_a_model_that_repeats_a_rejected_call_asks_once_and_is_stopped(openai):
     openai.submit(*[paying(5)] * 20)
     decide(openai, "reject", "Never.")
     assert ended(openai).error.code == "approval.rejected"
-    assert (len(asked(openai, "all")), len(openai.server.requests)) == (1, rejections.TURNS)
-    assert openai.sent().count("Never.") == rejections.TURNS - 1
+    assert (len(asked(openai, "all")), len(openai.server.requests)) == (1, progress.DECLINED_TURNS)
+    assert openai.sent().count("Never.") == progress.DECLINED_TURNS - 1
     openai.submit(paying(5), Reply("Done."))  # A new message starts afresh.
     decide(openai, "approve")
     assert (ended(openai).output, list(openai.files())) == ("Done.", ["paid.txt"])
@@ -101,10 +101,10 @@ def test_a_model_that_repeats_a_rejected_call_asks_once_and_is_stopped(openai):
 
 def test_a_model_that_varies_a_rejected_call_is_stopped_too(openai):
     openai.submit(*map(paying, range(20)))
-    for _ in range(rejections.TURNS):
+    for _ in range(progress.DECLINED_TURNS):
         decide(openai, "reject")
     assert ended(openai).error.code == "approval.rejected"
-    assert (len(asked(openai, "all")), openai.files()) == (rejections.TURNS, {})
+    assert (len(asked(openai, "all")), openai.files()) == (progress.DECLINED_TURNS, {})
 
 
 def test_the_same_call_is_asked_about_in_the_same_turn_and_after_other_work(openai):

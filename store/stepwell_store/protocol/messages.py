@@ -449,9 +449,26 @@ class FindUploads(Message):
     upload_ids: list[str]
 
 
+@dataclass(frozen=True)
+class Seen:
+    """The last message that a worker has: its position, or the step and claim that made it."""
+
+    position: Number = 0
+    step_id: str = ""
+    token: str = ""
+
+
 class ReadConversation(Message):
     run_id: str
     after: Number = 0
+    seen: Seen | None = None
+
+
+class ReadAnswer(Message):
+    """Answered with a `Conversation` of one message: the result of that step."""
+
+    run_id: str
+    step_id: str
 
 
 class ReadJournal(Message):
@@ -493,7 +510,7 @@ FileQuery: TypeAlias = (
     | FindVersion
     | PlanRestore
 )
-Query: TypeAlias = FileQuery | ReadScript | ReadConversation | ReadJournal | ReadResults
+Query: TypeAlias = FileQuery | ReadScript | ReadConversation | ReadAnswer | ReadJournal | ReadResults
 Body: TypeAlias = Command | Piece | Claim | WriteEvent | Renew | Vouch | Query
 
 
@@ -535,6 +552,9 @@ class Conversation(Message):
     next_after: int | None
     request: JsonObject | None
     """What was submitted for the run, with the first part."""
+    through: int = 0
+    """The position of the last message."""
+    follows_seen: bool = False
 
 
 @dataclass

@@ -17,6 +17,7 @@ from stepwell_store.protocol.messages import (
     LookUp,
     PlanRestore,
     Query,
+    ReadAnswer,
     ReadContent,
     ReadContents,
     ReadConversation,
@@ -36,12 +37,9 @@ def answer(db: Connection, query: Query) -> Answer:
                 raise StepwellError(Code.REQUEST_INVALID, "The run has no such step.")
             return page
         case ReadConversation():
-            snapshot = workspaces.of_run(db, query.run_id).snapshot
-            request = None if query.after else runs.request(db, query.run_id)
-            after = query.after
-            if not after and runs.head(db, query.run_id).is_child:  # It inherits only files.
-                after = snapshot.layers[1][1]
-            return Conversation(*conversation.page(db, snapshot, after), request)
+            return conversation.for_model(db, query)
+        case ReadAnswer():
+            return conversation.answer(db, query)
         case ReadJournal():
             return journal.page(db, query)
         case ReadResults():

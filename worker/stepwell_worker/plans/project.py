@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from stepwell_store.files.globs import compile_glob
 from stepwell_worker.plans.model.config import Models
-from stepwell_worker.plans.model.plan import ModelPlan, read_conversation
+from stepwell_worker.plans.model.plan import ModelPlan
+from stepwell_worker.plans.model.conversations import Conversations
 from stepwell_worker.plans.model.tool_calls import warn_of_refused_names
 from stepwell_worker.plans.script import ScriptPlan
 from stepwell_worker.plans.workflow.plan import Running, WorkflowPlan
@@ -21,6 +22,7 @@ class ProjectToolkit:
         self._models = models
         self._guarded = [compile_glob(pattern) for pattern in guarded]
         self._suspended: OrderedDict[str, Running] = OrderedDict()
+        self._conversations = Conversations()
         for model in models:
             warn_of_refused_names(model, registry.offered)
 
@@ -34,5 +36,5 @@ class ProjectToolkit:
         if claim.grant.workflow is not None:
             return WorkflowPlan(claim, self.registry, executor, self._suspended)
         if claim.grant.length is None:
-            return ModelPlan(self._models.default, self.registry, *read_conversation(claim))
+            return ModelPlan(claim, self._models, self.registry, self._conversations)
         return ScriptPlan(claim, self.registry)

@@ -1,95 +1,102 @@
-"""The recorded conversation, as messages that any provider accepts."""
+"""A window's messages, as any provider accepts them. Each is converted once."""
 
-from collections.abc import Sequence
-from typing import Literal
+import threading
+from collections.abc import Callable, Sequence
 
 from pydantic_ai.messages import (
+    BinaryContent,
     ModelMessage,
     ModelRequest,
     ModelResponse,
     TextPart,
     ToolCallPart,
     ToolReturnPart,
+    UserContent,
     UserPromptPart,
 )
 
-from stepwell_store.protocol import codec
-from stepwell_store.protocol.codec import Json, JsonObject
+from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code
-from stepwell_worker.plans.model import native
+from stepwell_worker.plans.model import attachments, native, outputs, provider, result_text
 from stepwell_worker.plans.model.config import ModelConfig
 
-RESULT_CHARACTERS = 100_000
-_NO_REPLY = "[The run ended without a reply.]"
-_DECLINED = (
-    "This call needs a person's approval, and was declined. The tool did not fail, and no file has "
-    "changed. Do not repeat the call as it is, or do the same by other means. Act on the reason, "
-    "or say what is left undone."
+_SUMMARY = (
+    "[The conversation has been shortened. This is a summary of what was left out, which may "
+    "include work already done on the latest request.]\n{}\n[End of the summary.]"
 )
-_UNANSWERED = {
-    "error": {
-        "code": Code.TOOL_INTERRUPTED,
-        "message": "The run ended before this call had a result. It changed no file.",
-    }
-}
+_NO_REPLY = "[The run ended without a reply.]"
+_UNANSWERED = (
+    f"{Code.TOOL_INTERRUPTED}: The run ended before this call had a result. It changed no file."
+)
 
 
-def to_provider(messages: Sequence[JsonObject], config: ModelConfig) -> list[ModelMessage]:
-    is_mistral = native.is_mistral(config)
-    history: list[ModelMessage] = []
-    answers = {each["toolCallId"]: each for each in messages if each["role"] == "tool"}
-    for message in messages:
-        if message["role"] == "user":
-            if is_mistral and history and isinstance(history[-1], ModelRequest):
-                history.append(ModelResponse([TextPart(_NO_REPLY)]))
-            _add(history, UserPromptPart(message["content"]))
-        elif message["role"] == "assistant" and (
-            message["toolCalls"] or message["content"].strip()
-        ):
-            response = native.to_response(message, config)
-            history.append(response)
-            # Providers refuse a call without a result, such as a cancelled run leaves behind.
-            for sent, call in zip(response.tool_calls, message["toolCalls"], strict=True):
-                _add(history, _result(sent, answers.get(call["id"], _UNANSWERED)))
-    return history
+class History:
+    def __init__(self, config: ModelConfig, summary: str) -> None:
+        self.config = config
+        self._summary = summary and _SUMMARY.format(summary)
+        self._converted: list[ModelMessage] = []
+        self._count = 0
+        self._open_calls: list[ToolCallPart] = []
+        self._lock = threading.Lock()  # An attempt that was given up may still be here.
 
+    def up_to(
+        self, messages: Sequence[JsonObject], read: Callable[[JsonObject], bytes]
+    ) -> list[ModelMessage]:
+        """`messages` begins with those of the last call, and its latest calls have results."""
+        with self._lock:
+            for message in messages[self._count :]:
+                if message["role"] == "tool":
+                    self._answer(result_text.shown(message), message["outcome"])
+                elif message["role"] == "user":
+                    self._ask(self._content(message, read))
+                else:
+                    self._reply(message)
+                self._count += 1
+            return list(self._converted)
 
-def _add(history: list[ModelMessage], part: UserPromptPart | ToolReturnPart) -> None:
-    """Requests and responses alternate, also where a run ended with no reply."""
-    if history and isinstance(last := history[-1], ModelRequest):
-        last.parts = [*last.parts, part]
-    else:
-        history.append(ModelRequest([part]))
+    def _content(
+        self, message: JsonObject, read: Callable[[JsonObject], bytes]
+    ) -> str | list[UserContent]:
+        files: list[UserContent] = []
+        for file in attachments.of(message):
+            kind = attachments.type_of(file)
+            if provider.takes(self.config, kind):
+                files += f"{file['path']}:", BinaryContent(read(file), media_type=kind)
+            else:  # Another model was shown it.
+                files.append(attachments.note(file))
+        # One message, since some chat templates refuse two of the user's in a row.
+        text = "\n\n".join(filter(None, (self._summary, message["content"])))
+        self._summary = ""
+        return [*files, text] if files else text
 
+    def _ask(self, content: str | list[UserContent]) -> None:
+        while self._open_calls:  # A cancelled run leaves them, and providers refuse that.
+            self._answer(_UNANSWERED, "failed")
+        if native.is_mistral(self.config) and self._ends_in_request():
+            self._converted.append(ModelResponse([TextPart(_NO_REPLY)]))
+        self._add(UserPromptPart(content))
 
-def _result(call: ToolCallPart, answer: JsonObject) -> ToolReturnPart:
-    error = answer.get("error")
-    if error and error["code"] == Code.APPROVAL_REJECTED:
-        text = f"{_DECLINED}\nThe reason: {error['message']}"
-        return ToolReturnPart(call.tool_name, text, call.tool_call_id, outcome="denied")
-    text = f"{error['code']}: {error['message']}" if error else _result_text(answer["result"])
-    if (changed := answer.get("approvedArguments")) is not None:
-        text = (
-            f"[A person approved this call with other arguments: {_result_text(changed)}]\n{text}"
-        )
-    outcome: Literal["failed", "success"] = "failed" if error else "success"
-    return ToolReturnPart(call.tool_name, text, call.tool_call_id, outcome=outcome)
+    def _reply(self, message: JsonObject) -> None:
+        if self._summary:
+            self._ask(self._summary)
+            self._summary = ""
+        if message["toolCalls"] or message["content"].strip():
+            response = native.to_response(message, self.config)
+            self._converted.append(response)
+            self._open_calls = response.tool_calls[::-1]
+        if misfit := message["native"].get("misfit"):
+            self._ask(outputs.complaint(misfit))
 
+    def _answer(self, text: str, outcome: result_text.Ending) -> None:
+        call = self._open_calls.pop()
+        self._add(ToolReturnPart(call.tool_name, text, call.tool_call_id, outcome=outcome))
 
-def _result_text(result: Json) -> str:
-    value = _without_bytes(result)
-    text = value if isinstance(value, str) and value.strip() else codec.dumps(value).decode()
-    if len(text) <= RESULT_CHARACTERS:
-        return text
-    return (
-        f"{text[:RESULT_CHARACTERS]}\n[Cut short: the result has {len(text):,} characters. "
-        "Ask for less at a time.]"
-    )
+    def _add(self, part: UserPromptPart | ToolReturnPart) -> None:
+        """Requests and responses alternate, also where a run ended with no reply."""
+        if self._converted and isinstance(last := self._converted[-1], ModelRequest):
+            self._converted[-1] = ModelRequest([*last.parts, part])
+        else:
+            self._converted.append(ModelRequest([part]))
 
-
-def _without_bytes(value: Json) -> Json:
-    if codec.is_tagged(value):
-        return f"[{len(value['data'].rstrip('=')) * 3 // 4} bytes of binary data, not shown]"
-    if isinstance(value, dict):
-        return {key: _without_bytes(item) for key, item in value.items()}
-    return [_without_bytes(item) for item in value] if isinstance(value, list) else value
+    def _ends_in_request(self) -> bool:
+        return bool(self._converted) and isinstance(self._converted[-1], ModelRequest)
