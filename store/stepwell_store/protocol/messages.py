@@ -510,7 +510,9 @@ FileQuery: TypeAlias = (
     | FindVersion
     | PlanRestore
 )
-Query: TypeAlias = FileQuery | ReadScript | ReadConversation | ReadAnswer | ReadJournal | ReadResults
+Query: TypeAlias = (
+    FileQuery | ReadScript | ReadConversation | ReadAnswer | ReadJournal | ReadResults
+)
 Body: TypeAlias = Command | Piece | Claim | WriteEvent | Renew | Vouch | Query
 
 

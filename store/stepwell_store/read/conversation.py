@@ -8,7 +8,13 @@ from stepwell_store.db.documents import Owner
 from stepwell_store.protocol import clock, codec, limits
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
-from stepwell_store.protocol.messages import Conversation, ReadAnswer, ReadConversation, Seen, step_id
+from stepwell_store.protocol.messages import (
+    Conversation,
+    ReadAnswer,
+    ReadConversation,
+    Seen,
+    step_id,
+)
 from stepwell_store.read import runs, workspaces
 from stepwell_store.read.snapshots import Snapshot
 

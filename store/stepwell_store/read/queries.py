@@ -8,7 +8,6 @@ from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import (
     Answer,
-    Conversation,
     Entry,
     Files,
     FindUploads,

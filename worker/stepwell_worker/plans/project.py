@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from stepwell_store.files.globs import compile_glob
 from stepwell_worker.plans.model.config import Models
-from stepwell_worker.plans.model.plan import ModelPlan
 from stepwell_worker.plans.model.conversations import Conversations
+from stepwell_worker.plans.model.plan import ModelPlan
 from stepwell_worker.plans.model.tool_calls import warn_of_refused_names
 from stepwell_worker.plans.script import ScriptPlan
 from stepwell_worker.plans.workflow.plan import Running, WorkflowPlan

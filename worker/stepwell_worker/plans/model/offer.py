@@ -48,7 +48,7 @@ class Offer:
 
     @cached_property
     def instructions(self) -> str:
-        ending = self.output and self.output.instructions
+        ending = self.output.instructions if self.output else None
         given = self.config.instructions, self._request.get("instructions"), ending
         return "\n\n".join(filter(None, given))
 

@@ -1,9 +1,8 @@
 """One step that asks the model: for its next reply or, if that would not fit, for a summary."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
-from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.tools import ToolDefinition
@@ -39,12 +38,14 @@ class Turn:
 
     def __init__(self, claim: HeldClaim, offer: Offer, window: Window, ctx: Context) -> None:
         config = self._config = offer.config
-        if window.history is None or window.history.config != config:
-            window.history = History(config, window.summary)
-        self._claim, self._offer, self._history = claim, offer, window.history
-        self._window = window.snapshot()
+        self._claim, self._offer = claim, offer
+        self._window = window = window.snapshot()
         if ctx.cancelled:  # Another claim may have the window by now.
             raise ClaimLost
+        if config not in window.converted:
+            window.converted.clear()
+            window.converted[config] = History(config, window.summary)
+        self._history: History = window.converted[config]
         self._on_text: Callable[[str], None] = ctx._live_text
         self._context = provider.context_tokens(config)
         self._tools = offer.tools(window.has_cuts)
@@ -63,7 +64,9 @@ class Turn:
             return self._compact(plan)
         messages = self._history.up_to(window.messages, partial(attachments.read, self._claim))
         tools = [
-            ToolDefinition(name=name, description=about, parameters_json_schema=schema, strict=False)
+            ToolDefinition(
+                name=name, description=about, parameters_json_schema=schema, strict=False
+            )
             for name, about, schema in self._tools
         ]
         instructions = self._offer.instructions
@@ -135,12 +138,13 @@ class Turn:
         cuts = [each for each in _results(plan.kept) if len(each["text"]) < lengths[each["stepId"]]]
         after = self._fixed + tokens_in(summary) + sum(map(tokens_of, plan.kept))
         spent = _spent(usage) + (_spent(response["usage"]) if response else 0)
+        excess = window.excess * after // self._size
         record = {
             "role": "compaction",
             "summary": summary,
             "messages": plan.kept,
             "progress": window.progress.to_json(spent),
-            "excess": window.excess * after // self._size,
+            "excess": excess,
             "hasCuts": window.has_cuts,  # The summary may name one.
             "pageSize": min(max(budget * BYTES_PER_TOKEN // 2, 400), result_text.PAGE_CHARACTERS),
         }
@@ -149,7 +153,7 @@ class Turn:
             "cutResults": len(cuts),
             "summarisedMessages": len(window.messages) - len(plan.kept),
             "tokensBefore": self._size + window.excess,
-            "tokensAfter": after + record["excess"],
+            "tokensAfter": after + excess,
             "usage": usage,
         }
         return Outcome(response=response, compaction=told, message=record)

@@ -49,8 +49,8 @@ class Window:
         self.attached_bytes = 0
         self.has_cuts = bool(record.get("hasCuts"))
         self.call_ids: set[str] = set()
-        self.history: Any = None
-        """Its `History`, once a turn has loaded the libraries for one."""
+        self.converted: dict[object, Any] = {}
+        """The `History` for the model that was last asked. Snapshots share it."""
         for message in record["messages"]:
             self._append(message)
         self.counted = self.tokens
@@ -99,7 +99,7 @@ class Window:
             self.messages = self.messages[:-1]
             self.tokens -= tokens_of(last)
             self.attached_bytes -= attachments.size_of(last)
-            self.history = None
+            self.converted = {}
             self._append(attachments.without(last))
 
 
