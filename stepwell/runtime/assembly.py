@@ -197,6 +197,7 @@ class Assembly:
                 file_tools=self._file_tools,
             )
             backend = Backend(reader, link, policy)
+            stack.callback(backend.live_text.close)
             stack.enter_context(http_server.serving(create_app(backend), listener))
             stack.callback(backend.changes.close)
             yield backend

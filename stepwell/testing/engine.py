@@ -29,6 +29,7 @@ from stepwell_store.protocol.messages import (
 )
 from stepwell_store.read import backlog, queries, runs
 from stepwell_worker.bus.caller import Caller
+from stepwell_worker.bus.live_text import DeltaOutbox
 from stepwell_worker.plans.workflow import watch
 from stepwell_worker.plans.workflow.instance import Instance
 from stepwell_worker.process.fibers import Flag, Interrupted
@@ -123,7 +124,8 @@ class Engine:
         assert isinstance(grant, Grant)
         self.run_ids[grant.run_id] = None
         claim = HeldClaim(token, front.queue, grant, cast("Caller", self))
-        Session(claim, self.toolkit, Shared(executor, Budget(), Shutdown(0), Flag())).run()
+        shared = Shared(executor, Budget(), Shutdown(0), Flag(), DeltaOutbox(lambda: None))
+        Session(claim, self.toolkit, shared).run()
         return True
 
 

@@ -9,7 +9,7 @@ from tests.support.api import refusal
 from tests.support.steps import call, write
 
 # These shape the entries or the page.
-NO_FILTER = {"limit", "content", "format"}
+NO_FILTER = {"limit", "content", "format", "deltas"}
 LISTS = ("list", "follow", "search", "archive")
 TAKEN = {
     path: {p["name"] for p in each.get("parameters", ()) if p["in"] == "query"}

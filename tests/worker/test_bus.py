@@ -139,3 +139,17 @@ def test_workers_are_listed_until_they_leave(bus):
     assert sorted(bus.roster.workers(), key=repr) == [first, second]
     bus.roster.heartbeat(first, is_present=False)
     assert bus.roster.workers() == [second]
+
+
+def test_every_listener_has_what_was_published_once_it_has_caught_up(bus):
+    heard = [], []
+    listeners = [bus.listen(frames.append) for frames in heard]
+    for listener in listeners:
+        listener.catch_up()
+    sent = [b"[%d]" % number for number in range(50)]
+    for frame in sent:
+        bus.publish(frame)
+    for listener, frames in zip(listeners, heard, strict=True):
+        listener.catch_up()
+        assert frames == sent
+        listener.close()

@@ -1,4 +1,4 @@
-"""What the routes work with: reads, news of commits, and commands to the writer."""
+"""What the routes work with: reads, news of commits, live text, and commands to the writer."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from starlette.requests import Request
 
 from stepwell_api.auth.tokens import Authority, Tokens
+from stepwell_api.backend.live_text import LiveText
 from stepwell_api.backend.reader import Reader
 from stepwell_api.backend.wakeups import Changes
 from stepwell_api.http.budgets import BodyBudgets
@@ -38,6 +39,7 @@ class Backend:
         self.policy = policy
         self.authority = Authority(policy.tokens, functools.cache(read.store_id))
         self.changes = Changes(read, link)
+        self.live_text = LiveText(link)
         self.budgets = BodyBudgets()
 
     def problem(self) -> str | None:

@@ -39,20 +39,25 @@ Topic: TypeAlias = RunTopic | FeedTopic
 class Signal:
     def __init__(self) -> None:
         self._event = asyncio.Event()
+        self._is_set = False
         self.quiet_through = 0
         """After a wait that was woken: no commit since the wait before concerns it up to here."""
 
     def set(self, quiet_through: int) -> None:
-        if not self._event.is_set():
-            self.quiet_through = quiet_through
+        if not self._is_set:
+            self.quiet_through, self._is_set = quiet_through, True
             self._event.set()
+
+    def interrupt(self) -> None:
+        """End the wait, though the store has not changed."""
+        self._event.set()
 
     async def wait(self, seconds: float) -> bool:
         """Whether something may have changed since the last wait."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._event.wait()
-        was_set = self._event.is_set()
+        was_set, self._is_set = self._is_set, False
         self._event.clear()
         return was_set
 

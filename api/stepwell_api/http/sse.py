@@ -9,7 +9,10 @@ from starlette.types import Receive, Scope, Send
 
 from stepwell_api.http.buffers import Buffer
 from stepwell_api.http.responses import send_chunks
+from stepwell_store.protocol import codec
+from stepwell_store.protocol.deltas import Delta
 from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.messages import step_id
 
 HEARTBEAT = b":\n\n"
 HEARTBEAT_SECONDS = 10
@@ -19,7 +22,17 @@ _LINE_ENDS = {end.encode(): b"\\u%04x" % ord(end) for end in "\x85\u2028\u2029"}
 
 
 def frames(events: list[tuple[int, bytes]]) -> bytes:
-    data = b"".join(b"id: %d\ndata: %b\n\n" % event for event in events)
+    return _escaped(b"".join(b"id: %d\ndata: %b\n\n" % event for event in events))
+
+
+def delta_frame(delta: Delta) -> bytes:
+    """It has no `id`, so the client's cursor stays where it is."""
+    run_id, (step, attempt), offset, text = delta
+    data = {"stepId": step_id(run_id, step), "attempt": attempt, "offset": offset, "text": text}
+    return _escaped(b"event: delta\ndata: %b\n\n" % codec.dumps(data))
+
+
+def _escaped(data: bytes) -> bytes:
     if not data.isascii():
         for raw, escaped in _LINE_ENDS.items():
             data = data.replace(raw, escaped)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Hashable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Annotated, NamedTuple
 
@@ -9,28 +10,36 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from stepwell_api.auth.guards import Access, rights_of
+from stepwell_api.backend.live_text import Ending, ending_of
 from stepwell_api.backend.services import Backend, backend_of
 from stepwell_api.backend.wakeups import FeedTopic, RunTopic, Topic
 from stepwell_api.http import responses, sse
 from stepwell_api.http.buffers import Buffer, held
 from stepwell_api.routing import parameters
-from stepwell_api.routing.answers import answer, enum, ref
+from stepwell_api.routing.answers import TEXT, answer, enum, ref
 from stepwell_api.routing.endpoints import Endpoint
-from stepwell_api.routing.parameters import NUMBER, Parameter, WithContent
+from stepwell_api.routing.parameters import FLAG, NUMBER, Parameter, WithContent
 from stepwell_store.db.database import Connection, last_position
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code
-from stepwell_store.read import events, runs
+from stepwell_store.read import cursors, events, runs
 
 _FEED_BYTES = 4 * limits.MIB
 _STREAM_BYTES = 128 * limits.KIB
 
 
-class _Chunk(NamedTuple):
+class _Section(NamedTuple):
     data: bytes | Buffer
+    ending: Ending | None = None
+    """What its first event ends. Deltas of that go before it."""
+
+
+class _Chunk(NamedTuple):
+    sections: list[_Section]
     after: int
     is_last: bool
     has_ended: bool
+    cursor: cursors.Cursor | None = None
 
 
 def _types(request: Request) -> frozenset[str] | None:
@@ -78,6 +87,31 @@ _SEQUENCE = Parameter(
 _FILTERS = (_TYPES, parameters.THREAD, parameters.CONTENT)
 _FRAMES = answer(
     "Server-sent events. The schema is one frame's.", "EventFrame", "text/event-stream"
+)
+_DELTAS = Parameter(
+    "deltas",
+    "Add frames named `delta`, with a reply's text as it arrives.",
+    FLAG | {"default": False},
+)
+_DELTA_FIELDS = {
+    "stepId": TEXT,
+    "attempt": {"type": "integer", "minimum": 1, "description": "A later one replaces an earlier."},
+    "offset": {"type": "integer", "minimum": 0, "description": "In Unicode code points."},
+    "text": TEXT,
+}
+_DELTA = {"type": "object", "properties": _DELTA_FIELDS, "required": list(_DELTA_FIELDS)}
+_DELTA_FRAME = {
+    "title": "DeltaFrame",
+    "description": "More of an attempt's text. It has no `id`, is not stored, and may be lost.",
+    "type": "object",
+    "properties": {
+        "event": enum("delta"),
+        "data": TEXT | {"contentMediaType": "application/json", "contentSchema": _DELTA},
+    },
+    "required": ["event", "data"],
+}
+_RUN_FRAMES = answer(
+    _FRAMES["description"], {"anyOf": [ref("EventFrame"), _DELTA_FRAME]}, "text/event-stream"
 )
 
 
@@ -152,15 +186,17 @@ async def list_events(
 
 @Endpoint(
     "GET /v1/runs/{run}/events/stream",
-    {200: _FRAMES, 204: answer("The run has ended, and no event is left.")},
+    {200: _RUN_FRAMES, 204: answer("The run has ended, and no event is left.")},
 )
 async def follow_run_events(
     request: Request,
+    backend: Backend,
     run: str,
     head: Annotated[runs.Head, _head],
     sequence: Annotated[int, _SEQUENCE],
     last_seen: Annotated[int | None, _LAST_SEEN],
     content: WithContent,
+    deltas: Annotated[bool, _DELTAS],
 ) -> Response:
     """Follow a run's events to its end."""
     start = sequence if last_seen is None else last_seen
@@ -171,10 +207,25 @@ async def follow_run_events(
         now = runs.head(db, run)
         page = events.of_run(db, run, after, now.sequence, content, _STREAM_BYTES)
         after += len(page)
-        data = sse.frames([(event.sequence or 0, event.json) for event in page])
-        return _Chunk(held(data), after, after >= now.sequence, bool(now.ended))
+        cursor = cursors.of_run(db, run) if deltas else None
+        return _Chunk(
+            _sections(page, deltas), after, after >= now.sequence, bool(now.ended), cursor
+        )
 
-    return sse.EventStream(_follow(request, [RunTopic(head.id)], (head.id, content), read, start))
+    if deltas:
+        await backend.live_text.start()
+    topics, variant = [RunTopic(head.id)], (head.id, content, deltas)
+    return sse.EventStream(_follow(request, topics, variant, read, start, run if deltas else None))
+
+
+def _sections(page: list[events.EncodedEvent], at_endings: bool) -> list[_Section]:
+    groups: list[tuple[Ending | None, list[tuple[int, bytes]]]] = []
+    for event in page:
+        ending = ending_of(event.json) if at_endings else None
+        if ending or not groups:
+            groups.append((ending, []))
+        groups[-1][1].append((event.sequence or 0, event.json))
+    return [_Section(held(sse.frames(group)), ending) for ending, group in groups]
 
 
 @Endpoint("GET /v1/events/stream", {200: _FRAMES}, access=Access.THREAD_FILTER, also_reads=_FILTERS)
@@ -198,7 +249,8 @@ async def follow_events(
     def read(db: Connection, after: int) -> _Chunk:
         page = events.feed(db, after, 1000, wanted, _STREAM_BYTES)
         data = sse.frames([(event.position, event.json) for event in page.events])
-        return _Chunk(held(data), page.next_after, page.is_last, has_ended=False)
+        sections = [_Section(held(data))] if data else []
+        return _Chunk(sections, page.next_after, page.is_last, has_ended=False)
 
     # To a client that reconnects, `latest` would mean a later position. A number stays the same.
     opening = sse.cursor_frame(start) if position is None else sse.HEARTBEAT
@@ -211,24 +263,40 @@ async def _follow(
     variant: Hashable,
     read: Callable[..., _Chunk],
     after: int,
+    live_run: str | None = None,
 ) -> AsyncGenerator[bytes | Buffer]:
-    """Streams of one `variant` that stand at the same place share a read."""
+    """Streams of one `variant` that stand at the same place share a read.
+
+    `live_run` is the run whose deltas go among the events.
+    """
     backend, rights = backend_of(request), rights_of(request)
     changes, quiet_since, is_behind = backend.changes, time.monotonic(), True
-    with changes.following(*topics) as signal:
+    with ExitStack() as stack:
+        signal, live = stack.enter_context(changes.following(*topics)), None
+        if live_run:
+            now = backend.read.run(cursors.of_run, live_run)
+            live = stack.enter_context(backend.live_text.following(live_run, now, signal))
         while not (changes.closed or rights.have_expired()):
             if is_behind:
                 # With the position in its key, a read from before a commit is not joined after it.
                 key = (variant, after, changes.position)
-                data, after, is_last, has_ended = await backend.read.shared(
+                sections, after, is_last, has_ended, cursor = await backend.read.shared(
                     key, partial(read, after=after)
                 )
-                if data:
+                if live and cursor:
+                    await live.move_to(cursor)
+                for data, ending in sections:
+                    while live and ending and (delta := live.take_before(ending)):
+                        yield sse.delta_frame(delta)
                     yield data
-                    quiet_since, data = time.monotonic(), b""
+                    quiet_since = time.monotonic()
+                sections, data = [], b""
                 if is_last and has_ended:
                     return
                 is_behind = not is_last
+            if live and not is_behind and (delta := live.take_current()):
+                yield sse.delta_frame(delta)
+                quiet_since = time.monotonic()
             if time.monotonic() - quiet_since >= sse.HEARTBEAT_SECONDS:
                 changes.check()  # The bus may have lost the news of a commit.
                 yield sse.HEARTBEAT

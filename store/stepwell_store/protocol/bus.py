@@ -83,6 +83,13 @@ class Mailbox(Protocol):
         """Also ends a `receive` that is waiting."""
 
 
+class Listener(Protocol):
+    def catch_up(self) -> None:
+        """Wait until all that was published before has been received, or for some seconds."""
+
+    def close(self) -> None: ...
+
+
 class CallersRoster(Protocol):
     def writer(self) -> Presence | None:
         """The writer, if one has registered lately."""
@@ -101,6 +108,9 @@ class CallersBus(Protocol):
         """A frame holds one or more requests."""
 
     def mailbox(self, address: str) -> Mailbox: ...
+
+    def publish(self, frame: bytes, /) -> None:
+        """Send live text to whoever listens now, past the writer."""
 
 
 class Roster(CallersRoster, Protocol):
@@ -138,6 +148,9 @@ class Bus(CallersBus, Protocol):
     def watch(self, wake: Callable[[News], None]) -> Stop:
         """Call `wake` after commits, and with "ends" whenever news may have been missed."""
 
+    def listen(self, receive: Callable[[bytes], None]) -> Listener:
+        """`receive` gets what is published, on any thread, and must not block."""
+
     def close(self) -> None: ...
 
 
@@ -157,3 +170,5 @@ class WriterLink(Protocol):
         """None if the bus does not answer promptly."""
 
     def watch(self, wake: Callable[[News], None]) -> Stop: ...
+
+    def listen(self, receive: Callable[[bytes], None]) -> Listener: ...

@@ -14,6 +14,7 @@ from stepwell_store.protocol import limits
 from stepwell_store.protocol.bus import BusError, CallersBus, InboxName
 from stepwell_store.protocol.messages import Answer, Body, Request
 from stepwell_worker.bus import wire
+from stepwell_worker.bus.live_text import DeltaOutbox
 from stepwell_worker.process import fibers
 from stepwell_worker.process.loops import Loop
 
@@ -42,6 +43,8 @@ class Caller:
 
     A copy goes only once an answer is overdue, which is later when answers are slow or many bytes
     are on their way. So a writer that is behind is not given still more to do.
+
+    Live text leaves on the same thread, so that a step's is on its way before the step commits.
     """
 
     def __init__(self, bus: CallersBus, on_outage: Callable[[BusError], None] | None = None):
@@ -52,6 +55,7 @@ class Caller:
         self._numbers = count()
         self._calls: dict[str, _Call] = {}
         self._unsent: SimpleQueue[_Call | None] = SimpleQueue()
+        self.deltas = DeltaOutbox(lambda: self._unsent.put(None))
         self._next_due = math.inf
         self._usual_seconds = 0.0
         self._loops = Loop("requests", self._send).start(), Loop("replies", self._receive).start()
@@ -97,10 +101,13 @@ class Caller:
     def _send(self) -> None:
         calls = []
         with suppress(Empty):
-            wait = max(self._next_due - time.monotonic(), 0)
+            wait = max(min(self._next_due, self.deltas.due) - time.monotonic(), 0)
             calls.append(self._unsent.get(timeout=None if wait == math.inf else wait))
             while True:
                 calls.append(self._unsent.get_nowait())
+        if self.deltas.due <= time.monotonic():
+            with suppress(BusError):  # It is not worth a second try.
+                self._bus.publish(self.deltas.take())
         now = time.monotonic()
         new = [call for call in calls if call]
         overdue = self._overdue(now) if now >= self._next_due else []

@@ -12,6 +12,7 @@ from stepwell_store.protocol.bus import (
     Bus,
     BusError,
     InboxName,
+    Listener,
     News,
     Stop,
     Survey,
@@ -68,6 +69,9 @@ class Link:
 
     def watch(self, wake: Callable[[News], None]) -> Stop:
         return self._bus.watch(wake)
+
+    def listen(self, receive: Callable[[bytes], None]) -> Listener:
+        return self._bus.listen(receive)
 
     def close(self) -> None:
         self._closed = True

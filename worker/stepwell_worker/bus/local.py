@@ -29,6 +29,18 @@ class _Mailbox:
         self._replies.put(b"")
 
 
+class _Listener:
+    def __init__(self, bus: "LocalBus", receive: Callable[[bytes], None]) -> None:
+        self._bus = bus
+        bus.listeners[self] = receive
+
+    def catch_up(self) -> None:
+        """A frame is received as it is published."""
+
+    def close(self) -> None:
+        self._bus.listeners.pop(self, None)
+
+
 class LocalRoster:
     def __init__(self) -> None:
         self._workers: dict[tuple[Worker, int], Worker] = {}
@@ -78,6 +90,7 @@ class LocalBus:
         }
         self.mailboxes: dict[str, Callable[[bytes], None]] = {}
         """For each address, what takes its replies. None of them blocks."""
+        self.listeners: dict[_Listener, Callable[[bytes], None]] = {}
         self._watchers: list[Callable[[News], None]] = []
         self.roster = LocalRoster()
 
@@ -106,6 +119,13 @@ class LocalBus:
     def watch(self, wake: Callable[[News], None]) -> Stop:
         self._watchers.append(wake)
         return lambda: self._watchers.remove(wake)
+
+    def publish(self, frame: bytes) -> None:
+        for receive in self.listeners.copy().values():
+            receive(frame)
+
+    def listen(self, receive: Callable[[bytes], None]) -> _Listener:
+        return _Listener(self, receive)
 
     def close(self) -> None:
         """It holds nothing outside this process."""

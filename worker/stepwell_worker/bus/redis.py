@@ -1,4 +1,4 @@
-"""The bus on Redis: a list for each inbox and each reply address, and a channel for commits."""
+"""The bus on Redis: lists for inboxes and reply addresses, channels for commits and deltas."""
 
 import threading
 from collections.abc import Callable
@@ -8,6 +8,7 @@ import redis
 
 from stepwell_store.protocol.bus import BusError, InboxName, News, Stop
 from stepwell_worker.bus.redis_connections import Command, Connections, as_bus_error
+from stepwell_worker.bus.redis_listener import RedisListener
 from stepwell_worker.bus.redis_roster import RedisRoster
 from stepwell_worker.process.loops import Loop
 
@@ -103,6 +104,12 @@ class RedisBus:
                 wake("events" if message and message["data"] == b"events" else "ends")
 
         return Loop("commits", turn).start().stop
+
+    def publish(self, frame: bytes) -> None:
+        self._redis.ask("PUBLISH", f"{self._prefix}deltas", frame)
+
+    def listen(self, receive: Callable[[bytes], None]) -> RedisListener:
+        return RedisListener(self._client, f"{self._prefix}deltas", self.publish, receive)
 
     def close(self) -> None:
         self._redis.close()

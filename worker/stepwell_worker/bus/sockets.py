@@ -1,7 +1,7 @@
 """The in-memory bus and broker of `stepwell serve`, extended to a child process over two sockets.
 
-On one, the child sends its requests and heartbeats and gets its replies. On the other it asks for
-one Celery task at a time.
+On one, the child sends its requests, heartbeats and live text, and gets its replies. On the other
+it asks for one Celery task at a time.
 """
 
 import socket
@@ -106,6 +106,9 @@ class ParentsBus:
         self.send("mailbox", address.encode())
         return self
 
+    def publish(self, frame: bytes) -> None:
+        self.send("deltas", frame)
+
     def receive(self, timeout: float) -> bytes:
         try:
             return self._line.receive()[1]
@@ -170,6 +173,8 @@ def _relay_requests(bus: LocalBus, line: _Line, outbox: _Outbox) -> None:
             if label == "mailbox":
                 address = data.decode()
                 bus.mailboxes[address] = outbox.put
+            elif label == "deltas":
+                bus.publish(data)
             elif label == "heartbeat":
                 fields, is_present = codec.loads(data)
                 worker = Worker.from_json(fields)

@@ -33,7 +33,7 @@ class Runner:
         self._holder = supervisor.holder if supervisor else ""
         self._caller = Caller(bus)
         self._renewer = Renewer(bus, self._caller, supervisor)
-        self._shared = Shared(Executor(), Budget(), shutdown, Flag())
+        self._shared = Shared(Executor(), Budget(), shutdown, Flag(), self._caller.deltas)
         self._closed = Flag()
         self._active = 0
 

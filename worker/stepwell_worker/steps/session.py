@@ -8,6 +8,7 @@ from enum import Enum, auto
 from functools import partial
 from typing import Any, TypeAlias
 
+from stepwell_store.protocol.deltas import Attempt
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import (
     Answer,
@@ -26,6 +27,7 @@ from stepwell_store.protocol.messages import (
     WriteEvent,
     step_id,
 )
+from stepwell_worker.bus.live_text import DeltaOutbox, LiveText
 from stepwell_worker.process.fibers import Flag, Interrupted
 from stepwell_worker.process.log_context import step_fields
 from stepwell_worker.process.shutdown import Shutdown
@@ -49,6 +51,7 @@ class Shared:
     budget: Budget
     shutdown: Shutdown
     grace_over: Flag
+    deltas: DeltaOutbox
 
 
 class Stop(Enum):
@@ -144,9 +147,14 @@ class Session:
         self, step: Step, staging: Staging, only_checks: bool
     ) -> Outcome | Failure | TryAgain:
         claim, grant, shared, is_over = self._claim, self._grant, self._shared, False
+        live = LiveText(grant.run_id, Attempt(self._cursor.step, self._cursor.attempt))
 
         def is_cancelled() -> bool:
             return is_over or claim.void.is_set or shared.shutdown.grace_is_over()
+
+        def send_text(text: str) -> None:
+            if not is_cancelled():
+                shared.deltas.add(live, text)
 
         def finish(value: Any) -> Outcome:
             if is_cancelled():  # What it returns on being told to stop is no result.
@@ -162,6 +170,7 @@ class Session:
             attempt=self._cursor.attempt,
             metadata=copy.deepcopy(grant.metadata) if grant.metadata else {},
             _is_cancelled=is_cancelled,
+            _live_text=send_text,
         )
         outside = step_fields.set({"run": ctx.run_id, "step": ctx.step_id, "attempt": ctx.attempt})
         other = step_context.set(ctx)
@@ -175,6 +184,7 @@ class Session:
             return self._classify(error, step, ctx)
         finally:
             is_over = True
+            shared.deltas.finish(live)
             step_fields.reset(outside)
             step_context.reset(other)
             staging.discard()
