@@ -208,9 +208,8 @@ async def follow_run_events(
         page = events.of_run(db, run, after, now.sequence, content, _STREAM_BYTES)
         after += len(page)
         cursor = cursors.of_run(db, run) if deltas else None
-        return _Chunk(
-            _sections(page, deltas), after, after >= now.sequence, bool(now.ended), cursor
-        )
+        sections = _sections(page, at_endings=deltas)
+        return _Chunk(sections, after, after >= now.sequence, bool(now.ended), cursor)
 
     if deltas:
         await backend.live_text.start()
