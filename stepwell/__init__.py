@@ -21,10 +21,12 @@ if TYPE_CHECKING:
         FileInfo,
         Match,
         Message,
+        ModelUsage,
         Pruned,
         Run,
         RunError,
         Thread,
+        TokenUsage,
         Upload,
         Version,
     )
@@ -52,12 +54,14 @@ __all__ = [
     "FileInfo",
     "Match",
     "Message",
+    "ModelUsage",
     "Pruned",
     "Retry",
     "Run",
     "RunError",
     "StepwellError",
     "Thread",
+    "TokenUsage",
     "ToolError",
     "Upload",
     "Version",
@@ -95,8 +99,8 @@ _NEEDS_UNIX = (
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name == "testing":
-            return import_module("stepwell.testing")
+        if name in ("testing", "pydantic_ai"):  # The second needs an extra, so `*` leaves it out.
+            return import_module(f"stepwell.{name}")
         if name not in __all__:
             raise AttributeError(f"module 'stepwell' has no attribute {name!r}")
         if name == "local" and sys.platform == "win32":

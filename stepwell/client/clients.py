@@ -1,15 +1,16 @@
 """The two clients."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Any, Self
 
-from stepwell.client import exchanges, submissions, targets
+from stepwell.client import exchanges, messages, submissions, targets
 from stepwell.client.approvals import Approvals
 from stepwell.client.drivers import Asyncio, Blocking, Driver, RequestGroup, call
 from stepwell.client.events import Events
+from stepwell.client.messages import Attachments, OutputSchema
 from stepwell.client.operations import Operation
 from stepwell.client.runs import Runs
 from stepwell.client.server import Server
@@ -17,7 +18,7 @@ from stepwell.client.targets import Target
 from stepwell.client.threads import Threads
 from stepwell.client.uploads import Uploads
 from stepwell_store.protocol.codec import JsonObject
-from stepwell_store.protocol.resources import Access, Priority, Pruned
+from stepwell_store.protocol.resources import Access, ModelUsage, Priority, Pruned
 
 DEFAULT_URL = "http://127.0.0.1:8787"
 TIMEOUT = 30
@@ -76,10 +77,47 @@ class _BaseClient(RequestGroup[Driver]):
         """
         request = targets.request(target, arguments) | {"idempotency_key": idempotency_key}
         request |= {"thread_id": thread_id, "metadata": metadata, "priority": priority}
-        run = yield from submissions.submit(self._server, request)
-        seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
-        ended = yield from submissions.wait(self._server, run.id, seconds)
+        ended = yield from submissions.submit_and_wait(self._server, request, timeout)
         return targets.typed(target, ended.result())
+
+    @call
+    def ask(
+        self,
+        message: str,
+        *,
+        output_schema: OutputSchema | None = None,
+        attachments: Attachments | None = None,
+        model: str | None = None,
+        instructions: str | None = None,
+        tools: Sequence[str] | None = None,
+        max_turns: int | None = None,
+        max_tokens: int | None = None,
+        timeout: float | timedelta | None = None,
+        thread_id: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        priority: Priority | None = None,
+        idempotency_key: str | None = None,
+    ) -> Operation[Any]:
+        """Run a message, and give the model's answer or raise the run's error.
+
+        Given a type as `output_schema`, the answer is of that type. `timeout` is as for `run`.
+        """
+        request: dict[str, Any] = {"message": message, "model": model, "tools": tools}
+        request |= {"output_schema": output_schema, "attachments": attachments}
+        request |= {"instructions": instructions, "max_turns": max_turns, "max_tokens": max_tokens}
+        request |= {"thread_id": thread_id, "metadata": metadata, "priority": priority}
+        request |= {"idempotency_key": idempotency_key}
+        ended = yield from submissions.submit_and_wait(self._server, request, timeout)
+        return messages.typed(output_schema, ended.result(), ended.id)
+
+    @call
+    def usage(
+        self, *, since: date | None = None, until: date | None = None, tenant: str | None = None
+    ) -> Operation[list[ModelUsage]]:
+        """Requests and tokens by tenant and model. A naive time is local time."""
+        query = {"since": exchanges.instant(since), "until": exchanges.instant(until)}
+        sent = yield from exchanges.get(self._server, "/v1/usage", query | {"tenant": tenant})
+        return [ModelUsage.from_json(each) for each in sent["usage"]]
 
     @call
     def prune(self, older_than: float | timedelta, *, dry_run: bool = False) -> Operation[Pruned]:

@@ -4,6 +4,8 @@ import random
 import time
 from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, date, datetime
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import httpx
@@ -20,6 +22,7 @@ T = TypeVar("T")
 Query: TypeAlias = Mapping[str, object]
 Cursor: TypeAlias = int | Literal["latest"]
 
+DELTA = "delta"
 _TRANSIENT_STATUSES = (502, 503, 504)
 _LONGEST_PAUSE = 5
 _HEARTBEAT_SECONDS = 10
@@ -73,6 +76,18 @@ def metadata_filter(metadata: Mapping[str, Any] | None) -> dict[str, object]:
     }
 
 
+def instant(moment: date | None) -> str | None:
+    """A naive time is local time, and a date is its start."""
+    if moment is None:
+        return None
+    if not isinstance(moment, date):
+        message = f"Give a time as a datetime or a date, not as {type(moment).__name__}."
+        raise StepwellError(Code.REQUEST_INVALID, message)
+    if not isinstance(moment, datetime):
+        moment = datetime.combine(moment, datetime.min.time())
+    return moment.astimezone().isoformat()
+
+
 def pages(server: Server, path: str, query: Query, key: str, parse: Callable[..., T]) -> Items[T]:
     cursor = None
     while True:
@@ -95,9 +110,11 @@ def all_pages(
             return found
 
 
-def follow(server: Server, path: str, query: Query, after: Cursor) -> Items[Event]:
+def follow(
+    server: Server, path: str, query: Query, after: Cursor, run_id: str | None = None
+) -> Items[Event]:
     """A stream's events, each once, until the server says that none is left."""
-    tries = Tries(server)
+    tries, frames = Tries(server), _Frames(run_id, after)
     while True:
         given = parameters({**query, "after": after})
         send = Send("GET", path, given, stream=EVENT_STREAM, extra_seconds=2 * _HEARTBEAT_SECONDS)
@@ -107,23 +124,39 @@ def follow(server: Server, path: str, query: Query, after: Cursor) -> Items[Even
         if not carries(response, EVENT_STREAM):
             raise bad_response(server, response)
         opened = time.monotonic()
-        position, cause = yield from _frames(after)
-        if position != after or time.monotonic() - opened > 1:
-            after, tries = position, Tries(server)
+        cause = yield from frames.read()
+        if frames.cursor != after or time.monotonic() - opened > 1:
+            after, tries = frames.cursor, Tries(server)
         else:
             yield tries.pause_or_raise(unreachable(server, cause))
 
 
-def _frames(after: Cursor) -> Generator[Effect | Emit[Event], Any, tuple[Cursor, str]]:
-    try:
-        while frame := (yield Receive()):
-            if frame.data:
-                yield Emit(Event.from_json(codec.loads(frame.data)))
-            if frame.id:
-                after = int(frame.id)
-    except httpx.RequestError as error:
-        return after, cause_of(error)
-    return after, "it closed the stream"
+class _Frames:
+    """How far a stream has been read, over all its connections."""
+
+    def __init__(self, run_id: str | None, after: Cursor) -> None:
+        self.cursor = after
+        sequence = after if isinstance(after, int) else None
+        self._last = Event("", DELTA, run_id, None, "", sequence, 0, datetime.now(UTC), {}, 1)
+
+    def read(self) -> Generator[Effect | Emit[Event], Any, str]:
+        """Emits the open connection's events, and gives the cause of its end."""
+        try:
+            while frame := (yield Receive()):
+                if frame.data and frame.event == DELTA:
+                    yield Emit(self._delta(codec.loads(frame.data)))
+                elif frame.data:
+                    self._last = Event.from_json(codec.loads(frame.data))
+                    yield Emit(self._last)
+                if frame.id:
+                    self.cursor = int(frame.id)
+        except httpx.RequestError as error:
+            return cause_of(error)
+        return "it closed the stream"
+
+    def _delta(self, payload: JsonObject) -> Event:
+        """It has the last event's place, so a caller may keep any event's as a cursor."""
+        return replace(self._last, id="", type=DELTA, timestamp=datetime.now(UTC), payload=payload)
 
 
 class Tries:

@@ -8,6 +8,7 @@ from typing import Any
 
 from stepwell.client import exchanges, submissions, targets
 from stepwell.client.drivers import Driver, RequestGroup, call, iterate
+from stepwell.client.messages import Attachments, OutputSchema
 from stepwell.client.operations import Emit, Items, Operation
 from stepwell.client.server import route
 from stepwell.client.targets import Target
@@ -32,10 +33,21 @@ class Runs(RequestGroup[Driver]):
         idempotency_key: str | None = None,
         workflow: Target | None = None,
         arguments: Mapping[str, Any] | None = None,
+        model: str | None = None,
+        max_turns: int | None = None,
+        max_tokens: int | None = None,
+        output_schema: OutputSchema | None = None,
+        attachments: Attachments | None = None,
     ) -> Operation[Run]:
-        """Submit a script, a message for the model or a workflow. It is on disk on return."""
+        """Submit a script, a message for the model or a workflow. It is on disk on return.
+
+        `output_schema` is a JSON Schema or a type. A Run's output is JSON with either, and
+        `client.ask` gives it as the type. `attachments` are paths in the thread's workspace.
+        """
         work: dict[str, Any] = {"script": script, "workflow": workflow, "arguments": arguments}
-        work |= {"message": message, "instructions": instructions, "tools": tools}
+        work |= {"message": message, "instructions": instructions, "tools": tools, "model": model}
+        work |= {"max_turns": max_turns, "max_tokens": max_tokens}
+        work |= {"output_schema": output_schema, "attachments": attachments}
         place = {"thread_id": thread_id, "metadata": metadata, "priority": priority}
         return submissions.submit(self._server, work | place | {"idempotency_key": idempotency_key})
 
@@ -74,8 +86,7 @@ class Runs(RequestGroup[Driver]):
         """
         query = exchanges.metadata_filter(metadata) | {"status": status, "threadId": thread_id}
         query |= {"kind": kind, "parentId": parent_id, "waitingFor": waiting_for}
-        if created_after:
-            query["createdAfter"] = created_after.astimezone().isoformat()
+        query["createdAfter"] = exchanges.instant(created_after)
         return exchanges.pages(self._server, "/v1/runs", query, "runs", Run.from_json)
 
     @call
@@ -127,12 +138,23 @@ class Runs(RequestGroup[Driver]):
 
     @iterate
     def events(
-        self, run_id: str, *, after: int = 0, content: bool = True, follow: bool = True
+        self,
+        run_id: str,
+        *,
+        after: int = 0,
+        content: bool = True,
+        follow: bool = True,
+        deltas: bool = False,
     ) -> Items[Event]:
-        """The run's events past the sequence number `after`: live until it ends, or so far."""
+        """The run's events past the sequence number `after`: live until it ends, or so far.
+
+        With `deltas`, a model's text comes between them as it is written, in events of the type
+        "delta". Those are not stored, and repeat the `sequence` of the event before them.
+        """
         path, query = f"{route('run', run_id)}/events", {"content": content}
         if follow:
-            return exchanges.follow(self._server, f"{path}/stream", query, after)
+            live = query | {"deltas": deltas or None}
+            return exchanges.follow(self._server, f"{path}/stream", live, after, run_id)
         return self._events_so_far(path, content, after)
 
     def _events_so_far(self, path: str, content: bool, after: int) -> Items[Event]:

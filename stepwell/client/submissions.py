@@ -4,9 +4,10 @@ import logging
 import time
 import uuid
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
-from stepwell.client import exchanges, targets
+from stepwell.client import exchanges, messages, targets
 from stepwell.client.operations import Operation, Pause
 from stepwell.client.server import Server, route
 from stepwell_store.protocol.codec import JsonObject
@@ -32,6 +33,10 @@ def run_body(request: Mapping[str, Any]) -> JsonObject:
         given["workflow"] = targets.name_of(given["workflow"])
     if "arguments" in given:
         given["arguments"] = targets.plain(given["arguments"])
+    if "outputSchema" in given:
+        given["outputSchema"] = messages.schema_of(given["outputSchema"])
+    if "attachments" in given:
+        given["attachments"] = messages.paths_of(given["attachments"])
     return {"idempotencyKey": uuid.uuid4().hex} | given
 
 
@@ -53,6 +58,14 @@ def wait(server: Server, run_id: str, timeout: float | None = None) -> Operation
                 "wait again, or cancel it.",
             )
         yield Pause(0.05)  # A server that is stopping answers at once.
+
+
+def submit_and_wait(
+    server: Server, request: Mapping[str, Any], timeout: float | timedelta | None
+) -> Operation[Run]:
+    run = yield from submit(server, request)
+    seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    return (yield from wait(server, run.id, seconds))
 
 
 def one_step(server: Server, thread_id: str, step: JsonObject) -> Operation[Run]:
