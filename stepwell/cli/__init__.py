@@ -17,6 +17,7 @@ from stepwell.cli import (
     project,
     runs,
     single_files,
+    usage,
 )
 from stepwell.runtime import logs
 from stepwell_store.protocol.errors import Code, StepwellError
@@ -35,6 +36,7 @@ for group in (
     single_files,
     folders,
     history,
+    usage,
     processes,
     maintenance,
 ):

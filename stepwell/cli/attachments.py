@@ -1,11 +1,13 @@
-"""The local files that go with a signal: in its request while they fit, and else as uploads."""
+"""The local files of a signal or a message: in the request while they fit, else as uploads."""
 
 import io
 import os
 import shlex
+import unicodedata
 from collections.abc import Callable
+from itertools import chain, count
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from stepwell.cli.output import Output
 from stepwell.cli.single_files import is_executable, reading, type_of
@@ -14,6 +16,8 @@ from stepwell_store.files import content, media_types
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
+
+T = TypeVar("T")
 
 
 class Attachment(NamedTuple):
@@ -32,12 +36,27 @@ def parse(given: str) -> Attachment:
     return Attachment(path, source)
 
 
+def of_message(sources: list[Path]) -> list[Attachment]:
+    """They get a folder of their own, so that none replaces a file that the thread works on."""
+    found: dict[str, Path] = {}
+    for source in dict.fromkeys(each.expanduser() for each in sources):
+        if not os.path.isfile(source):  # noqa: PTH113 (it raises nothing)
+            raise StepwellError(
+                Code.REQUEST_INVALID,
+                f"{source} is no local file. For one of the thread's, give --attach-path.",
+            )
+        names = chain([source.name], (f"{source.stem}-{n}{source.suffix}" for n in count(2)))
+        paths = (unicodedata.normalize("NFC", f"attachments/{name}") for name in names)
+        found[next(path for path in paths if path not in found)] = source
+    return [Attachment(*each) for each in found.items()]
+
+
 def send(
     client: Client,
     out: Output,
     files: list[Attachment],
-    request: Callable[[list[JsonObject]], None],
-) -> None:
+    request: Callable[[list[JsonObject]], T],
+) -> T:
     entries, room = [], limits.REQUEST_BYTES * 11 // 16  # Base64 takes a third more.
     for path, source in files:
         entry: JsonObject = {"path": path}
@@ -56,11 +75,11 @@ def send(
                 entry["content"], room = data.decode() if is_text else data, room - len(data)
         entries.append(entry)
     try:
-        request(entries)
+        return request(entries)
     except StepwellError as error:
         if (limit := content.limit_of(error)) is None:
             raise
-        request([_within(client, entry, limit) for entry in entries])
+        return request([_within(client, entry, limit) for entry in entries])
 
 
 def _within(client: Client, entry: JsonObject, limit: int) -> JsonObject:

@@ -2,16 +2,24 @@
 
 import json
 from collections import deque
+from collections.abc import Mapping
 from contextlib import closing
+from functools import partial
+from typing import Any
+
+import typer
 
 from stepwell.cli.hints import UNTIL_OPENED, Hints, describe
+from stepwell.cli.live_text import LiveText
 from stepwell.cli.output import Output, as_json, clipped
+from stepwell.client.exchanges import DELTA
 from stepwell.runtime.discovery import Connection
 from stepwell_store.protocol.errors import StepwellError
-from stepwell_store.protocol.resources import Event, Run
+from stepwell_store.protocol.resources import Event, Run, by_json_key
 
 _COLOURS = {"tool": "cyan", "model": "magenta", "artifact": "green", "step": "yellow"}
-_COLOURS |= {"approval": "yellow", "signal": "blue", "child": "blue"}
+_COLOURS |= {"approval": "yellow", "signal": "blue", "child": "blue", "conversation": "magenta"}
+_CACHED = {"cacheReadTokens": "read from the cache", "cacheWriteTokens": "written to the cache"}
 
 
 def last_event(connection: Connection, run_id: str) -> Event:
@@ -26,13 +34,14 @@ def follow(connection: Connection, out: Output, run: Run, last: Event | None = N
     if connection.is_embedded:
         fate = f"No server is running, so the run is paused {UNTIL_OPENED}."
     fate += f" To follow it again: stepwell follow {run.id}  To end it: stepwell cancel {run.id}"
+    after, rows = (last and last.sequence) or 0, _Rows(out)
     try:
-        with out.on_interrupt(fate), closing(Hints(connection, out, run)) as hints:
+        with out.on_interrupt(fate), closing(Hints(connection, out, run)) as hints, closing(rows):
             if last:
                 hints.start(last.position)
-            for event in runs.events(run.id, after=(last and last.sequence) or 0, content=False):
+            for event in runs.events(run.id, after=after, content=False, deltas=not out.is_json):
                 if not out.is_json:
-                    print_event(out, event)
+                    rows.show(event)
                 if event.type == "run.queued":
                     hints.start(event.position)
                 hints.on_event(event)
@@ -44,7 +53,38 @@ def follow(connection: Connection, out: Output, run: Run, last: Event | None = N
         out.json(run)
     elif last and last.type == "run.completed":
         print_event(out, last)
+    if not out.is_json and (used := _tokens(by_json_key(run.usage))):
+        out.note(f"The run used {used}.")
     run.result()
+
+
+class _Rows:
+    """A run's events, with its model's text between them.
+
+    On a terminal that text stands in for the rows' own. Into a pipe the rows go whole, and the
+    text goes to stderr.
+    """
+
+    def __init__(self, out: Output) -> None:
+        self._out = out
+        write = out.write if out.is_terminal else partial(typer.echo, nl=False, err=True)
+        self._text = LiveText(write, shows_all=out.is_terminal)
+
+    def show(self, event: Event) -> None:
+        payload, detail = event.payload, None
+        if event.type == DELTA:
+            self._text.on_delta(payload)
+            return
+        if event.type == "model.response":
+            self._text.on_response(payload["stepId"], payload.get("content") or "")
+            detail = _tokens(payload["usage"])
+        elif event.type == "run.completed" and self._text.has_shown(payload["output"]):
+            detail = ""
+        self._text.end_line()
+        print_event(self._out, event, detail=detail if self._out.is_terminal else None)
+
+    def close(self) -> None:
+        self._text.end_line()
 
 
 def wait(connection: Connection, out: Output, run: Run) -> Run:
@@ -64,13 +104,15 @@ def detach(connection: Connection, out: Output, run: Run) -> None:
         out.note(f"No server is running, so the run waits {UNTIL_OPENED}.")
 
 
-def print_event(out: Output, event: Event, with_run: bool = False) -> None:
+def print_event(
+    out: Output, event: Event, with_run: bool = False, detail: str | None = None
+) -> None:
     colour = "red" if event.payload.get("error") else _COLOURS.get(event.type.partition(".")[0])
     number = event.position if with_run else event.sequence
     place = [out.styled(event.run_id or event.thread_id or "-")] if with_run else []
-    detail = out.styled(_detail(event))
+    detail = out.styled(_detail(event) if detail is None else detail)
     if out.is_terminal:
-        kind = out.styled(f"{event.type:21}", colour)
+        kind = out.styled(f"{event.type:22}", colour)
         time = f"{event.timestamp.astimezone():%H:%M:%S}"
         out.line("  ".join([f"{number:>4}", time, *place, kind, detail]).rstrip())
     else:
@@ -113,7 +155,21 @@ def _detail(event: Event) -> str:
             return f"{payload['path']} v{payload['version']}"
         case "model.response":
             return clipped(payload.get("content") or "")
+        case "conversation.compacted":
+            return (
+                f"about {payload['tokensBefore']:,} tokens to {payload['tokensAfter']:,}, "
+                f"results cut: {payload['cutResults']:,}, "
+                f"messages summarised: {payload['summarisedMessages']:,}"
+            )
     return clipped(_compact(payload)) if payload else ""
+
+
+def _tokens(usage: Mapping[str, Any]) -> str:
+    if not any(usage.values()):
+        return ""
+    cached = ", ".join(f"{usage[key]:,} {how}" for key, how in _CACHED.items() if usage.get(key))
+    among = f" ({cached})" if cached else ""
+    return f"{usage['inputTokens']:,} tokens in{among}, {usage['outputTokens']:,} out"
 
 
 def _compact(value: object) -> str:

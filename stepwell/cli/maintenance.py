@@ -1,6 +1,5 @@
 """The commands that look after the database. All are safe while it is in use."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -13,8 +12,6 @@ from stepwell.runtime import logs
 from stepwell_store.protocol.errors import Code, StepwellError
 
 commands = typer.Typer()
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 @commands.command()
@@ -60,18 +57,12 @@ def prune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would go.")] = False,
 ) -> None:
     """Delete idle threads, and idle runs that have no thread, for good."""
-    seconds = _seconds(older_than)
+    if (seconds := flags.seconds_of(older_than)) is None:
+        problem = "give a number and one of s, m (minutes), h, d and w, as in 30d."
+        raise typer.BadParameter(problem, param_hint="--older-than")
     with location.connect("change") as (connection, out):
         pruned = connection.client.prune(seconds, dry_run=dry_run)
         rows = [("thread", name) for name in pruned.threads] + [("run", n) for n in pruned.runs]
         out.table(pruned, ("kind", "id"), rows, "Nothing has been idle that long.")
         if rows and not out.is_json:
             out.note(f"{'Would delete' if dry_run else 'Deleted'} these {len(rows):,}.")
-
-
-def _seconds(age: str) -> float:
-    """A capital M is refused: it might mean months, and minutes would delete far more."""
-    if found := re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) *([smhdwSHDW])", age.strip()):
-        return float(found[1]) * _SECONDS[found[2].lower()]
-    problem = "give a number and one of s, m (minutes), h, d and w, as in 30d."
-    raise typer.BadParameter(problem, param_hint="--older-than")

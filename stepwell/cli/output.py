@@ -52,7 +52,11 @@ class Output:
 
     def line(self, text: str) -> None:
         """`text` must be safe already, as what `styled` gives is."""
-        self.write_bytes(f"{text}\n".encode(self.stream.encoding, "backslashreplace"))
+        self.write(f"{text}\n")
+
+    def write(self, text: str) -> None:
+        """Likewise, with no end of line."""
+        self.write_bytes(text.encode(self.stream.encoding, "backslashreplace"))
 
     def styled(self, text: str, colour: str | None = None, bold: bool | None = None) -> str:
         if self._has_colour and (colour or bold):
@@ -171,7 +175,7 @@ class Screen(io.RawIOBase):
     def _show(self, text: str) -> None:
         if text:
             safe = re.sub(r"[^\t\n]+", lambda run: printable(run[0]), text.replace("\r\n", "\n"))
-            self._out.write_bytes(safe.encode(self._out.stream.encoding, "backslashreplace"))
+            self._out.write(safe)
             self._is_in_line = not text.endswith("\n")
 
 

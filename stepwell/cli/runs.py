@@ -8,6 +8,7 @@ import typer
 
 from stepwell.cli import flags
 from stepwell.cli.location import PLACE, Location, with_location
+from stepwell.cli.messages import MessageOptions
 
 commands = typer.Typer()
 
@@ -33,8 +34,10 @@ def _entries(pairs: list[str] | None) -> dict[str, str]:
 
 @commands.command()
 @with_location
+@flags.group("asking", MessageOptions)
 def run(
     location: Location,
+    asking: MessageOptions,
     script: Annotated[
         Path | None, typer.Argument(metavar="[SCRIPT]", help="A JSON file of steps; - for stdin.")
     ] = None,
@@ -55,7 +58,7 @@ def run(
 
     Exits 1 if the run fails or is cancelled.
     """
-    from stepwell.cli import following, scripts
+    from stepwell.cli import following, messages, scripts
     from stepwell.client.threads import ensure_thread
 
     if sum(work is not None for work in (script, tool, workflow, message)) != 1:
@@ -63,17 +66,27 @@ def run(
         raise typer.BadParameter(problem)
     if args is not None and tool is None and workflow is None:
         raise typer.BadParameter("--args goes with --tool or --workflow.")
+    if message is None and asking.given:
+        raise typer.BadParameter(f"{asking.given[0]} goes with --message.")
+    if thread is None and asking.attach_path:
+        raise typer.BadParameter(
+            "--attach-path goes with --thread. For a local file, give --attach."
+        )
+    options, files = asking.read()
     steps = scripts.steps_of(script, tool, args)
     arguments = None if workflow is None else scripts.arguments_of(args)
     with location.connect("submit" if detach else "work") as (connection, out):
         if thread is not None:
             ensure_thread(connection.client.threads, thread)
+        if files:
+            thread = messages.write(connection, out, thread, files, waits=not detach)
         submitted = connection.client.runs.create(
             steps,
             message=message,
             thread_id=thread,
             workflow=workflow and workflow.strip(),
             arguments=arguments,
+            **options,
         )
         if detach:
             following.detach(connection, out, submitted)

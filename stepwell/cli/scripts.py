@@ -1,4 +1,4 @@
-"""A script as people type it into a file or into flags."""
+"""A script or a schema as people type it into a file or into flags."""
 
 import json
 import math
@@ -11,6 +11,7 @@ from stepwell.client.submissions import tool_call
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.output_schemas import OutputSchema
 
 
 def steps_of(script: Path | None, tool: str | None, args: str | None) -> Json:
@@ -34,10 +35,27 @@ def arguments_of(args: str | None) -> JsonObject:
     return arguments
 
 
+def read_schema(path: Path) -> JsonObject:
+    """The JSON Schema in a file, or in standard input for `-`."""
+    if str(path).lstrip().startswith("{"):
+        raise _invalid("--output-schema takes a file. Save the schema, or give - and pipe it in.")
+    try:
+        schema = parse(_read(path), str(path))
+    except OSError as error:
+        raise _invalid(f"{path} cannot be read: {error.strerror}.") from None
+    if not isinstance(schema, dict):
+        raise _invalid(f'{path} must hold a JSON Schema, such as {{"type": "integer"}}.')
+    try:
+        OutputSchema(schema)
+    except StepwellError as error:
+        raise _invalid(f"{path}: {error.message}") from None
+    return schema
+
+
 def read_script(path: Path) -> Json:
     """The steps in a file, or in standard input for `-`."""
     try:
-        data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+        data = _read(path)
     except OSError as error:
         is_name = (
             isinstance(error, FileNotFoundError) and str(path).replace("-", "_").isidentifier()
@@ -65,6 +83,10 @@ def parse(data: str | bytes, source: str) -> Json:
         raise _invalid(f"{source} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         raise _invalid(f"{source} cannot be sent: {error}.") from None
+
+
+def _read(path: Path) -> bytes:
+    return sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
 
 
 def _finite(text: str) -> float:
