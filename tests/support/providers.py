@@ -6,11 +6,11 @@ import socket
 import sys
 import threading
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.providers_wire import FORMATS
-from tests.support.providers_wire.common import Fault
+from tests.support.providers_wire.common import Fault, Reply
 from tests.support.waiting import PATIENCE
 
 PROVIDERS = ("openai", "anthropic", "google")
@@ -26,34 +26,6 @@ NAMES = {
     "google": "gemini-3-pro-preview",
     "openrouter": "anthropic/claude-sonnet-5.5",
 }
-
-
-@dataclass
-class Reply:
-    """A call is `(name, arguments)` or `(name, arguments, id)`.
-
-    `hold` is waited for before anything is sent. `pause` and `breaks` take effect after a
-    stream's first piece of text or, if it has none, of a call. A stream that breaks is "closed"
-    in good order, ends with the format's "error" event, or is cut in the "half" of a frame.
-    """
-
-    text: str = ""
-    calls: list = field(default_factory=list)
-    ending: str | None = None  # "length", "refusal" or, for Google, "blocked"
-    thought: str | None = None
-    hold: threading.Event | None = None
-    finish: str | None = None  # The finish reason as it is sent, in place of the usual one.
-    extra: dict = field(default_factory=dict)  # More fields of the message, but not for Google.
-    pieces: list | None = None  # The text as it is streamed, in place of `text`.
-    pause: threading.Event | None = None
-    breaks: str | None = None
-    usage: tuple | None = None  # Tokens of input, cached ones included, and of output.
-    cached: tuple = (0, 0)  # Tokens read from the cache, and written to it.
-
-    def __post_init__(self):
-        assert self.breaks in (None, "closed", "error", "half")
-        if self.pieces:
-            self.text = "".join(self.pieces)
 
 
 @dataclass
@@ -114,6 +86,10 @@ class Provider(ThreadingHTTPServer):
             with suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
 
+    def outgoing(self, frame):
+        """A subclass may delay or change each frame of a stream here."""
+        return frame
+
     def process_request(self, request, client_address):
         self.connections += 1
         self.open_sockets.add(request)
@@ -143,7 +119,10 @@ class Provider(ThreadingHTTPServer):
         if problem:
             return Fault(400, problem), number
         if too_long:
-            return wire.too_long(tokens, self.context_tokens), number
+            fault = wire.too_long(tokens, self.context_tokens)
+            if events := request.get("stream") and wire.too_long_events(fault):
+                return Raw("".join(map(wire.frame, events)), 200, "text/event-stream"), number
+            return fault, number
         reply = answer(request) if answer else listed or Fault(400, "No reply is left.")
         if self.context_tokens and isinstance(reply, Reply) and not reply.usage:
             made = len(reply.text) + len(reply.thought or "") + len(json.dumps(reply.calls))
@@ -221,7 +200,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._chunk("")
 
     def _chunk(self, text):
-        data = text.encode()
+        data = self.server.outgoing(text).encode()
         self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
 
     def _send(self, status, text, headers=()):

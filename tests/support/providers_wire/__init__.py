@@ -1,4 +1,9 @@
-"""The providers' wire formats, and the rules by which they refuse a conversation."""
+"""The providers' wire formats, and the rules by which they refuse a conversation.
+
+Each rule names its source: a type of the provider's SDK, a page of its docs, or a public thread
+that quotes the error. "Reported" marks an error that is known only from other projects' code that
+handles it. None of this was recorded from a live service, and the messages are shortened.
+"""
 
 from tests.support.providers_wire.anthropic import Anthropic
 from tests.support.providers_wire.common import SIGNATURE

@@ -1,4 +1,4 @@
-"""Anthropic's Messages API."""
+"""Anthropic's Messages API, after `Message` and `RawMessageStreamEvent` in its SDK."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from itertools import groupby, takewhile
 
 from tests.support.providers_wire.common import SIGNATURE, USAGE, Fault, Format, blocks, fragments
 
-ERRORS = {
+ERRORS = {  # SDK: ErrorType, and RequestTooLargeError
     400: "invalid_request_error",
     401: "authentication_error",
     402: "billing_error",
@@ -17,7 +17,7 @@ ERRORS = {
     504: "timeout_error",
     529: "overloaded_error",
 }
-MEDIA = {
+MEDIA = {  # SDK: Base64ImageSourceParam, Base64PDFSourceParam
     "image": ("image/jpeg", "image/png", "image/gif", "image/webp"),
     "document": ("application/pdf",),
 }
@@ -83,22 +83,24 @@ class Anthropic(Format):
         return self.fault(Fault(529, "Overloaded"))
 
     def too_long(self, tokens, limit):
+        """Reported."""
         return Fault(400, f"prompt is too long: {tokens} tokens > {limit} maximum")
 
     def problems(self, request):
         messages = request["messages"]
-        if not messages:
-            yield "messages: at least one message is required"
-        if not all(message["content"] for message in messages):
+        # Since Claude 4.6: agenticloops-ai/agentic-ai-engineering#43.
+        if not messages or messages[-1]["role"] == "assistant":
+            yield "The conversation must end with a user message."
+        if not all(message["content"] for message in messages):  # Reported.
             yield "all messages must have non-empty content"
-        for name in self.tools(request):
+        for name in self.tools(request):  # Reported, as is the next.
             if not re.fullmatch(r"[a-zA-Z0-9_-]{1,128}", name):
                 yield f"tools: name {name!r} should match pattern"
         if len(set(self.tools(request))) < len(self.tools(request)):
             yield "tools: Tool names must be unique."
         content = [block for message in messages for block in blocks(message)]
         calls = [block["id"] for block in content if block["type"] == "tool_use"]
-        if len(set(calls)) < len(calls):
+        if len(set(calls)) < len(calls):  # Reported.
             yield "`tool_use` ids must be unique"
         yield from _pairing_problems(messages)
         inner = [each for b in content if b["type"] == "tool_result" for each in blocks(b)]
@@ -129,6 +131,7 @@ def _taken_apart(block, pieces):
 
 
 def _pairing_problems(messages):
+    """anthropics/claude-code#8210 and #13460. SDK: MessageCreateParams joins turns of one role."""
     waiting = []
     for _, same in groupby(messages, lambda message: message["role"]):
         turn = [block for message in same for block in blocks(message)]
@@ -147,14 +150,17 @@ def _pairing_problems(messages):
 
 def _block_problems(block):
     kind = block["type"]
-    if kind == "text" and not block["text"].strip():
+    if kind == "text" and not block["text"].strip():  # home-assistant/core#175637
         yield "text content blocks must contain non-whitespace text"
-    if kind == "tool_use" and not re.fullmatch(r"[a-zA-Z0-9_-]+", block["id"]):
+    if kind == "tool_use" and not re.fullmatch(r"[a-zA-Z0-9_-]+", block["id"]):  # Reported.
         yield "tool_use.id: String should match pattern '^[a-zA-Z0-9_-]+$'"
-    if kind == "tool_use" and not isinstance(block["input"], dict):
+    if kind == "tool_use" and not isinstance(block["input"], dict):  # SDK: ToolUseBlockParam
         yield "tool_use.input: Input should be a valid dictionary"
-    if kind == "thinking" and block.get("signature") != SIGNATURE:
+    if kind == "thinking" and block.get("signature") != SIGNATURE:  # SDK: ThinkingBlockParam
         yield "Invalid `signature` in `thinking` block"
+    if kind == "redacted_thinking" and block["data"] != "opaque":  # SDK: its Param type
+        yield "Invalid `data` in `redacted_thinking` block"
+    # SDK: neither of their types has the field.
     if kind in ("thinking", "redacted_thinking") and block.get("cache_control"):
         yield f"{kind}.cache_control: Extra inputs are not permitted"
     source = block.get("source", {})
@@ -163,5 +169,6 @@ def _block_problems(block):
 
 
 def breakpoint_problems(marked):
+    """Reported, and in OpenRouter's docs. SDK: the request's own `cache_control` adds one."""
     if (count := sum(bool(each.get("cache_control")) for each in marked)) > 4:
         yield f"A maximum of 4 blocks with cache_control may be provided. Found {count}."

@@ -1,9 +1,40 @@
+"""What the formats share."""
+
 import base64
 import json
+import threading
 from dataclasses import dataclass, field
 
 SIGNATURE = base64.b64encode(b"signed by the provider!!").decode()
 USAGE = (11, 7)
+
+
+@dataclass
+class Reply:
+    """A call is `(name, arguments)` or `(name, arguments, id)`.
+
+    `hold` is waited for before anything is sent. `pause` and `breaks` take effect after a
+    stream's first piece of text or, if it has none, of a call. A stream that breaks is "closed"
+    in good order, ends with the format's "error" event, or is cut in the "half" of a frame.
+    """
+
+    text: str = ""
+    calls: list = field(default_factory=list)
+    ending: str | None = None  # "length", "refusal" or, for Google, "blocked"
+    thought: str | None = None
+    hold: threading.Event | None = None
+    finish: str | None = None  # The finish reason as it is sent, in place of the usual one.
+    extra: dict = field(default_factory=dict)  # More fields of the message, but not for Google.
+    pieces: list | None = None  # The text as it is streamed, in place of `text`.
+    pause: threading.Event | None = None
+    breaks: str | None = None
+    usage: tuple | None = None  # Tokens of input, cached ones included, and of output.
+    cached: tuple = (0, 0)  # Tokens read from the cache, and written to it.
+
+    def __post_init__(self):
+        assert self.breaks in (None, "closed", "error", "half")
+        if self.pieces:
+            self.text = "".join(self.pieces)
 
 
 @dataclass
@@ -31,6 +62,10 @@ class Format:
 
     def frame(self, event):
         return f"event: {event['type']}\ndata: {json.dumps(event)}\n\n"
+
+    def too_long_events(self, fault):
+        """The stream that refuses a request's size, if its status does not."""
+        return []
 
     def problem(self, request):
         return next(self.problems(request), None)

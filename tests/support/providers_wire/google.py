@@ -1,4 +1,4 @@
-"""Google's Gemini API."""
+"""Google's Gemini API, after `GenerateContentResponse` in its SDK."""
 
 import base64
 import json
@@ -16,6 +16,7 @@ STATUSES = {
     500: "INTERNAL",
     504: "DEADLINE_EXCEEDED",
 }
+# From memory of its guide to images. That it refuses a GIF is reported.
 IMAGES = ("image/png", "image/jpeg", "image/webp", "image/heic", "image/heif")
 UNSIGNED = base64.b64encode(b"skip_thought_signature_validator").decode()
 
@@ -67,6 +68,8 @@ class Google(Format):
         yield answer | {"candidates": [candidate | {"content": {"role": "model", "parts": [last]}}]}
 
     def frame(self, event):
+        if "error" in event:  # Bare JSON, over several lines. SDK: `_iter_response_stream`.
+            return json.dumps(event, indent=2) + "\n"
         return f"data: {json.dumps(event)}\r\n\r\n"
 
     def is_output(self, event):
@@ -81,18 +84,18 @@ class Google(Format):
         return self.fault(Fault(503, "The model is overloaded. Please try again later."))
 
     def too_long(self, tokens, limit):
+        """Reported."""
         message = f"The input token count ({tokens}) exceeds the maximum number of tokens allowed"
         return Fault(400, f"{message} ({limit}).")
 
     def problems(self, request):
         contents = request["contents"]
-        if not contents:
-            yield "contents is not specified"
-        if not all(content["parts"] for content in contents):
+        if not all(content["parts"] for content in contents):  # Reported.
             yield "contents.parts must not be empty."
+        # SDK: Content.role
         if not all(content.get("role", "user") in ("user", "model") for content in contents):
             yield "Please use a valid role: user, model."
-        for name in self.tools(request):
+        for name in self.tools(request):  # SDK: FunctionDeclaration.name
             if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_.:-]{0,127}", name):
                 yield f"Invalid function name {name!r}."
         yield from _pairing_problems(contents)
@@ -115,6 +118,7 @@ def _named(content, kind):
 
 
 def _pairing_problems(contents):
+    """GoogleCloudPlatform/generative-ai#368; google-gemini/gemini-cli#3814 and #26486."""
     waiting, role = Counter(), None
     for content in [*contents, {"parts": []}]:
         results = _named(content, "functionResponse")
@@ -138,6 +142,9 @@ def _pairing_problems(contents):
 
 
 def _signature_problems(contents):
+    """Google Cloud's docs, "Thought signatures": Gemini 3 wants one on each reply's first call,
+    since the user last spoke.
+    """
     unsigned = False
     for content in contents:
         parts = content["parts"]

@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions."""
+"""OpenAI's Chat Completions, after `ChatCompletion` and `ChatCompletionChunk` in its SDK."""
 
 import json
 import re
@@ -14,13 +14,15 @@ from tests.support.providers_wire.common import (
     media_type,
 )
 
+# Reported: its refusal lists them.
 IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-NAME = re.compile(r"[a-zA-Z0-9_-]+")
+NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")  # SDK: FunctionDefinition.name
 
 
 class OpenAIChat(Format):
     route = r"(?<!/api)/v1/chat/completions"
     base = "/v1"
+    longest_id = 40  # vercel/ai#5171
 
     def reply(self, reply, calls):
         message = {"role": "assistant", "content": reply.text or None, "refusal": None}
@@ -88,6 +90,7 @@ class OpenAIChat(Format):
             yield fields
 
     def reports_usage(self, request):
+        """SDK: ChatCompletionStreamOptionsParam.include_usage."""
         return request.get("stream_options", {}).get("include_usage")
 
     def frame(self, event):
@@ -106,11 +109,13 @@ class OpenAIChat(Format):
         return {"error": error}
 
     def stream_error(self, sent):
+        # The SDK's `Stream` raises for any event that has an `error`.
         return self.fault(Fault(500, "The server had an error while processing your request."))
 
     def too_long(self, tokens, limit):
+        """archi-physics/archi#497."""
         message = (
-            f"This model's maximum context length is {limit} tokens. However, your messages "
+            f"Input tokens exceed the configured limit of {limit} tokens. Your messages "
             f"resulted in {tokens} tokens. Please reduce the length of the messages."
         )
         return Fault(400, message, code="context_length_exceeded")
@@ -118,19 +123,19 @@ class OpenAIChat(Format):
     def problems(self, request):
         messages = request["messages"]
         calls = [call for message in messages for call in message.get("tool_calls", ())]
-        if not messages:
-            yield "Invalid 'messages': empty array."
         for name in [*self.tools(request), *(call["function"]["name"] for call in calls)]:
             if not NAME.fullmatch(name):
                 yield f"Invalid function name {name!r}: string does not match pattern."
+        if self.longest_id and any(len(call["id"]) > self.longest_id for call in calls):
+            yield "Invalid 'tool_calls.id': string too long."
+        # Reported of DeepSeek and other servers of this format.
         if len({call["id"] for call in calls}) < len(calls):
             yield "Duplicate value for 'tool_call_id'."
         yield from _pairing_problems(messages)
         for message in messages:
+            # SDK: ChatCompletionAssistantMessageParam.content. The words are as reported.
             if message.get("content") is None and not message.get("tool_calls"):
                 yield "Invalid value for 'content': expected a string, got null."
-            if message.get("tool_calls") == []:
-                yield "Invalid 'tool_calls': empty array."
             for block in blocks(message):
                 yield from _attachment_problems(message["role"], block)
         if "stral" in request["model"]:
@@ -141,6 +146,7 @@ class OpenAIChat(Format):
 
 
 def _pairing_problems(messages):
+    """microsoft/promptflow#3130 quotes both."""
     waiting = []
     for message in [*messages, {"role": "end"}]:
         if message["role"] == "tool":
@@ -157,6 +163,7 @@ def _pairing_problems(messages):
 
 
 def _attachment_problems(role, block):
+    """SDK: only ChatCompletionUserMessageParam has such parts. That a file is a PDF is assumed."""
     if block["type"] in ("image_url", "file") and role != "user":
         yield "Images and files are only allowed for messages with role 'user'."
     elif block["type"] == "image_url":

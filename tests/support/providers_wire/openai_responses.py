@@ -1,4 +1,4 @@
-"""OpenAI's Responses API."""
+"""OpenAI's Responses API, after `Response` and `ResponseStreamEvent` in its SDK."""
 
 import re
 from itertools import count
@@ -8,6 +8,7 @@ from tests.support.providers_wire.common import (
     USAGE,
     Fault,
     Format,
+    Reply,
     as_json,
     blocks,
     fragments,
@@ -73,8 +74,8 @@ class OpenAIResponses(Format):
     def is_output(self, event):
         return any(event["type"] == f"response.{kind}.delta" for kind in OUTPUT)
 
-    def stream_error(self, sent):
-        error = {"code": "server_error", "message": "The server had an error."}
+    def stream_error(self, sent, code="server_error", message="The server had an error."):
+        error = {"code": code, "message": message}
         failed = sent[0]["response"] | {"status": "failed", "error": error}
         return {"type": "response.failed", "sequence_number": len(sent), "response": failed}
 
@@ -85,6 +86,15 @@ class OpenAIResponses(Format):
         )
         return Fault(400, message, code="context_length_exceeded")
 
+    def too_long_events(self, fault):
+        """A stream has status 200 by then: dyad-sh/dyad#1672, openai/codex#4675.
+
+        The last two events are as quoted there, and do not fit the SDK's types.
+        """
+        sent = list(self.events(self.reply(Reply(), []), None, {}))[:2]
+        sent.append({"type": "error", "sequence_number": 2} | self.fault(fault))
+        return [*sent, self.stream_error(sent, fault.code, fault.message)]
+
     def problems(self, request):
         items = request["input"]
         if isinstance(items, str):
@@ -94,12 +104,12 @@ class OpenAIResponses(Format):
             if not NAME.fullmatch(name):
                 yield f"Invalid function name {name!r}: string does not match pattern."
         ids = [item["id"] for item in items if item.get("id")]
-        if len(set(ids)) < len(ids):
+        if len(set(ids)) < len(ids):  # Reported.
             yield "Duplicate item found. Remove duplicate items from your input and try again."
         for call in calls:
-            if not 0 < len(call["call_id"]) <= 64:
+            if not 0 < len(call["call_id"]) <= 64:  # AnswerDotAI/fastllm#45
                 yield "Invalid 'call_id': expected a string of 1 to 64 characters."
-            if not (call.get("id") or "fc").startswith("fc"):
+            if not (call.get("id") or "fc").startswith("fc"):  # Reported.
                 yield f"Invalid 'id': '{call['id']}'. Expected an ID that begins with 'fc'."
         yield from _pairing_problems(items)
         yield from _reasoning_problems(items)
@@ -162,6 +172,7 @@ FILLERS = {"reasoning": _reasoning, "message": _message, "function_call": _call}
 
 
 def _pairing_problems(items):
+    """james-6-23/codex2api#414 and openai/openai-agents-python#673."""
     waiting = set()
     for item in items:
         if item.get("type") == "function_call":
@@ -175,6 +186,7 @@ def _pairing_problems(items):
 
 
 def _reasoning_problems(items):
+    """The first is reported. Then openai/openai-node#1567, and continuedev/continue#11994."""
     ids = {item.get("id") for item in items}
     for item, following in zip(items, [*items[1:], {}], strict=False):
         name = item.get("id") or ""
