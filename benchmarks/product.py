@@ -29,11 +29,11 @@ class Stepwell(httpx.Client):
     ready_seconds: float
 
     def __init__(
-        self, port: int, folder: Path, stack: ExitStack, variables: dict[str, str]
+        self, port: int, folder: Path, stack: ExitStack, variables: dict[str, str], project: Path
     ) -> None:
         super().__init__(base_url=f"http://127.0.0.1:{port}", timeout=90, trust_env=False)
         self.folder, self.db, self._stack = folder, folder / "stepwell.db", stack
-        self._variables = variables
+        self._variables, self._project = variables, project
         self.started: list[psutil.Process] = []
 
     def read(self, route: str, /, **query: Any) -> Any:
@@ -43,7 +43,7 @@ class Stepwell(httpx.Client):
         return _accepted(self.post(route, json=body))
 
     def start(self, role: str, *flags: object) -> psutil.Process:
-        command = [sys.executable, "-m", "stepwell", role, "--project", HERE / "project", *flags]
+        command = [sys.executable, "-m", "stepwell", role, "--project", self._project, *flags]
         if role != "serve":
             command += ["--broker", f"redis://127.0.0.1:{self.redis_port}/0"]
         return self.launch(command)
@@ -77,12 +77,16 @@ def peak_of(process: psutil.Process) -> int:
 
 @contextmanager
 def running(
-    mode: str, *flags: object, worker: bool = True, variables: dict[str, str] | None = None
+    mode: str,
+    *flags: object,
+    worker: bool = True,
+    variables: dict[str, str] | None = None,
+    project: Path = HERE / "project",
 ) -> Iterator[Stepwell]:
     """A healthy Stepwell with a new database, which is removed afterwards."""
     with scratch() as folder, ExitStack() as stack:
         port, started = free_port(), time.perf_counter()
-        app = stack.enter_context(Stepwell(port, folder, stack, variables or {}))
+        app = stack.enter_context(Stepwell(port, folder, stack, variables or {}, project))
         if mode == "embedded":
             started = time.perf_counter()
             app.api = app.start("serve", "--db", app.db, "--port", port, *flags)

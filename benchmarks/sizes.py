@@ -30,6 +30,8 @@ class Sizes:
     upload_mib: int = 256
     text_mb: int = 200
     edits: int = 1000
+    turns: int = 2000
+    model_runs: int = 1000
 
 
 SMOKE = Sizes(
@@ -58,4 +60,6 @@ SMOKE = Sizes(
     upload_mib=64,
     text_mb=4,
     edits=20,
+    turns=20,
+    model_runs=10,
 )
