@@ -27,7 +27,8 @@ _NOTES: dict[str, str] = {
     Code.REQUEST_INVALID: "That includes an unknown key, and an integer past 64 bits.",
     Code.REQUEST_TOO_LARGE: (
         "The limits are 16 MiB and 500,000 JSON values in a body, 100 levels of nesting, 10,000 "
-        "steps, 1,000 runs in a batch, and 64 KiB or 256 keys of metadata."
+        "steps, 1,000 runs in a batch, 64 KiB or 256 keys of metadata, 128 KiB of `outputSchema`, "
+        "and 20 attachments."
     ),
     Code.REQUEST_UNSUPPORTED_MEDIA_TYPE: _NO_TOKEN,
     Code.STEP_TOO_LARGE: "A restore may have 10,000.",

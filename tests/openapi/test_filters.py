@@ -15,7 +15,7 @@ TAKEN = {
     path: {p["name"] for p in each.get("parameters", ()) if p["in"] == "query"}
     for path, methods in document.build(ENDPOINTS)["paths"].items()
     if (each := methods.get("get")) and path != "/v1/file-tools"
-    if each["operationId"].startswith(LISTS) or path.endswith("/workspace")
+    if each["operationId"].startswith(LISTS) or path.endswith(("/workspace", "/usage"))
 }
 FILTERS = set().union(*TAKEN.values()) - NO_FILTER
 
@@ -31,7 +31,8 @@ def test_a_list_refuses_the_filters_of_other_lists_and_takes_its_own(route, desc
     values = {"threadId": made["thread"], "since": made["run"], "path": "a"}
     values |= {"createdAfter": "2030-01-01T00:00:00Z", "types": "run.failed", "kind": "model"}
     values |= {"runId": made["run"], "parentId": made["run"], "waitingFor": "signal"}
-    values |= {"status": "cancelled"}
+    values |= {"status": "cancelled", "until": "2030-01-01"}
+    values |= {"since": "2020-01-01"} if route == "/v1/usage" else {}
     needed = {"pattern": "a"} if "pattern" in TAKEN[route] else {}
     for name in FILTERS:
         sent = "metadata.team" if name == "metadata" else name

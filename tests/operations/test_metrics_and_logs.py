@@ -4,7 +4,7 @@ import time
 
 from stepwell.runtime.logs import JsonFormatter
 from stepwell_store.protocol.bus import Worker
-from stepwell_store.protocol.messages import Claim, Complete
+from stepwell_store.protocol.messages import Claim, Complete, Outcome
 from stepwell_store.read import load
 from stepwell_worker.bus.local import LocalBus
 from stepwell_worker.writer.meter import Meter
@@ -12,7 +12,7 @@ from stepwell_worker.writer.stalls import QueueWatch
 from tests.support.deployment import SAMPLE_TOOLS
 from tests.support.metrics import wait_for_metrics
 from tests.support.steps import call, tolerated, write
-from tests.support.store import Held, Store
+from tests.support.store import Held, Store, turn
 
 TALKING_TOOLS = """
 import logging
@@ -147,3 +147,24 @@ def test_gauges_do_not_read_the_history(tmp_path):
         for _ in range(20):
             store.write(None, {"a": "a"})
         assert work(store) == short
+
+
+def test_tokens_count_once_and_models_labels_are_bounded(tmp_path):
+    with Store(tmp_path / "store.db") as store:
+        store.ask()
+        held, meter, requests = store.claim(), Meter(store.db), []
+        turns = [turn(f"model-{n}", 4, 3, 2, 1) for n in (*range(103), 0)]
+        for outcome in *turns, Outcome(compaction={}):
+            requests += [store.request(held.event(outcome))] * 2
+            held.advance()
+        meter.record(requests, (), store.applier.apply(requests), time.monotonic())
+    found = {
+        (sample.name.removeprefix("stepwell_"), *sample.labels.values()): sample.value
+        for family in meter.collect()
+        for sample in family.samples
+    }
+    kinds = "input", "output", "cache_read", "cache_write"
+    assert [found["model_tokens_total", "model-0", kind] for kind in kinds] == [8, 6, 4, 2]
+    assert found["model_requests_total", "other"] == 3
+    assert sum(key[0] == "model_requests_total" for key in found) == 101
+    assert found[("compactions_total",)] == 1

@@ -8,8 +8,9 @@ import pytest
 from stepwell_store.admin.backup import back_up
 from stepwell_store.admin.verify import find_damage
 from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.messages import Outcome
 from tests.support.steps import call, sha256
-from tests.support.store import Store
+from tests.support.store import Store, turn
 
 TEXT = "the quick brown fox " * 500
 
@@ -91,7 +92,7 @@ DAMAGE = {
     "DELETE FROM scripts": "has lost part of its script",
     "UPDATE runs SET state = NULL": "is running, but is scheduled as NULL",
     "DELETE FROM workspaces": "refers to workspace 1",
-    "INSERT INTO messages VALUES (99, 1, 'x', 1, 0, 0, '{}')": "message at position 99",
+    "INSERT INTO messages VALUES (99, 1, 'x', 1, 0, 0, '{}', 0)": "message at position 99",
     "UPDATE store SET position = 1": "is behind its events",
     FORK + "UPDATE versions SET version = 1 WHERE workspace = 9": "where version 3 should",
     FORK + "DELETE FROM workspaces WHERE id = 1": "inherits from one that is missing",
@@ -103,6 +104,41 @@ DAMAGE = {
 @pytest.mark.parametrize("sql", DAMAGE, ids=DAMAGE.values())
 def test_damage_is_named(copy, sql):
     assert DAMAGE[sql] in findings(copy, sql)
+
+
+@pytest.fixture(scope="module")
+def talked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("talked")
+    with Store(folder / "store.db") as store:
+        thread = store.thread()
+        store.write(thread, {"a.png": b"\xff"})
+        store.ask(thread, attachments=["a.png", "absent.png"])
+        held = store.claim()
+        for outcome in turn("any", 5, 1), Outcome(compaction={}, message={"role": "any"}):
+            store.send(held.event(outcome))
+            held.advance()
+        back_up(store.path, folder / "sound.db")
+    assert findings(folder / "sound.db") == ""
+    return folder / "sound.db"
+
+
+OF_MODELS = {
+    "DELETE FROM run_usage": "differ from its events and children",
+    "UPDATE run_usage SET cache_write_tokens = 1": "the tokens of run run-",
+    "INSERT INTO run_usage VALUES (99, 0, 0, 0, 0)": "counted for run 99, which is missing",
+    "DELETE FROM usage": "are not counted",
+    "UPDATE usage SET output_tokens = 0": "the tokens of the event at position",
+    "UPDATE usage SET requests = 2 WHERE span = 60000000": "the sums for 'any' over 60 s",
+    "DELETE FROM usage WHERE span > 86400000000": "is in no sum over 2764800 s",
+    "UPDATE messages SET is_compaction = 0": "is not marked as a compaction",
+    "UPDATE messages SET is_compaction = 1": "is wrongly marked as a compaction",
+    "DELETE FROM blobs": "has lost its attachment 'a.png'",
+}
+
+
+@pytest.mark.parametrize("sql", OF_MODELS, ids=OF_MODELS.values())
+def test_damage_to_usage_and_conversations_is_named(talked, tmp_path, sql):
+    assert OF_MODELS[sql] in findings(shutil.copy(talked, tmp_path / "copy.db"), sql)
 
 
 def test_one_changed_byte_is_named_and_exits_1(copy, stepwell):

@@ -12,11 +12,13 @@ from pathlib import Path
 import apsw
 import pytest
 
+from stepwell_store.admin.verify import find_damage
+from stepwell_store.read import usage
 from tests.release import reads
 from tests.support.api import body
 from tests.support.metrics import wait_for_metrics
-from tests.support.providers import KEYS, Provider, Reply
-from tests.support.store import Store
+from tests.support.providers import KEYS, NAMES, Provider, Reply
+from tests.support.store import Store, tokens
 
 HERE = Path(__file__).parent
 RELEASED_MIGRATIONS = {
@@ -116,6 +118,31 @@ def test_migrating_it_rewrites_no_blob(release, tmp_path):
     assert rows
     assert new_format > old_format
     assert migrated == [rows, pages]
+
+
+@pytest.mark.parametrize("lost", [0, 1, 99], ids=["whole", "a failed turn", "only failed turns"])
+def test_migrating_it_counts_its_turns(release, recorded, tmp_path, lost):
+    path = tmp_path / "stepwell.db"
+    path.write_bytes(gzip.decompress((release / "stepwell.db.gz").read_bytes()))
+    with closing(apsw.Connection(str(path))) as db:
+        # A turn that fails its run leaves no message.
+        turns = db.execute(
+            "SELECT position FROM events WHERE type = 'model.response' LIMIT ?", (lost,)
+        ).fetchall()
+        db.executemany(
+            "UPDATE messages SET body = json_set(body, '$.native', 0) WHERE rowid = ?", turns
+        )
+    events = recorded["reads"]["/v1/events?limit=1000"]["body"]["events"]
+    turns = [event for event in events if event["type"] == "model.response"]
+    (run,) = {event["runId"] for event in turns}
+    spent = {key: sum(event["payload"]["usage"][key] for event in turns) for key in tokens()}
+    model = NAMES["anthropic"] if lost < len(turns) else "unknown"
+    with Store(path) as store:
+        assert spent["inputTokens"]
+        assert store.run(run)["usage"] == spent
+        line = {"tenant": None, "model": model, "requests": len(turns)}
+        assert usage.totals(store.db) == [line | spent]
+    assert not list(find_damage(path))
 
 
 def test_its_runs_and_its_conversation_go_on(reopen, recorded):

@@ -3,18 +3,20 @@
 import re
 import shutil
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
 import stepwell
 from stepwell_store.files.globs import compile_glob
+from stepwell_store.protocol import clock
 from stepwell_store.protocol.messages import Cancel, Complete, Decide, Signal
-from stepwell_store.read import approvals, backlog, events, load, runs, workspaces
+from stepwell_store.read import approvals, backlog, events, load, runs, usage, workspaces
 from stepwell_worker.bus import wire
 from stepwell_worker.bus.local import LocalBus
 from tests.support import parked
 from tests.support.steps import call
-from tests.support.store import Store
+from tests.support.store import Store, turn
 
 # With the transaction around it. Each one more lowers the writer's ceiling.
 STATEMENTS_A_STEP = 9
@@ -51,6 +53,15 @@ def costly(db, statements):
         or "TEMP B-TREE" in detail
         or "AUTOMATIC" in detail
     ]
+
+
+def instructions(db, read):
+    ticks = []
+    read(db)
+    db.set_progress_handler(lambda: bool(ticks.append(1)), 1)
+    read(db)
+    db.set_progress_handler(None)
+    return len(ticks)
 
 
 def export(db, workspace):
@@ -149,14 +160,7 @@ def test_waking_a_run_scans_and_sorts_nothing(waiting, made):
 
 
 def test_the_writers_rounds_pass_over_waiting_runs_and_a_scrape_only_counts_them(waiting):
-    def work(read):
-        ticks = []
-        read(waiting.db)
-        waiting.db.set_progress_handler(lambda: bool(ticks.append(1)), 1)
-        read(waiting.db)
-        waiting.db.set_progress_handler(None)
-        return len(ticks)
-
+    work = partial(instructions, waiting.db)
     reads = backlog.fronts, backlog.next_wake, backlog.live_claims, load.measure
     *rounds, scrape = map(work, reads)
     waiting.db.execute(
@@ -208,8 +212,8 @@ def test_a_step_executes_the_same_few_statements_whatever_the_history(store):
     store.write(thread, {f"{n}.txt": "" for n in range(100)})
     early = statements_of_a_step("early")
     assert small == [sql for sql in early if not sql.startswith("SELECT")]
-    for turn in range(20):
-        store.write(thread, {f"{n}.txt": f"{turn}/{n}" for n in range(100)})
+    for again in range(20):
+        store.write(thread, {f"{n}.txt": f"{again}/{n}" for n in range(100)})
     assert statements_of_a_step("late") == early
     assert 0 < len(early) <= STATEMENTS_A_STEP
 
@@ -225,6 +229,36 @@ def test_a_batch_of_steps_executes_as_many_statements_as_one_step(store):
         return sum(not sql.startswith("DELETE FROM commands") for sql, _ in statements)
 
     assert statements_of(50) == statements_of(1)
+
+
+def test_a_batch_of_turns_is_counted_with_two_statements(store):
+    for _ in range(20):
+        store.ask()
+    requests = [store.request(store.claim().event(turn("any", 1))) for _ in range(20)]
+    with traced(store.db) as statements:
+        store.applier.apply(requests)
+    assert costly(store.db, statements) == []
+    assert sum("usage" in sql for sql, _ in statements) == 2
+
+
+@pytest.mark.parametrize("tenant", [None, usage.NO_TENANT])
+def test_a_bill_costs_the_same_however_many_turns_it_covers(store, monkeypatch, tenant):
+    longest = usage.SPANS[-1]
+    now = start = (clock.now() // longest + 1) * longest
+    monkeypatch.setattr(clock, "now", lambda: now)
+    store.ask()
+    held = store.claim()
+
+    def cost_after(turns):
+        nonlocal now
+        for _ in range(turns):
+            now += longest // 50
+            store.send(held.event(turn("any", 1)))
+            held.advance()
+        period = start - 12345, start + longest + 12345
+        return instructions(store.db, lambda db: usage.totals(db, *period, tenant))
+
+    assert cost_after(1) == cost_after(40)
 
 
 def test_a_step_is_one_round_trip(tmp_path, monkeypatch):

@@ -29,6 +29,8 @@ QUERY = {
     "format": "patch",
     "kind": "workflow",
     "waitingFor": "signal",
+    "until": "2030-01-31T09:00:00Z",
+    "tenant": "acme",
 }
 HEADERS = {
     "Range": "bytes=0-1",

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
+from stepwell_api.http.schema_checks import SchemaChecker
 from stepwell_store.protocol import limits
 
 _VALUE_BYTES = limits.REQUEST_BYTES // limits.REQUEST_VALUES
@@ -57,6 +58,7 @@ class BodyBudgets:
         self.pieces = Budget(limits.REQUEST_BYTES)
         """For uploads' pieces, from being cut to the writer's answer."""
         self.cutters = ThreadPoolExecutor(2, "stepwell-cut")
+        self.schemas = SchemaChecker()
         self.overflow = asyncio.Lock()
         """Held by the one body that goes on arriving while the buffers are full."""
 

@@ -58,6 +58,13 @@ def _bounded(metadata: dict[str, Any]) -> dict[str, Any]:
     return metadata
 
 
+def _short(schema: dict[str, Any]) -> dict[str, Any]:
+    if len(codec.dumps(schema)) > limits.SCHEMA_BYTES:
+        message = "`outputSchema` may be 128 KiB as JSON. Share its repeated parts with `$ref`."
+        raise StepwellError(Code.REQUEST_TOO_LARGE, message)
+    return schema
+
+
 def _addressable(name: str) -> str:
     has_control = any(unicodedata.category(character) == "Cc" for character in name)
     if has_control or "/" in name or name != name.strip() or not name.strip("."):
@@ -165,7 +172,7 @@ class RunRequest(Body):
     model: Key | None = Field(default=None, description="A name under `[models]` in stepwell.toml.")
     max_turns: Budget | None = None
     max_tokens: Budget | None = Field(default=None, description="Input and output, in all.")
-    output_schema: dict[str, Any] | None = Field(
+    output_schema: Annotated[dict[str, Any], AfterValidator(_short)] | None = Field(
         default=None, description="A JSON Schema that the run's `output` will fit."
     )
     attachments: list[str] | None = Field(

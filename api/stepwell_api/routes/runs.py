@@ -82,6 +82,8 @@ async def create_run(
     wanted = await body.read_with(
         lambda run, sent: submissions.prepare(run, sent, key, backend.policy)
     )
+    if schema := wanted.request.get("outputSchema"):
+        await backend.budgets.schemas.check({"": schema})
     return await submit(backend, wanted)
 
 
@@ -116,6 +118,8 @@ async def create_runs(
         return prepared
 
     wanted = await body.read_with(prepare)
+    schemas = (run.request.get("outputSchema") for run in wanted)
+    await backend.budgets.schemas.check({f"runs[{n}]: ": s for n, s in enumerate(schemas) if s})
     outcomes = await backend.command(Submit(wanted))
     if all(created_at for _, created_at, _ in outcomes):
         made = [_new_run(run, *made) for run, (_, *made) in zip(wanted, outcomes, strict=True)]

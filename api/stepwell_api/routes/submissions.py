@@ -17,7 +17,6 @@ from stepwell_store.protocol import clock
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import Signal, Submission
-from stepwell_store.protocol.output_schemas import OutputSchema
 
 _SHARED = (
     *(Code.ARTIFACT_INVALID_CONTENT, Code.ARTIFACT_INVALID_MIME_TYPE, Code.ARTIFACT_INVALID_PATH),
@@ -34,8 +33,6 @@ def prepare(
     if request.message is not None:
         _check_model(request.model, policy)
         _check_attachments(request.attachments or [])
-    if request.output_schema is not None:
-        OutputSchema(request.output_schema)
     for index, step in enumerate(request.script or ()):
         try:
             if isinstance(step, WriteStep):
