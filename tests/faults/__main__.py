@@ -6,10 +6,11 @@ import shutil
 import sys
 import tempfile
 from collections import Counter, defaultdict
+from functools import partial
 from pathlib import Path
 
 from tests.faults.guards import GUARDS
-from tests.faults.rounds import play
+from tests.faults.rounds import play, play_models
 from tests.support.deployment import MODES
 
 
@@ -21,6 +22,7 @@ def parse():
     parser.add_argument("--lease", type=float, default=2, help="in seconds (%(default)s)")
     parser.add_argument("--broken", choices=GUARDS, help="a guard to switch off")
     parser.add_argument("--history", action="store_true", help="undo, fork, delete and prune")
+    parser.add_argument("--models", action="store_true", help="model runs, with compaction")
     parser.add_argument(
         "--racers", type=int, default=6, help="uploading clients, and as many editing (%(default)s)"
     )
@@ -29,17 +31,12 @@ def parse():
 
 def main():
     options, totals, times = parse(), defaultdict(Counter), defaultdict(list)
+    start = partial(play, history=options.history, racers=options.racers)
+    start = play_models if options.models else start
     for mode, seed in itertools.product(options.mode, options.seed):
         folder = Path(tempfile.mkdtemp(prefix="stepwell-faults-"))
-        report = play(
-            folder,
-            mode,
-            seed,
-            options.faults,
-            lease=options.lease,
-            broken=options.broken,
-            history=options.history,
-            racers=options.racers,
+        report = start(
+            folder, mode, seed, options.faults, lease=options.lease, broken=options.broken
         )
         verdict = f"{len(report.struck)} faults, {len(report.violations)} violations"
         print(f"{mode}, seed {seed}: {verdict}", flush=True)

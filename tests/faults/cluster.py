@@ -11,6 +11,7 @@ from pathlib import Path
 from tests.faults.proxy import Proxy
 from tests.support.deployment import Deployment
 from tests.support.process import Process
+from tests.support.providers import KEYS
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import wait_for
 
@@ -30,7 +31,7 @@ _UNSWEPT = """SELECT 1 FROM sweeps UNION ALL SELECT 1 FROM loose_bases
 class Cluster(Deployment):
     """Distributed, it has two workers: `worker-prefork` and `worker-supervised`."""
 
-    def __init__(self, folder, mode, lease, broken=None):
+    def __init__(self, folder, mode, lease, broken=None, model=""):
         self.lease = lease
         self.armed = folder / "armed"
         self.armed.mkdir(parents=True)
@@ -48,11 +49,12 @@ class Cluster(Deployment):
         super().__init__(
             folder,
             self.redis and self.redis.url,
-            settings=_SETTINGS.format(lease=lease),
+            settings=_SETTINGS.format(lease=lease) + model,
             files={f"tools/{name}": (_HERE / name).read_bytes() for name in _PROJECT},
             concurrency=SLOTS,
             env={"FAULTS_ARMED": str(self.armed), "FAULTS_LOG": str(self._log)},
         )
+        self.env |= KEYS | {"no_proxy": "*", "NO_PROXY": "*"} if model else {}
         self.env["FAULTS_BROKEN"] = str(self.broken) if broken else ""
         self.env["FAULTS_WORKFLOW_LOG"] = str(self._workflow_log)
         self.env["FAULTS_CLOCK"] = str(self._clock)

@@ -10,6 +10,7 @@ from tests.faults import faults
 from tests.faults.branching import Branching
 from tests.faults.checker import Checker
 from tests.faults.cluster import Cluster
+from tests.faults.conversations import Conversations
 from tests.faults.errands import Errands
 from tests.faults.guards import OF_SCRIPTS
 from tests.faults.history import require
@@ -18,6 +19,7 @@ from tests.faults.recovery import Drills
 from tests.faults.remains import Remains
 from tests.faults.transfers import MUST_COUNT, Transfers
 from tests.faults.workload import Actors, Stopped, Workload
+from tests.support.providers import Provider
 from tests.support.waiting import PATIENCE, wait_for
 
 _OVERLAP = 3
@@ -45,6 +47,19 @@ def play(folder, mode, seed, count, *, lease=2, broken=None, cards=None, history
         cluster.bring_up(*cluster.roles)
         cluster.wait_until_healthy()
         return kind(cluster, mode, seed).play(faults.deal(cards, count, seed), is_full, racers)
+
+
+def play_models(folder, mode, seed, count, *, lease=2, broken=None, cards=None):
+    # These wait for an upload, a failed run or a process that the tools' log names.
+    unfit = (*faults.OF_TRANSFERS, "resume", "kill-child", "freeze-child")
+    cards = cards or [card for card in faults.deck(mode) if card not in unfit]
+    with Provider(keep=1) as provider:
+        model = provider.settings("openai")
+        with Cluster(folder, mode, lease, broken, model) as cluster:
+            cluster.bring_up(*cluster.roles)
+            cluster.wait_until_healthy()
+            dealt = faults.deal(cards, count, seed)
+            return _ModelRound(cluster, mode, seed, provider).play(dealt, False, 0)
 
 
 class _Round:
@@ -165,16 +180,21 @@ class _Round:
 
 
 class _HistoryRound(_Round):
+    _kinds_of_operation = 7
+
     def _clients(self):
         onlookers = Actors()  # These clients check what they read themselves.
         onlookers.feed = []
-        return Branching(self._cluster.api, self._seed), onlookers
+        return self._actors(), onlookers
+
+    def _actors(self):
+        return Branching(self._cluster.api, self._seed)
 
     def _storm(self, dealt):
         super()._storm(dealt)
-        workload = self._workload
+        workload, kinds = self._workload, self._kinds_of_operation
         wait_for(
-            lambda: self._report.violations or workload.errors or len(set(workload.done)) == 7,
+            lambda: self._report.violations or workload.errors or len(set(workload.done)) == kinds,
             "each kind of operation",
         )
 
@@ -186,3 +206,14 @@ class _HistoryRound(_Round):
         cluster.wait_until_healthy()
         workload.check_at_rest(cluster)
         self._report.seen.update(workload.done)
+
+
+class _ModelRound(_HistoryRound):
+    _kinds_of_operation = 3
+
+    def __init__(self, cluster, mode, seed, provider):
+        self._provider = provider
+        super().__init__(cluster, mode, seed)
+
+    def _actors(self):
+        return Conversations(self._cluster.api, self._seed, self._provider)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.faults import faults
-from tests.faults.rounds import play
+from tests.faults.rounds import play, play_models
 from tests.faults.transfers import MUST_COUNT
 
 
@@ -24,6 +24,13 @@ def test_histories_hold_while_they_are_undone_forked_and_pruned(tmp_path, mode):
     report = play(tmp_path, mode, seed=0, count=len(cards), cards=cards, history=True)
     assert report.violations == []
     assert set(report.seen) == {"write", "delete", "move", "undo", "fork", "remove", "prune"}
+
+
+def test_turns_and_their_tokens_count_once_while_threads_are_compacted(tmp_path):
+    cards = ["kill-all", "repeat-event", "drop-receipt", "fail-commit", "refuse-commit", "cancel"]
+    report = play_models(tmp_path, "embedded", seed=0, count=len(cards), cards=cards)
+    assert report.violations == []
+    assert set(report.seen) == {"turns", "summaries", "cuts of results"}
 
 
 @pytest.mark.parametrize(

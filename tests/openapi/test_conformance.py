@@ -94,15 +94,20 @@ def seed(described, client, provider, tmp_path_factory):
             *(write("d/a.txt", "one\n"), write("d/a.txt", "two\n"), write("b.png", b"\x89PNG")),
             *(write("gone.txt", "x"), {"type": "artifact.delete", "paths": ["gone.txt"]}),
             tolerated(call("absent")),
+            write("long.txt", "More than the model takes. " * 1500),
             write_all([{"path": "large.bin", "uploadId": large["uploadId"], "executable": True}]),
             probe.call("come_back", after=0, times=1),
             threadId=thread,
             metadata={"team": "web"},
         )
         calls = [("list_files", {}), ("absent", {}), ("echo", "{broken")]
+        calls.append(("read_file", {"path": "long.txt"}))
         provider.will(Reply("Looking.", calls), Reply("Done."))
-        api.completed(body(api.post("/v1/runs", {"message": "Go.", "threadId": thread}), 202))
+        provider.context_tokens = 8000
+        asked = {"message": "Go.", "threadId": thread, "attachments": ["b.png"]}
+        api.completed(body(api.post("/v1/runs", asked), 202))
         provider.will()
+        provider.context_tokens = None
         failed = api.failure(call("explode"))
         api.wait(body(api.resume(failed)))
         cancelled = body(api.cancel(api.submit(probe.call("come_back", after=3600))))

@@ -75,7 +75,7 @@ def test_a_sound_schema_is_kept_as_it_was_sent(described, client):
 
 def test_tokens_show_on_the_run_the_bill_and_the_metrics(described, provider):
     api, model = described.api, NAMES["openai"]
-    counter = f"model_tokens_total:{model}:cache_read"
+    counter = f"model_tokens_total:cache_read:{model}"
     before = scrape(api).get(counter, 0)
     provider.will(
         Reply(calls=[("list_files", {})], usage=(100, 10)),
