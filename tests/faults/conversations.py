@@ -53,8 +53,10 @@ class Conversations(Workload):
             if event["type"] == "model.response":
                 self.done["turns"] += 1
             elif event["type"] == "conversation.compacted":
-                has_summary = event["payload"]["summarisedMessages"]
-                self.done["summaries" if has_summary else "cuts of results"] += 1
+                if event["payload"]["summarisedMessages"]:
+                    self.done["summaries"] += 1
+                if event["payload"]["cutResults"]:
+                    self.done["cuts of results"] += 1
 
     def check_at_rest(self, cluster):
         refusals = self._provider.refusals
