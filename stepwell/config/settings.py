@@ -1,6 +1,7 @@
 """A project's `stepwell.toml`."""
 
 import difflib
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, get_args
@@ -12,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    JsonValue,
     ValidationError,
 )
 from pydantic_core import ErrorDetails
@@ -57,6 +59,54 @@ def _glob(pattern: str) -> str:
     return pattern
 
 
+def _provider(name: str) -> str:
+    from stepwell_worker.plans.model import catalog
+
+    if not catalog.may_exist(name):
+        raise ValueError(catalog.unknown_provider(name))
+    return name
+
+
+def _variable(name: str) -> str:
+    # The value is not quoted, since the usual mistake is to write the key itself.
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_][a-z0-9_]{0,29}", name):
+        raise ValueError("it must be a variable's name, such as TEAM_API_KEY, and not the key")
+    return name
+
+
+class _CommonSettings(BaseModel):
+    """The part of pydantic-ai's settings that can be checked without importing it."""
+
+    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+
+    max_tokens: int = Field(default=1, ge=1)
+    timeout: float = Field(default=1, gt=0)
+    request_timeout: float = Field(default=1, gt=0)
+    first_event_timeout: float = Field(default=1, gt=0)
+    temperature: float = 0
+    top_p: float = 0
+    top_k: int = 0
+    seed: int = 0
+    presence_penalty: float = 0
+    frequency_penalty: float = 0
+    parallel_tool_calls: bool = True
+    stop_sequences: list[str] = []
+    logit_bias: dict[str, int] = {}
+    extra_headers: dict[str, str] = {}
+    extra_body: dict[str, JsonValue] = {}
+    cache: JsonValue = None
+    thinking: JsonValue = None
+
+
+def _request_settings(given: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    """A worker checks the rest, against the provider's own, before its first request."""
+    _CommonSettings.model_validate(given)
+    for name in given.keys() - _CommonSettings.model_fields.keys():
+        if close := difflib.get_close_matches(name.lower(), _CommonSettings.model_fields, 1, 0.85):
+            raise ValueError(f"there is no setting {quoted(name)}; write {quoted(close[0])}")
+    return given
+
+
 _Keyword = BeforeValidator(_keyword)
 _ExtraTool = Annotated[Literal["delete_file", "move_file", "search_files"], _Keyword]
 
@@ -90,11 +140,14 @@ class ApprovalSettings(_Table):
 
 
 class ModelSettings(_Table):
-    provider: Annotated[Literal["openai", "anthropic", "google"], _Keyword] = "openai"
+    provider: Annotated[str, _Keyword, AfterValidator(_provider)] = "openai"
     name: str = Field(min_length=1)
     base_url: Annotated[str, AfterValidator(_http_url)] | None = None
     instructions: str | None = None
     max_turns_per_run: int = Field(default=25, ge=1)
+    api_key_env: Annotated[str, AfterValidator(_variable)] | None = None
+    context_tokens: int | None = Field(default=None, ge=1)
+    settings: Annotated[dict[str, JsonValue], AfterValidator(_request_settings)] = {}
 
 
 class ProjectSettings(_Table):
@@ -160,6 +213,9 @@ def _suggest(key: str) -> str:
     """Name the likeliest key, in any table, since a right name under a wrong heading is common."""
     known = {full.rpartition(".")[2]: full for full in _keys(ProjectSettings)}
     table, _, name = key.rpartition(".")
+    if table == "model" or table.startswith("models."):
+        known |= {each: f"{table}.settings.{each}" for each in _CommonSettings.model_fields}
+        known |= {each: f"{table}.{each}" for each in ModelSettings.model_fields}
     if close := difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.7):
         meant = known[close[0]]
         if table and meant == "tools":
@@ -174,6 +230,6 @@ def _keys(table: type[_Table], prefix: str = "") -> list[str]:
     for name, field in table.model_fields.items():
         keys.append(prefix + name)
         for kind in (field.annotation, *get_args(field.annotation)):
-            if kind in _Table.__subclasses__():
+            if kind in _Table.__subclasses__() and name != "models":
                 keys += _keys(kind, f"{name}.")
     return keys

@@ -4,23 +4,25 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
+from stepwell_worker.plans.model import catalog
 
-KEY_VARIABLES = {
-    "openai": ("OPENAI_API_KEY",),
-    "anthropic": ("ANTHROPIC_API_KEY",),
-    "google": ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
-}
 _SHORTEST_REAL_KEY = 20
+# SDKs find credentials by themselves, such as AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN.
+_SECRET_NAME = re.compile(r"(^|[_-])(key|token|secret|password|authorization)($|[_-])", re.I)
+_loaded: set[str] = set()
 
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """The `[model]` table of stepwell.toml. The key comes from the worker's environment."""
+    """A model's table in stepwell.toml. The key comes from the worker's environment."""
 
     provider: str
     name: str
@@ -28,6 +30,9 @@ class ModelConfig:
     instructions: str | None
     max_turns_per_run: int
     context_tokens: int | None = None
+    api_key_env: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict, hash=False, repr=False)
+    table: str = "model"
 
     @property
     def identity(self) -> str:
@@ -38,8 +43,26 @@ class ModelConfig:
     def host(self) -> str | None:
         return urlsplit(self.base_url or "").hostname
 
-    def key(self) -> str:
-        names = KEY_VARIABLES[self.provider]
+    @property
+    def family(self) -> str:
+        """`openai` for `openai-responses`."""
+        return self.provider.partition("/")[0].partition("-")[0]
+
+    @cached_property
+    def key_variables(self) -> tuple[str, ...]:
+        if self.api_key_env:
+            return (self.api_key_env,)
+        if self.provider in ("google-cloud", "openai-chatgpt", "openai-codex"):
+            return ()  # The library signs in by itself.
+        if self.family in catalog.KEY_VARIABLES and self.provider != "github-copilot":
+            return catalog.KEY_VARIABLES[self.family]
+        from pydantic_ai.providers import infer_provider_class
+
+        return infer_provider_class(self.provider).credential_env_vars
+
+    def key(self) -> str | None:
+        """None leaves it to the provider's library."""
+        names = self.key_variables
         for name in names:
             if key := os.environ.get(name, "").strip():
                 if not (key.isascii() and key.isprintable()):
@@ -48,17 +71,31 @@ class ModelConfig:
                         f"{name} holds a character that no key has. Set it to the key alone.",
                     )
                 return key
-        if self.base_url:
-            return "no-key"  # A local server may need none, but the libraries insist on one.
+        if not self.api_key_env:
+            if not names or self.provider in catalog.KEY_OPTIONAL:
+                return None
+            if self.base_url:
+                return "no-key"  # A local server may need none, but the libraries insist on one.
         raise StepwellError(
             Code.MODEL_NOT_CONFIGURED,
             f"The worker has no key for {self.provider}. Set {names[0]} in its environment.",
         )
 
+    def refusal(self, problem: str) -> StepwellError:
+        """For a fault in its table."""
+        return StepwellError(
+            Code.MODEL_NOT_CONFIGURED,
+            f"[{self.table}] in stepwell.toml cannot be used: {self.scrub(problem).rstrip('.')}. "
+            "Mend it, restart the worker and resume the run.",
+        )
+
     def scrub(self, text: str) -> str:
         """`text` without the credentials, which servers and libraries quote in their errors."""
         password = urlsplit(self.base_url or "").password or ""
-        keys = [os.environ.get(name, "").strip() for name in KEY_VARIABLES[self.provider]]
+        keys = [os.environ.get(name, "").strip() for name in self.key_variables]
+        for name, value in (*os.environ.items(), *self.settings.get("extra_headers", {}).items()):
+            if _SECRET_NAME.search(name) and len(value.strip()) >= 8:
+                keys.append(value.strip().removeprefix("Bearer "))
         for secret in sorted([*keys, password, unquote(password)], key=len, reverse=True):
             if len(secret) > 3:  # A shorter one is a placeholder, and would match ordinary words.
                 text = text.replace(secret, "[hidden]")
@@ -80,7 +117,10 @@ class Models:
     @classmethod
     def declared(cls, tables: JsonObject) -> "Models":
         """From the keys `model` and `models` of the project's settings."""
-        named = {name: ModelConfig(**table) for name, table in tables["models"].items()}
+        named = {
+            name: ModelConfig(**table, table=f"models.{name}")
+            for name, table in tables["models"].items()
+        }
         return cls(tables["model"] and ModelConfig(**tables["model"]), named)
 
     def __iter__(self) -> Iterator[ModelConfig]:
@@ -90,6 +130,8 @@ class Models:
         config = self.default if name is None else self.named.get(name)
         if config is None:
             table = "[model]" if name is None else f"model {quoted(name)} under [models]"
+            if self.named:
+                table += f", only {', '.join(map(quoted, self.named))}"
             raise StepwellError(
                 Code.MODEL_NOT_CONFIGURED,
                 f"The worker's stepwell.toml has no {table}. Add it, and restart the worker.",
@@ -99,11 +141,26 @@ class Models:
 
 def load_libraries(config: ModelConfig) -> None:
     """Imports what its provider needs, which takes seconds the first time."""
+    if config.provider in _loaded:
+        return
+    extra = catalog.extra(config.provider)
     try:
-        import_module(f"pydantic_ai.models.{config.provider}")
+        from pydantic_ai.providers import infer_provider_class
+
+        infer_provider_class(config.provider)
+        for name in (extra, config.provider.rpartition("/")[2]):
+            if find_spec(module := f"pydantic_ai.models.{name.replace('-', '_')}"):
+                import_module(module)
     except ImportError as error:
+        cause = error.__cause__ if isinstance(error.__cause__, ImportError) else error
         raise StepwellError(
             Code.MODEL_NOT_CONFIGURED,
-            f"The worker lacks the libraries for {config.provider} ({error.name or error}). "
-            f'Run: pip install "pydantic-ai-slim[{config.provider}]>=2.82,<3"',
+            f"The worker lacks the libraries for {config.provider} ({cause.name or cause}). "
+            f'Run: pip install "pydantic-ai-slim[{extra}]>=2.82,<3"',
         ) from None
+    except ValueError:
+        raise StepwellError(
+            Code.MODEL_NOT_CONFIGURED,
+            f"In [{config.table}] of stepwell.toml, {catalog.unknown_provider(config.provider)}.",
+        ) from None
+    _loaded.add(config.provider)

@@ -2,11 +2,13 @@
 
 import json
 import re
+from collections.abc import Iterator
 
+import httpx2
 from pydantic_ai import exceptions as known
 
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_worker.plans.model.config import KEY_VARIABLES, ModelConfig
+from stepwell_worker.plans.model.config import ModelConfig
 from stepwell_worker.process import open_files
 from stepwell_worker.steps.attempts import Transient
 
@@ -20,12 +22,17 @@ _TRANSIENT = (
     known.ModelRequestTimeout,
     known.ModelEmptyResponseError,
 )
+# A gateway that fails after its HTTP 200 leaves half the JSON, or only its padding.
+_BROKEN = (json.JSONDecodeError, UnicodeDecodeError, httpx2.NetworkError, httpx2.RemoteProtocolError)
 # The library knows each provider's words only from that provider, and gateways relay them all.
 _TOO_LONG = re.compile(
     r"exceed_context_size_error|context_length_exceeded"
     r"|exceeds? (the )?(available )?context (size|window|limit)"
     r"|maximum (context|prompt) length|(prompt|input) is too long"
-    r"|exceeds the maximum number of tokens allowed|greater than the context length",
+    r"|exceeds the maximum number of tokens allowed|greater than the context length"
+    r"|reduce the length of the (messages|prompt)|too many (input )?tokens:|too large for model"
+    r"|exceeded model token limit|longer than the (model's context|maximum model) length"
+    r"|range of input length should be|input tokens exceed the configured limit",
     re.IGNORECASE,
 )
 
@@ -39,11 +46,18 @@ def context_exceeded(config: ModelConfig, detail: str) -> StepwellError:
 
 
 def classify(error: Exception, config: ModelConfig) -> StepwellError:
+    if isinstance(error, StepwellError):
+        return error
     if problem := open_files.exhaustion(error):
         return Transient(Code.MODEL_FAILED, f"{problem}.")
     status = error.status_code if isinstance(error, known.ModelHTTPError) else 0
-    detail = config.scrub(f"{error}" or type(error).__name__)[:_DETAIL_CHARACTERS]
-    detail = detail.replace("Use `OpenAIResponsesModel` instead", "Choose another model")
+    detail = f"{error}" or type(error).__name__
+    # An SDK says only "Connection error."
+    broken = next((each for each in _chain(error) if isinstance(each, _BROKEN)), None)
+    if broken and str(broken) not in detail:
+        detail = f"{detail} {broken}"
+    detail = config.scrub(detail)[:_DETAIL_CHARACTERS]
+    detail = detail.replace("`OpenAIResponsesModel`", 'provider = "openai-responses"')
     if (
         isinstance(error, known.ModelContextWindowExceededError)
         or status == 413
@@ -57,16 +71,24 @@ def classify(error: Exception, config: ModelConfig) -> StepwellError:
         )
     if status == 401 or isinstance(error, known.ModelAuthenticationError):
         # The answer to a bad key often quotes a part of it, which no search would find.
+        source = next(iter(config.key_variables), "the credentials")
         return StepwellError(
             Code.MODEL_FAILED,
-            f"{config.identity} refused the key (HTTP {status}). Check "
-            f"{KEY_VARIABLES[config.provider][0]} in the worker's environment, and its rights.",
+            f"{config.identity} refused the key (HTTP {status}). Check {source} in the worker's "
+            "environment, and its rights.",
+        )
+    if isinstance(error, known.UserError | NotImplementedError):
+        return StepwellError(
+            Code.MODEL_FAILED,
+            f"{config.identity} cannot take this request, so it was not sent. Change the run, or "
+            f"[{config.table}] in stepwell.toml. ({detail})",
         )
     is_transient = (
         isinstance(error, _TRANSIENT)
         or status in (408, 409, 429)
         or status >= 500
-        or _is_cut_short(error)
+        or (broken and not status)
+        or _is_failure_in_stream(error)
     )
     if is_transient and not isinstance(error, known.ModelQuotaExceededError):
         asked = error.retry_after if isinstance(error, known.ModelAPIError) else None
@@ -77,11 +99,18 @@ def classify(error: Exception, config: ModelConfig) -> StepwellError:
         )
     return StepwellError(
         Code.MODEL_FAILED,
-        f"The request to {config.identity} failed. Check [model] in stepwell.toml and the "
-        f"provider's account, then resume the run. ({detail})",
+        f"The request to {config.identity} failed. Check [{config.table}] in stepwell.toml and "
+        f"the provider's account, then resume the run. ({detail})",
     )
 
 
-def _is_cut_short(error: Exception) -> bool:
-    """A gateway that fails after its HTTP 200 leaves half the JSON, or only its padding."""
-    return isinstance(error.__cause__, json.JSONDecodeError)
+def _is_failure_in_stream(error: Exception) -> bool:
+    """The server took the request, and then failed without blaming it."""
+    is_blamed = isinstance(error, known.ModelRequestRejectedError)
+    return isinstance(error, known.ModelAPIError) and error.in_stream and not is_blamed
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__

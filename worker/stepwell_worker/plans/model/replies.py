@@ -28,6 +28,8 @@ _BROKEN = (
     "abort",
     "repetition",
     "incomplete",
+    "failed",
+    "cancelled",
 )
 _CONTEXT_FULL = ("model_context_window_exceeded", "model_length")
 _FINISH_REASONS: dict[str, FinishReason] = {
@@ -94,7 +96,7 @@ def _ending(reply: ModelResponse) -> str:
     """The server's own finish reason, without the cause in Gemini's "content_filter: SAFETY"."""
     given = (reply.provider_details or {}).get("finish_reason", "")
     # A stream that closed before its last event, or a body with neither a reply nor a reason.
-    if reply.state == "incomplete" or not (reply.parts or reply.finish_reason or given):
+    if reply.state != "complete" or not (reply.parts or reply.finish_reason or given):
         return "incomplete"
     return str(given).partition(":")[0].lower()
 

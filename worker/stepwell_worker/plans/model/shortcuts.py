@@ -1,0 +1,2 @@
+def apply(model, is_chat):
+    pass
