@@ -2,7 +2,7 @@ import pytest
 
 import stepwell
 from tests.models.agent import Agent
-from tests.support.providers import KEYS, PROVIDERS, Provider
+from tests.support.providers import ALL_PROVIDERS, KEYS, Provider
 
 TOOLS = '''
 import time
@@ -56,7 +56,7 @@ def clients(tmp_path_factory, server):
         each.close()
 
 
-@pytest.fixture(params=PROVIDERS)
+@pytest.fixture(params=ALL_PROVIDERS)
 def agent(request, clients, server):
     return Agent(clients(request.param), server, request.param)
 

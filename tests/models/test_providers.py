@@ -7,7 +7,7 @@ import pytest
 
 import stepwell
 from tests.models.agent import NOW, Agent, edit, write
-from tests.support.providers import KEY, PROVIDERS, Fault, Provider, Reply
+from tests.support.providers import ALL_PROVIDERS, KEY, Fault, Provider, Reply
 from tests.support.providers_wire import FORMATS, SIGNATURE
 from tests.support.waiting import wait_for
 
@@ -38,6 +38,14 @@ def test_reasoning_goes_back_unchanged_from_the_store(agent):
         ]
     elif agent.provider == "google":
         assert request["contents"][1]["parts"][-1]["thoughtSignature"] == SIGNATURE
+    elif agent.provider == "openai-responses":
+        [item] = [each for each in request["input"] if each.get("type") == "reasoning"]
+        assert (item["encrypted_content"], item["id"][:3]) == (SIGNATURE, "rs_")
+        assert item["summary"] == [{"type": "summary_text", "text": "Let me think."}]
+    elif agent.provider == "openrouter":
+        [detail] = request["messages"][2]["reasoning_details"]
+        assert (detail["text"], detail["signature"]) == ("Let me think.", SIGNATURE)
+        assert (detail["format"], detail["index"]) == ("anthropic-claude-v1", 0)
     else:
         assert request["messages"][2]["reasoning_content"] == "Let me think."
 
@@ -97,12 +105,7 @@ def test_a_bad_key_or_request_fails_at_once_without_the_key(agent, status):
 
 
 def test_a_conversation_too_long_has_its_own_code(agent):
-    message = {
-        "openai": "This model's maximum context length is 8192 tokens.",
-        "anthropic": "prompt is too long: 250000 tokens > 200000 maximum",
-        "google": "The input token count (9) exceeds the maximum number of tokens allowed (8).",
-    }[agent.provider]
-    run = agent.say(Fault(400, message, code="context_length_exceeded"))
+    run = agent.say(FORMATS[agent.provider].too_long(250_000, 200_000))
     assert run.error.code == "model.context_exceeded"
 
 
@@ -196,7 +199,7 @@ def test_a_turn_cancelled_while_it_waits_records_nothing(openai):
 def test_a_thread_goes_on_under_another_provider(tmp_path):
     thread = None
     with Provider() as server:
-        for number, provider in enumerate([*PROVIDERS, "openai"]):
+        for number, provider in enumerate([*ALL_PROVIDERS, "openai"]):
             (tmp_path / "stepwell.toml").write_text(server.settings(provider))
             calls = [write("a.txt", "a", "functions.write:0")] if number == 0 else [edit("a", "aa")]
             server.will(Reply(calls=calls, thought=f"Thought {provider}."), Reply(f"End {number}."))
@@ -206,7 +209,7 @@ def test_a_thread_goes_on_under_another_provider(tmp_path):
             assert run.output == f"End {number}.", run
             sent = json.dumps(server.requests[0])
             assert all(f"End {earlier}." in sent for earlier in range(number))
-            assert not any(f"Thought {other}" in sent for other in PROVIDERS if other != provider)
+            assert not any(f"Thought {p}." in sent for p in ALL_PROVIDERS if p != provider)
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,7 @@ def test_a_project_without_the_file_has_the_defaults(tmp_path):
         "api": {"cors_origins": []},
         "approvals": {"paths": [], "timeout_seconds": None},
         "model": None,
+        "models": {},
     }
 
 

@@ -16,7 +16,7 @@ from stepwell_worker.plans.model import catalog
 
 _SHORTEST_REAL_KEY = 20
 # SDKs find credentials by themselves, such as AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN.
-_SECRET_NAME = re.compile(r"(^|[_-])(key|token|secret|password|authorization)($|[_-])", re.I)
+_SECRET_NAME = re.compile(r"(^|[_-])(key|token|secret|password|auth|authorization)($|[_-])", re.I)
 _loaded: set[str] = set()
 
 

@@ -27,7 +27,9 @@ _OWN_HOSTS = {
 # On these, whoever runs the server chooses the names.
 _SELF_HOSTED = ("azure", "litellm", "ollama", "vllm")
 # Their SDKs take no httpx2 client.
-_OWN_CLIENT = ("bedrock", "cohere", "groq", "huggingface", "xai")
+_OWN_CLIENT = ("bedrock", "cohere", "github", "groq", "huggingface", "xai")
+# The library warns if these are given a timeout or a number of retries with a request.
+_FIXED_CLIENT = ("BedrockConverseModel", "XaiModel")
 
 
 class Streaming(IntEnum):
@@ -86,13 +88,19 @@ def _build(config: ModelConfig, key: str | None) -> Endpoint:
         is_elsewhere = bool(config.base_url) or config.family in _SELF_HOSTED
     settings = request_settings.resolve(config, model, is_elsewhere)
     # Only the step retries: it frees the worker meanwhile, and records each attempt.
-    client = getattr(model, "client", None)
-    if client is not None and hasattr(client, "max_retries"):
-        client.max_retries = 0  # The setting would copy the client for each request.
-    else:
-        settings["max_retries"] = 0
-    is_chat = any(base.__name__ == "OpenAIChatModel" for base in type(model).__mro__)
-    shortcuts.apply(model, is_chat)
+    settings |= {"max_retries": 0, "timeout": _timeout(config)}
+    client: Any = getattr(model, "client", None)
+    if type(model).__name__ in _FIXED_CLIENT:
+        del settings["max_retries"], settings["timeout"]
+    elif hasattr(client, "max_retries"):
+        client.max_retries = settings.pop("max_retries")  # Or each request would copy the client.
+    bases = {base.__name__ for base in type(model).__mro__}
+    is_chat = "OpenAIChatModel" in bases
+    shortcuts.remember_schemas(model)
+    if is_chat:
+        shortcuts.skip_transform(client.chat.completions, "messages")
+    elif "OpenAIResponsesModel" in bases:
+        shortcuts.skip_transform(client.responses, "input")
     return Endpoint(model, settings, is_chat, is_elsewhere)
 
 
@@ -116,11 +124,16 @@ def _provider(config: ModelConfig, key: str | None) -> Provider[Any]:
             if spelling is None:
                 raise config.refusal(f"{config.provider} takes no {setting}")
             options[spelling] = value
-    timeout = config.settings.get("timeout", request_settings.TIMEOUT_SECONDS)
     if "aws_read_timeout" in taken:
-        options["aws_read_timeout"] = timeout
+        options["aws_read_timeout"] = _timeout(config)
     if "http_client" in taken and name not in _OWN_CLIENT:
         options["http_client"] = httpx2.AsyncClient(
             transport=Transport(), timeout=request_settings.TIMEOUT_SECONDS
         )
     return make(**options)
+
+
+def _timeout(config: ModelConfig) -> float:
+    """For SDKs with clients of their own, which must not give up before Stepwell does."""
+    limit = config.settings.get("timeout", request_settings.TIMEOUT_SECONDS)
+    return float(max(limit, config.settings.get("first_event_timeout", 0)))

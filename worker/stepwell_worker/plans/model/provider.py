@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -28,6 +28,7 @@ from stepwell_worker.plans.model import provider_errors, replies, transport
 from stepwell_worker.plans.model.chat_stream import AnswerText, ChatStream
 from stepwell_worker.plans.model.config import ModelConfig
 from stepwell_worker.plans.model.endpoints import Endpoint, Streaming, endpoint
+from stepwell_worker.plans.model.request_settings import TIMEOUT_SECONDS
 from stepwell_worker.steps.attempts import Transient
 
 # Marks the OpenAI models that take tools over Chat Completions only with reasoning off.
@@ -88,9 +89,9 @@ def request(
     settings = dict(target.settings)
     if most_tokens:
         settings["max_tokens"] = min(most_tokens, settings.get("max_tokens", most_tokens))
-    if tools and target.is_chat and target.model.profile.get(_TOOLS_OR_REASONING):
-        if "openai_reasoning_effort" not in settings:
-            settings.setdefault("thinking", False)
+    must_choose = tools and target.is_chat and target.model.profile.get(_TOOLS_OR_REASONING)
+    if must_choose and "openai_reasoning_effort" not in settings:
+        settings.setdefault("thinking", False)
     return _Request(config, target, messages, parameters, settings, on_text).send()
 
 
@@ -107,7 +108,7 @@ class _Request:
         """A server that refuses to stream is asked for less, and what it takes is remembered."""
         streaming = self.target.streaming
         while True:
-            silence = _Silence(self.settings)
+            silence = _Silence(self.config.settings)
             exchange = transport.Exchange(silence.restart)
             token = transport.current.set(exchange)
             try:
@@ -201,14 +202,14 @@ class _Request:
 class _Silence:
     """The time limit of a request, which starts anew whenever the reply grows."""
 
-    def __init__(self, settings: dict[str, Any]) -> None:
+    def __init__(self, settings: Mapping[str, Any]) -> None:
         self._settings = settings
         self.setting = "first_event_timeout" if "first_event_timeout" in settings else "timeout"
         self.timeout = asyncio.timeout(self.seconds)
 
     @property
     def seconds(self) -> float:
-        return float(self._settings[self.setting])
+        return float(self._settings.get(self.setting, TIMEOUT_SECONDS))
 
     def restart(self) -> None:
         if not self.timeout.expired():

@@ -23,7 +23,12 @@ _TRANSIENT = (
     known.ModelEmptyResponseError,
 )
 # A gateway that fails after its HTTP 200 leaves half the JSON, or only its padding.
-_BROKEN = (json.JSONDecodeError, UnicodeDecodeError, httpx2.NetworkError, httpx2.RemoteProtocolError)
+_BROKEN = (
+    json.JSONDecodeError,
+    UnicodeDecodeError,
+    httpx2.NetworkError,
+    httpx2.RemoteProtocolError,
+)
 # The library knows each provider's words only from that provider, and gateways relay them all.
 _TOO_LONG = re.compile(
     r"exceed_context_size_error|context_length_exceeded"

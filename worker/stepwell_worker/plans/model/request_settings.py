@@ -20,10 +20,9 @@ _REFUSED = {
     "openai_background": "a turn is streamed",
 }
 # The form that compatible servers know. The library's own choice is a newer, top-level field.
-_CACHE_ON_BLOCKS = dict.fromkeys(
-    ("anthropic_cache_instructions", "anthropic_cache_tool_definitions", "anthropic_cache_messages"),
-    True,
-)
+_CACHE_ON_BLOCKS = {
+    f"anthropic_cache_{part}": True for part in ("instructions", "tool_definitions", "messages")
+}
 
 
 def resolve(config: ModelConfig, model: Model[Any], is_elsewhere: bool) -> dict[str, Any]:
@@ -38,7 +37,7 @@ def resolve(config: ModelConfig, model: Model[Any], is_elsewhere: bool) -> dict[
             raise config.refusal(f"{config.provider} has no setting {quoted(name)}{hint}")
         if problem := _problem(declared[name], name, value):
             raise config.refusal(f"the setting {quoted(name)} has a bad value ({problem})")
-    return {"timeout": TIMEOUT_SECONDS, **_caching(config, is_elsewhere), **config.settings}
+    return {**_caching(config, is_elsewhere), **config.settings}
 
 
 def _caching(config: ModelConfig, is_elsewhere: bool) -> dict[str, Any]:

@@ -139,7 +139,7 @@ async def _answer(request: httpx2.Request, body: _Body, exchange: Exchange) -> h
 def _asks_for_events(request: httpx2.Request) -> bool:
     """An SDK may also use its client for other things, such as to renew a token."""
     path = request.url.path
-    return path.endswith(("/messages", "/responses", ":streamGenerateContent"))
+    return path.endswith(("/messages", "/responses", "/completions", ":streamGenerateContent"))
 
 
 async def _gather(body: _Body, chat: ChatStream, exchange: Exchange) -> dict[str, object]:
@@ -169,6 +169,7 @@ async def _gather(body: _Body, chat: ChatStream, exchange: Exchange) -> dict[str
         async with asyncio.timeout(_CLOSING_SECONDS):
             await body.read()
     await body.aclose()
-    if not (chat.error or chat.finish_reason or (chat.is_done and not exchange.needs_finish_reason)):
+    has_ended = chat.finish_reason or (chat.is_done and not exchange.needs_finish_reason)
+    if not (has_ended or chat.error):
         raise httpx2.RemoteProtocolError("The stream ended before the reply did.")
     return chat.whole()
