@@ -69,7 +69,7 @@ def _provider(name: str) -> str:
 
 def _variable(name: str) -> str:
     # The value is not quoted, since the usual mistake is to write the key itself.
-    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_][a-z0-9_]{0,29}", name):
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[A-Za-z_][A-Za-z0-9_]{0,29}", name):
         raise ValueError("it must be a variable's name, such as TEAM_API_KEY, and not the key")
     return name
 

@@ -157,7 +157,7 @@ def test_an_attachment_that_a_model_cannot_take_is_known_and_is_never_sent(serve
     for mime_type in ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"):
         assert provider.takes(hosted("anthropic", "claude-sonnet-5-5"), mime_type)
         assert provider.takes(hosted("openai", "gpt-5.5"), mime_type)
-    caller = Caller(server, "deepseek", "deepseek-chat")
+    caller = Caller(server, "vllm", "small")
     assert not provider.takes(caller.config, "application/pdf")
     with pytest.raises(StepwellError, match="was not sent") as refusal:
         caller.ask(content=[BinaryContent(b"%PDF", media_type="application/pdf")])

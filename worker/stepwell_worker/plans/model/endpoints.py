@@ -56,13 +56,13 @@ _endpoints: dict[tuple[int, ModelConfig, str | None], Endpoint] = {}
 
 
 def endpoint(config: ModelConfig) -> Endpoint:
+    load_libraries(config)
     key = config.key()
     known_as = os.getpid(), config, key
     if found := _endpoints.get(known_as):
         return found
     with _lock:
         if known_as not in _endpoints:
-            load_libraries(config)
             try:
                 _endpoints[known_as] = _build(config, key)
             except StepwellError:
@@ -111,9 +111,10 @@ def _provider(config: ModelConfig, key: str | None) -> Provider[Any]:
         from pydantic_ai.providers.gateway import gateway_provider
 
         make = partial(gateway_provider, name)
+        taken = inspect.signature(make).parameters
     else:
-        make = infer_provider_class(name)
-    taken = inspect.signature(make).parameters
+        make = kind = infer_provider_class(name)
+        taken = inspect.signature(kind.__init__).parameters  # A deprecated class hides its own.
     options: dict[str, Any] = {}
     for setting, value, spellings in (
         ("base_url", config.base_url, ("base_url", "api_base", "azure_endpoint")),

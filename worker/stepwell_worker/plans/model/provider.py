@@ -6,8 +6,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
+from pydantic import ValidationError
 from pydantic_ai import direct
-from pydantic_ai.exceptions import ModelHTTPError
+from pydantic_ai.exceptions import ModelConnectionError, ModelHTTPError
 from pydantic_ai.messages import (
     InstructionPart,
     ModelMessage,
@@ -79,7 +80,7 @@ def request(
 ) -> Awaitable[ModelResponse]:
     """Prepares the request on this thread, which is free again while the answer is awaited.
 
-    It changes none of its arguments. `most_tokens` is a lower limit to the reply's length.
+    It changes none of its arguments. `most_tokens` may lower the settings' `max_tokens`.
     """
     target = endpoint(config)
     parameters = ModelRequestParameters(
@@ -128,9 +129,8 @@ class _Request:
             return response
 
     async def _ask(self, exchange: transport.Exchange, streaming: Streaming) -> ModelResponse:
-        settings = self.settings
+        settings, profile = self.settings, self.target.model.profile
         if self.target.is_chat:
-            profile = self.target.model.profile
             tags = profile.get("thinking_tags", DEFAULT_THINKING_TAGS)
             exchange.chat = ChatStream(AnswerText(self._pass_on, tags))
             exchange.needs_finish_reason = self.config.provider == "openrouter" or bool(
@@ -145,6 +145,8 @@ class _Request:
             except Exception:
                 if exchange.whole_reply is None:
                     raise
+        if most := profile.get("anthropic_max_output_tokens"):
+            settings = {"max_tokens": most} | settings  # With none, the library streams anyway.
         return await direct.model_request(
             self.target.model,
             self.messages,
@@ -196,6 +198,10 @@ class _Request:
                 f"{name} had not ended its reply after {transport.REPLY_BYTES // MIB} MiB. Set "
                 f"{table}.settings.max_tokens in stepwell.toml.",
             )
+        if exchange.is_streamed and isinstance(error.__cause__ or error, ValidationError):
+            # Some SDKs know no error event, and take one for a chunk of the wrong shape. The
+            # error shows a part of that chunk, which could be a part of the key.
+            error = ModelConnectionError(self.config.name, "The stream had an unknown event.")
         return provider_errors.classify(error, self.config)
 
 

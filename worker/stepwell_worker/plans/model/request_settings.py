@@ -45,7 +45,7 @@ def _caching(config: ModelConfig, is_elsewhere: bool) -> dict[str, Any]:
         return {}
     if is_elsewhere and config.family == "anthropic":
         return {} if "anthropic_cache" in config.settings else _CACHE_ON_BLOCKS
-    if is_elsewhere and config.family in ("openai", "azure", "litellm", "vllm", "ollama"):
+    if is_elsewhere and config.family == "openai":
         return {}  # Such servers cache by themselves, if at all.
     return {"cache": True}
 

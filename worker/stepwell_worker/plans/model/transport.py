@@ -16,7 +16,8 @@ from stepwell_worker.plans.model import chat_completion, connections
 from stepwell_worker.plans.model.chat_stream import ChatStream
 
 REPLY_BYTES = 128 * MIB
-_TIMEOUTS = {"connect": 5, "read": None, "write": None, "pool": None}
+# Long enough for a thousand connections that one loop opens at once.
+_TIMEOUTS = {"connect": 30, "read": None, "write": None, "pool": None}
 _CLOSING_SECONDS = 0.25
 _KEEP_ALIVE = re.compile(rb'\s*$|:|event:|data: ?\{\s*"type": ?"(ping|keep_?alive)"')
 _EVENT_FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
