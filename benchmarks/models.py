@@ -27,6 +27,7 @@ ROOMY, TIGHT = 10**9, 8000
 """Contexts, in tokens."""
 SHORT_RUN, LATE_RUN = 10, 3
 """Turns."""
+TOKENS = "inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens"
 PLAIN, STREAMING = "a plain agent", "a plain agent that streams"
 
 
@@ -141,8 +142,11 @@ def _seed(db: Path, turns: int) -> str:
         def reply(text: str, calls: list[Any]) -> m.Outcome:
             part = {"part_kind": "tool-call"} if calls else {"part_kind": "text", "content": text}
             kept = native | {"parts": [part], "problems": [None] * len(calls)}
-            message = {"role": "assistant", "content": text, "toolCalls": calls, "native": kept}
-            return m.Outcome(message=message)
+            said = {"content": text, "toolCalls": calls}
+            usage = dict.fromkeys(TOKENS, 0)
+            response = said | {"usage": usage, "finishReason": "stop", "model": MODEL}
+            message = said | {"role": "assistant", "native": kept}
+            return m.Outcome(response=response, message=message)
 
         for n in range(turns, 0, -1):
             call = {"id": f"old_{n}", "toolName": "count_down", "arguments": {"number": n}}
