@@ -47,7 +47,7 @@ def _short_turns(sizes: Sizes) -> Generator[Figure, None, list[float]]:
     """Returns the plain agent's samples."""
     from benchmarks.plain_agent import plain_agent
 
-    runs = max(sizes.samples // 10, 1)
+    runs = max(sizes.samples // 20, 1)
 
     def ours() -> float:
         return _our_turns(app, SHORT_RUN, [None] * runs, SHORT_RUN)
