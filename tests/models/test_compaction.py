@@ -114,7 +114,7 @@ def test_a_cut_result_is_read_whole_in_pages_also_from_a_fork(talk, client):
     talk = talk()
     run = talk.say(fetching(40_000), Reply("Later."))
     start = talk.turns[-1]["messages"][-1]["content"].partition("\n[Cut short")[0]
-    talk.thread = client.threads.create(fork_from=run.id).id
+    talk.thread = client.threads.fork(run.id).id
 
     def go_on(sent):
         return Reply("Done.") if "The result ends here" in sent else reading_on(sent)
@@ -150,7 +150,7 @@ def test_a_long_run_is_summarised_and_its_prefix_is_steady_in_between(talk, mode
     assert sum(not new.startswith(old) for old, new in pairwise(sent)) == len(compactions)
     assert all("Count the sheep." in each for each in sent) and "all is well" in sent[-1]
     counted = [*talk.payloads("model.response"), *compactions]
-    assert run.usage["inputTokens"] == sum(each["usage"]["inputTokens"] for each in counted)
+    assert run.usage.input_tokens == sum(each["usage"]["inputTokens"] for each in counted)
     assert {each["model"] for each in counted} == {NAMES[model.removesuffix("-untold")]}
 
 
@@ -168,7 +168,7 @@ def test_a_message_that_cannot_fit_fails_only_its_own_run(talk, model, size):
     talk.say(Reply("Noted."), message="The password is swordfish.")
     run = talk.say(message=text_of(1, size))
     assert run.error.code == "model.context_exceeded"
-    assert (talk.payloads("conversation.compacted"), run.usage["inputTokens"]) == ([], 0)
+    assert (talk.payloads("conversation.compacted"), run.usage.input_tokens) == ([], 0)
     assert talk.say(Reply("Swordfish."), message="What was it?").output == "Swordfish."
     assert "The password is swordfish." in json.dumps(talk.turns[0])
 
@@ -212,7 +212,7 @@ def test_a_worker_reads_each_message_once_and_a_new_one_sends_the_same(
         for n in range(6):
             talk.say(Fault(503, headers={"Retry-After": "0"}), fetching(9000), Reply(str(n)))
         assert [each["role"] for each in read] == ["user"] * 6
-        fork = client.threads.create(fork_from=talk.run.id).id
+        fork = client.threads.fork(talk.run.id).id
         talk.say(Reply("Done."))
         kept = talk.turns
     read.clear()

@@ -112,7 +112,7 @@ def test_attachments_are_sent_as_they_were_when_the_run_started(agent):
     workspace.write("paper.pdf", PDF)
     assert agent.say(Reply("Red."), attachments=["chart.png", "paper.pdf"]).output == "Red."
     workspace.write("chart.png", png("blue"))
-    agent.thread = agent.client.threads.create(fork_from=agent.say(Reply("Yes.")).id).id
+    agent.thread = agent.client.threads.fork(agent.say(Reply("Yes.")).id).id
     assert agent.say(Reply("Still red.")).output == "Still red."
     found = [encoded(data) in sent(agent) for data in (png("red"), PDF, png("blue"))]
     assert found == [True, True, False]
