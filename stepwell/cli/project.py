@@ -53,6 +53,9 @@ def init(
         out.note(f"  cd {shlex.quote(str(folder))}")
     out.note("  stepwell run script.json --thread first")
     out.note("  stepwell diff tasks.md --thread first")
+    out.note("With a [model] in stepwell.toml:")
+    out.note('  stepwell run --message "Add a task to read the manual" --thread first')
+    out.note("  stepwell usage")
 
 
 @commands.command()

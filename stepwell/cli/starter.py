@@ -11,6 +11,18 @@ tools = ["tools"]
 [artifacts]
 # What the built-in file tools may do: "read-write", "read-only" or "off".
 access = "read-write"
+
+# For `stepwell run --message TEXT`. Install the provider's extra, as in stepwell[anthropic].
+# [model]
+# provider = "anthropic"
+# name = "claude-sonnet-5-5"
+# settings = { max_tokens = 8000 }
+#
+# Another, for the runs that give `--model local`.
+# [models.local]
+# provider = "ollama"
+# name = "qwen3"
+# base_url = "http://localhost:11434/v1"
 """
 
 _TOOLS = '''\

@@ -8,9 +8,10 @@ from pydantic import BaseModel, field_validator
 
 import stepwell
 from stepwell import StepwellError, TokenUsage
-from stepwell.cli import following, scripts
+from stepwell.cli import following, scripts, starter
 from stepwell.cli.output import Output
 from stepwell.client.submissions import run_body
+from stepwell.config.settings import load_settings
 from tests.support.process import Process
 from tests.support.providers import KEYS, Provider, Reply
 from tests.support.shell import COMMAND, Shell
@@ -178,3 +179,11 @@ def test_usage_is_on_the_run_and_in_the_report(sh, client, provider):
     assert printed.startswith(f"-\ttiny\t1\t{used.input_tokens}\t{used.output_tokens}\t")
     assert sh.json("usage", "--until=2d") == sh.json("usage", "--tenant=nobody") == []
     assert b"give a date" in sh("usage", "--since=01/02/2030", status=2).stderr
+
+
+def test_the_starters_models_are_valid_once_uncommented(tmp_path):
+    starter.create(tmp_path)
+    file = tmp_path / "stepwell.toml"
+    file.write_text(re.sub(r"(?m)^# (?=\[|\w+ = )", "", file.read_text()))
+    settings = load_settings(tmp_path)
+    assert (settings.model.provider, list(settings.models)) == ("anthropic", ["local"])
