@@ -3,12 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from stepwell.testing.tools import context
+from stepwell.testing.tools import as_current, context
 
 if TYPE_CHECKING:
     from stepwell.testing.workflows import WorkflowRun, start
 
-__all__ = ["WorkflowRun", "context", "start"]
+__all__ = ["WorkflowRun", "as_current", "context", "start"]
 
 if not TYPE_CHECKING:
 

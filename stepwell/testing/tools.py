@@ -1,7 +1,8 @@
 """Calling tools in unit tests, with no server and no database."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from stepwell_store.files import paths
@@ -15,7 +16,7 @@ from stepwell_store.protocol.messages import (
     ReadPart,
     step_id,
 )
-from stepwell_worker.tools.context import Context
+from stepwell_worker.tools.context import Context, step_context
 from stepwell_worker.workspace import opening
 from stepwell_worker.workspace.artifacts import Artifacts
 from stepwell_worker.workspace.staging import Staging
@@ -79,3 +80,13 @@ def context(
         dict(metadata or {}),
         lambda: cancelled,
     )
+
+
+@contextmanager
+def as_current(ctx: Context) -> Iterator[Context]:
+    """Within this, `stepwell.current_context()` gives `ctx`."""
+    token = step_context.set(ctx)
+    try:
+        yield ctx
+    finally:
+        step_context.reset(token)

@@ -12,6 +12,7 @@ from random import Random
 from types import FunctionType
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypeAlias, TypeVar, overload
 
+from stepwell_store.files.paths import normalize
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
@@ -27,6 +28,7 @@ from stepwell_worker.plans.workflow.asks import (
 )
 from stepwell_worker.plans.workflow.awaits import must_await
 from stepwell_worker.plans.workflow.instance import Instance
+from stepwell_worker.plans.workflow.outputs import Output
 from stepwell_worker.tools import results
 from stepwell_worker.tools.context import Context
 from stepwell_worker.tools.declaration import Tool, is_seconds, is_tool
@@ -259,8 +261,16 @@ class Workflow:
         *,
         instructions: str | None = None,
         tools: Sequence[Target] | None = None,
+        model: str | None = None,
+        max_turns: int | None = None,
+        max_tokens: int | None = None,
+        output_schema: Any = None,
+        attachments: Sequence[str] | None = None,
     ) -> Any:
-        """The answer of a model run, which is a child with an empty conversation."""
+        """The answer of a model run, which is a child with an empty conversation.
+
+        With `output_schema`, a JSON Schema or a type, the answer is such a value.
+        """
         options: JsonObject = {"message": _name("A message", message, limits.RESULT_BYTES)}
         if instructions is not None:
             options["instructions"] = _name("instructions", instructions, limits.RESULT_BYTES)
@@ -268,8 +278,22 @@ class Workflow:
             raise _invalid("tools must be a list")
         if tools is not None:
             options["tools"] = [self._resolve(each)[0] for each in tools]
-        started = await self._ask("wf.agent", options, StartChildren(None, [options], 1))
-        return (await self._results(None, started["step"], False))[0]
+        if model is not None:
+            options["model"] = _name("A model's name", model)
+        if max_turns is not None:
+            options["maxTurns"] = _count("max_turns", max_turns)
+        if max_tokens is not None:
+            options["maxTokens"] = _count("max_tokens", max_tokens)
+        if attachments is not None and (paths := _attachments(attachments)):
+            options["attachments"] = paths
+        request, output = options, None
+        if output_schema is not None:
+            output = Output(output_schema)
+            request = options | {"outputSchema": output.schema}
+            options = options | {"outputSchema": output.identity}
+        started = await self._ask("wf.agent", options, StartChildren(None, [request], 1))
+        answer = (await self._results(None, started["step"], False))[0]
+        return output.typed(answer) if output else answer
 
     async def _results(self, target: Tool | None, step: int, tolerates: bool) -> list[Any]:
         endings = await self._wait(Wait("children", str(step), 0, 0, tolerates_errors=tolerates))
@@ -349,6 +373,20 @@ def _name(subject: str, text: object, most: int = limits.NAME_CHARACTERS) -> str
     if not isinstance(text, str) or not text.strip() or len(text) > most:
         raise _invalid(f"{subject} must be text, of 1 to {most:,} characters")
     return str.encode(text, errors="backslashreplace").decode()
+
+
+def _count(name: str, value: object) -> int:
+    if type(value) is not int or not 0 < value < 2**53:
+        raise _invalid(f"{name} must be a whole number, 1 or more, not {value!r}")
+    return value
+
+
+def _attachments(given: object) -> list[str]:
+    if not (isinstance(given, list | tuple) and all(isinstance(each, str) for each in given)):
+        raise _invalid("attachments must be a list of paths in the workspace")
+    if len(given) > limits.ATTACHMENTS:
+        raise _invalid(f"A message may have {limits.ATTACHMENTS} attachments, not {len(given)}")
+    return [normalize(each) for each in given]
 
 
 def _seconds(duration: object) -> float | None:

@@ -31,6 +31,8 @@ def summary(arguments: Json) -> str:
 @dataclass(slots=True)
 class CallTool:
     arguments: JsonObject
+    tells_changes: bool = False
+    """If a person changes the arguments, the result is then `{approvedArguments, result}`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,23 @@ class CallFunction:
     variables: contextvars.Context
     retries: int
     timeout: float | None
+    arguments: Json = None
+    """What tells it from others of its name. The function is not given them."""
+
+
+@dataclass(frozen=True, slots=True)
+class WithResponse:
+    """What a `CallFunction` returns if it has asked a model."""
+
+    result: Json
+    response: JsonObject
+
+
+@dataclass(frozen=True, slots=True)
+class Approve:
+    """A person's decision on a call that is made later. Its result is the approved arguments."""
+
+    arguments: JsonObject
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +76,7 @@ class CancelChildren:
     step: int
 
 
-Action: TypeAlias = CallTool | CallFunction | StartChildren | CancelChildren | Wait
+Action: TypeAlias = CallTool | CallFunction | Approve | StartChildren | CancelChildren | Wait
 """The result of a `Wait` for children is a list of their endings."""
 
 

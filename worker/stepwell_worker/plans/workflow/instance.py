@@ -4,10 +4,10 @@ import asyncio
 import contextvars
 import logging
 import traceback
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from stepwell_store.protocol import clock
 from stepwell_store.protocol.codec import JsonObject
@@ -32,6 +32,20 @@ _STUCK = (
     "The workflow awaits something that none of its steps or waits will end. Await only wf's "
     "methods, and tasks that do."
 )
+_STEP_ERROR = "__stepwell_error__"
+_closing: contextvars.ContextVar["Instance"] = contextvars.ContextVar("stepwell_closing")
+
+
+def running_instance() -> "Instance | None":
+    """The one whose body is calling this, be it only to unwind. None inside a step."""
+    loop = asyncio._get_running_loop()
+    return cast("Instance", loop.timers) if isinstance(loop, Loop) else _closing.get(None)
+
+
+def standing_for(failure: StepwellError, error: Exception) -> Exception:
+    """`error`, marked so that the run fails with the step's `failure` if the body lets it out."""
+    setattr(error, _STEP_ERROR, failure)
+    return error
 
 
 @dataclass(frozen=True)
@@ -51,6 +65,7 @@ class Instance:
         self.asks = Asks()
         self.unawaited = Unawaited()
         self.now = run.started_at
+        self.agent_runs = 0
         self.ending: Complete | Fail | None = None
         self.has_timed_out = False
         """Whether a `TimeoutError` ended it."""
@@ -84,11 +99,13 @@ class Instance:
         """Unwinds its tasks as Python unwinds a generator, which can start nothing."""
         self.abandon()
         self._is_closing = True
+        unwinding = contextvars.Context()
+        unwinding.run(_closing.set, self)
         for task in list(self._loop.tasks):
             coroutine: Any = task.get_coro()
             for _ in range(_CLOSING_TRIES):  # A `finally` may await, and has to be closed again.
                 with suppress(Exception, BaseExceptionGroup, asyncio.CancelledError):
-                    contextvars.Context().run(coroutine.close)
+                    unwinding.copy().run(coroutine.close)
                     break
         self._loop.tasks.clear()
         self._is_closing = False
@@ -145,7 +162,7 @@ class Instance:
             return Fail(Failure.of(error))
 
     def _failure(self, error: BaseException) -> Failure:
-        errors = list(attempts.leaves(error))
+        errors = [getattr(each, _STEP_ERROR, each) for each in _leaves(error)]
         self.has_timed_out = any(isinstance(each, TimeoutError) for each in errors)
         if coded := [each for each in errors if isinstance(each, StepwellError)]:
             return Failure.of(coded[0])
@@ -158,6 +175,10 @@ class Instance:
         if advice := advice_on(errors[0], self.registry):
             message += f". {advice}"
         return Failure.of(StepwellError(Code.WORKFLOW_FAILED, message))
+
+
+def _leaves(error: BaseException) -> Iterable[BaseException]:
+    return [error] if hasattr(error, _STEP_ERROR) else attempts.leaves(error)
 
 
 def _blaming(forgotten: str, ending: Complete | Fail | None) -> Fail:

@@ -42,7 +42,7 @@ class Loop(asyncio.AbstractEventLoop):
         self.tasks: dict[asyncio.Task[Any], None] = {}
         """Those that have not ended. asyncio itself would let a waiting one be collected."""
         self.is_stopped = False
-        self._timers = timers
+        self.timers = timers
         # The high bits keep runs apart in asyncio's own set of all tasks.
         self._task_numbers = itertools.count(zlib.crc32(run_id.encode()) << 28)
         self._ready: deque[asyncio.Handle] = deque()
@@ -78,7 +78,7 @@ class Loop(asyncio.AbstractEventLoop):
             del self._cancels[id(handle)]
             self._ready.append(handle)
 
-        self._cancels[id(handle)] = self._timers.start_timer(max(delay, 0), fire)
+        self._cancels[id(handle)] = self.timers.start_timer(max(delay, 0), fire)
         return handle
 
     def call_at(
@@ -91,7 +91,7 @@ class Loop(asyncio.AbstractEventLoop):
             cancel()
 
     def time(self) -> float:
-        return self._timers.seconds()
+        return self.timers.seconds()
 
     def create_future(self) -> asyncio.Future[Any]:
         return asyncio.Future(loop=self)

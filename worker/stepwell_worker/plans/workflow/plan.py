@@ -26,7 +26,14 @@ from stepwell_store.protocol.messages import (
 )
 from stepwell_worker.plans.workflow import watch
 from stepwell_worker.plans.workflow.api import Workflow
-from stepwell_worker.plans.workflow.asks import Ask, CallFunction, CallTool, Key
+from stepwell_worker.plans.workflow.asks import (
+    Approve,
+    Ask,
+    CallFunction,
+    CallTool,
+    Key,
+    WithResponse,
+)
 from stepwell_worker.plans.workflow.instance import Instance, RunInfo
 from stepwell_worker.plans.workflow.replay import Replay
 from stepwell_worker.plans.workflow.steps import step_of
@@ -38,7 +45,7 @@ from stepwell_worker.tools import results, workflows
 from stepwell_worker.tools.declaration import Tool
 from stepwell_worker.tools.registry import Registry
 
-_CALLS = CallTool, CallFunction
+_CALLS = CallTool, CallFunction, Approve
 KEPT = 1000
 """Suspended workflows that a process keeps, so that they need not be replayed from the top."""
 
@@ -80,6 +87,9 @@ class WorkflowPlan(Plan):
 
     def succeeded(self, value: Any) -> Outcome:
         ask = self._ask
+        if ask and type(value) is WithResponse:
+            result = results.to_json(value.result)
+            return Outcome(ask.key[0], result, response=value.response, mark=self._mark())
         if ask and isinstance(ask.action, _CALLS):
             return Outcome(ask.key[0], results.to_json(value), mark=self._mark())
         assert isinstance(value, Outcome)

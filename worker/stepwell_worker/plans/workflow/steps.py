@@ -2,13 +2,16 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from stepwell_store.protocol import clock, codec, limits
-from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import DEFAULT_QUEUE, Children, Outcome, Submission
 from stepwell_worker.plans.workflow.asks import (
+    Approve,
     Ask,
     CallFunction,
     CallTool,
@@ -26,20 +29,48 @@ _VALUE_TYPES = frozenset(["bool", "bytes", "dict", "float", "int", "list", "set"
 def step_of(ask: Ask, number: int, registry: Registry, own_queue: str, here: str) -> Step:
     """Those that run none of users' code give an `Outcome`, and can execute on the queue `here`."""
     match action := ask.action:
+        case CallTool(tells_changes=True):
+            step = tool_step(registry, ask.key[0], action.arguments)
+            return replace(step, with_arguments=step.with_arguments and partial(_changed, step))
         case CallTool():
             return tool_step(registry, ask.key[0], action.arguments)
         case CallFunction():
             return Step(
                 lambda ctx: call_function(action, ctx),
                 tool_name=ask.key[0],
+                arguments=action.arguments,
                 queue=own_queue,
                 retries=action.retries,
                 timeout=action.timeout,
             )
+        case Approve():
+            return _approval(ask.key[0], own_queue, action.arguments)
         case StartChildren():
             return Step(lambda _: _start(action, number, registry), queue=here)
     assert isinstance(action, CancelChildren)
     return Step(lambda _: Outcome(cancels=action.step), queue=here)
+
+
+def _approval(name: str, queue: str, arguments: Json) -> Step:
+    again = partial(_approval, name, queue)
+    return Step(lambda _: arguments, name, arguments, queue, approval="call", with_arguments=again)
+
+
+def _changed(asked: Step, arguments: Json) -> Step:
+    assert asked.with_arguments
+    step = asked.with_arguments(arguments)
+
+    def told(result: Any) -> JsonObject:
+        return {"approvedArguments": arguments, "result": result}
+
+    async def awaited(work: Awaitable[Any]) -> JsonObject:
+        return told(await work)
+
+    def call(ctx: Context) -> Any:
+        value = step.call(ctx)
+        return awaited(value) if inspect.isawaitable(value) else told(value)
+
+    return step if arguments == asked.arguments else replace(step, call=call)
 
 
 def call_function(action: CallFunction, ctx: Context) -> Any:
