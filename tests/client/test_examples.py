@@ -1,21 +1,20 @@
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
 
+from pydantic_ai import Agent
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
+import stepwell
 from stepwell_worker.tools.builtin.file_tools import BUILT_IN
 from tests.support.process import clean_environment
 
 ROOT = Path(__file__).parents[2]
 
 
-def test_an_own_agent_corrects_its_mistake(tmp_path, monkeypatch, capsys):
-    main = runpy.run_path(ROOT / "examples/own_agent/agent.py")["main"]
-    monkeypatch.chdir(tmp_path)
+def test_an_agent_with_a_workspaces_tools_corrects_its_mistake(tmp_path):
     offered, edit = {}, {"path": "plan.md", "old": "Friday", "new": "Monday"}
 
     def model(messages, info):
@@ -31,12 +30,13 @@ def test_an_own_agent_corrects_its_mistake(tmp_path, monkeypatch, capsys):
                 part = TextPart(f"Version {result['version']}.")
         return ModelResponse(parts=[part])
 
-    main(FunctionModel(model), "write")
-    main(FunctionModel(model), "revise")
+    with stepwell.local(tmp_path, db=tmp_path / "store.db") as client:
+        files = client.threads.workspace(client.threads.create().id)
+        agent = Agent(FunctionModel(model), tools=files.tools())
+        agent.run_sync("write")
+        assert agent.run_sync("revise").output == "Version 2."
+        assert files.diff("plan.md", 1, 2).endswith("-Friday Friday\n+Monday Monday\n")
 
-    printed = capsys.readouterr().out
-    assert "Version 2." in printed
-    assert printed.endswith("-Friday Friday\n+Monday Monday\n")
     for tool in BUILT_IN["read-write"]:
         schema = offered[tool.name].parameters_json_schema
         assert offered[tool.name].description == tool.description
