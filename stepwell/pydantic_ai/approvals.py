@@ -8,20 +8,15 @@ from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturnPart
 
 from stepwell.pydantic_ai import events
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_worker.plans.model.rejections import TURNS
+from stepwell_worker.plans.model import result_text
+from stepwell_worker.plans.model.progress import DECLINED_TURNS
 from stepwell_worker.plans.workflow.asks import Approve, summary
 from stepwell_worker.plans.workflow.instance import Instance
-
-_DECLINED = (
-    "This call needs a person's approval, and was declined. The tool did not fail, and no file has "
-    "changed. Do not repeat the call as it is, or do the same by other means. Act on the reason, "
-    "or say what is left undone.\nThe reason: "
-)
 
 
 def declined(reason: str) -> str:
     """What the model is told."""
-    return _DECLINED + reason
+    return result_text.whole({"error": {"code": Code.APPROVAL_REJECTED, "message": reason}})
 
 
 async def ask(
@@ -68,8 +63,8 @@ def check_count(ctx: RunContext[Any]) -> None:
             return
         if _is_rejection(answer):
             turns.add(turn)
-    if len(turns) >= TURNS:
-        message = f"The agent's calls were declined in {TURNS} turns, so it was stopped."
+    if len(turns) >= DECLINED_TURNS:
+        message = f"The agent's calls were declined in {DECLINED_TURNS} turns, so it was stopped."
         raise StepwellError(Code.APPROVAL_REJECTED, message)
 
 
@@ -88,4 +83,4 @@ def _answered(ctx: RunContext[Any]) -> Iterator[tuple[int, ToolCallPart | None, 
 
 
 def _is_rejection(answer: ToolReturnPart) -> bool:
-    return answer.outcome != "success" and str(answer.content).startswith(_DECLINED)
+    return answer.outcome != "success" and str(answer.content).startswith(declined(""))

@@ -73,13 +73,23 @@ class StepwellDurability(BaseDurabilityCapability[AgentDepsT]):
         self._stream = stream
         self._retries = retries
         self._inbox = inbox
+        self._others = list((models or {}).values())
+        self._held: set[int] = set()
 
     @property
     def in_durable_context(self) -> bool:
         return running_instance() is not None
 
     def get_durable_operation_backend(self) -> StepBackend:
-        return StepBackend(self.name, self.default_model_id, self._retries)
+        return StepBackend(self.name, self.default_model_id, self._retries, self._hold_models)
+
+    async def _hold_models(self) -> None:
+        """For good. A body enters a model that a capability chooses, and would otherwise close its
+        connections on leaving it, though they belong to the steps' loop and to other runs."""
+        for model in self.agent and self.agent.model, *self._others:
+            if isinstance(model, Model) and id(model) not in self._held:
+                await model.__aenter__()
+                self._held.add(id(model))
 
     def get_default_run_id(self) -> str | None:
         if (instance := running_instance()) is None:
@@ -98,8 +108,9 @@ class StepwellDurability(BaseDurabilityCapability[AgentDepsT]):
     async def wrap_run(
         self, ctx: RunContext[AgentDepsT], *, handler: WrapRunHandler
     ) -> AgentRunResult[Any]:
-        if not self.in_durable_context:
+        if (instance := running_instance()) is None:
             return await handler()
+        instance.unwinds_by_cancelling = True
         with Agent.using_thread_executor(_ThreadPerCall()):
             return await super().wrap_run(ctx, handler=handler)
 

@@ -41,6 +41,9 @@ step_replies: contextvars.ContextVar[list[ModelResponse]] = contextvars.ContextV
 """Those that the present step has had from models."""
 
 _USAGE = "nested_usage"
+_ENDINGS = {"finish_reason", "refusal", "block_reason"}
+_GIVE_A_REASON = ("openai", "azure", "openrouter", "anthropic", "google")
+"""The providers whose streams end by saying why."""
 
 
 @dataclass(frozen=True)
@@ -71,10 +74,17 @@ class _Transports(ParameterTransports):
 class StepBackend(JournalCallableOperationBackend[Any]):
     parameter_transports = _Transports()
 
-    def __init__(self, agent_name: str, default_model_id: str | None, retries: int) -> None:
+    def __init__(
+        self,
+        agent_name: str,
+        default_model_id: str | None,
+        retries: int,
+        before_request: Callable[[], Awaitable[None]],
+    ) -> None:
         config = RoleBasedOperationConfig[Any](model={}, event={}, capability={}, tool={})
         super().__init__(agent_name=agent_name, default_model_id=default_model_id, config=config)
         self._retries = retries
+        self._before_request = before_request
 
     def execution_attempt(self) -> int:
         return current_context().attempt
@@ -86,13 +96,14 @@ class StepBackend(JournalCallableOperationBackend[Any]):
         is_call = isinstance(operation.operation_id, ToolsetCallToolId)
 
         async def ask_model(params: Any) -> Any:
+            await self._before_request()
             if isinstance(params, ModelRequestParams):
                 # The provider's library would wait for its retries on a worker, unrecorded.
                 settings: Any = {"max_retries": 0, **(params.model_settings or {})}
                 params = replace(params, model_settings=settings)
             result = await operation.handler(params)
             if isinstance(reply := getattr(result, "response", result), ModelResponse):
-                if reply.state == "incomplete":
+                if _broke_off(reply, getattr(operation.operation_id, "streaming", False)):
                     raise ModelConnectionError(reply.model_name or "", "The reply broke off.")
                 step_replies.get().append(reply)
             return result
@@ -177,6 +188,14 @@ class _WithUsage:
 
     def load(self, payload: object) -> Any:
         return self.codec.load(payload)
+
+
+def _broke_off(reply: ModelResponse, was_streamed: bool) -> bool:
+    """The library takes any orderly end of a stream for the end of its reply."""
+    details = reply.provider_details or {}
+    if was_streamed and reply.state == "complete" and not details.keys() & _ENDINGS:
+        return (reply.provider_name or "").startswith(_GIVE_A_REASON)
+    return reply.state == "incomplete"
 
 
 def _digest(ctx: RunContext[Any]) -> str:

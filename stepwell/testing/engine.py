@@ -133,4 +133,5 @@ def unwind(executor: Executor, instance: Instance) -> None:
     guard = watch.Watch()
     with suppress(Interrupted):
         executor.run_watched(partial(guard.in_body, instance.close), guard.may_go_on)
+    instance.abandon()
     guard.stop()

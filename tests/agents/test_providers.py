@@ -3,18 +3,22 @@
 from dataclasses import replace
 
 import pytest
+from openai import AsyncOpenAI
 from pydantic_ai import Agent
 from pydantic_ai import exceptions as known
 from pydantic_ai.capabilities import ModelFallback
+from pydantic_ai.models import infer_model
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers import infer_provider_class
 from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.providers.openrouter import OpenRouterProvider
 
 from stepwell import current_context, workflow
 from stepwell.pydantic_ai import StepwellDurability, durability
 from stepwell.testing import start
 from tests.agents.scripted import asking
-from tests.support.providers import KEY, Fault, Reply
+from tests.support.providers import KEY, NAMES, Fault, Reply
 
 
 def model_of(provider, name="gpt-5.5"):
@@ -65,6 +69,20 @@ def test_streamed_text_is_live_and_a_broken_stream_is_retried(provider, breaks, 
     assert bool(handled) == (breaks == "closed")
 
 
+@pytest.mark.parametrize("kind", ["openai-responses", "anthropic", "google", "openrouter"])
+def test_no_providers_unfinished_stream_is_taken_for_an_answer(provider, kind):
+    def connect(name):
+        if name == "openrouter":
+            client = AsyncOpenAI(base_url=provider.base_url(kind), api_key=KEY)
+            return OpenRouterProvider(openai_client=client)
+        return infer_provider_class(name)(base_url=provider.base_url(kind), api_key=KEY)
+
+    model = infer_model(f"{kind}:{NAMES[kind]}", connect)
+    agent = Agent(model, name="a", capabilities=[StepwellDurability(stream=True, retries=1)])
+    provider.will(Reply(pieces=["No", "t"], breaks="closed"), Reply(pieces=["Good ", "day."]))
+    assert start(asking(agent)).result() == "Good day."
+
+
 def test_a_final_error_is_the_librarys_own_also_on_a_replay(provider):
     provider.will(Fault(404, "No such model."), Fault(503), Fault(503))
     agent = agent_of(provider, retries=1)
@@ -93,14 +111,14 @@ def test_an_uncaught_error_stores_no_key_and_a_resume_asks_again(engine, provide
 
 
 def test_fallbacks_work_run_after_run(provider):
-    first, second = model_of(provider), model_of(provider, "gpt-5")
+    first, second = model_of(provider), model_of(provider, "gpt-6.1-sol")
     capabilities = [ModelFallback(second), StepwellDurability(models={"second": second})]
     by_capability = Agent(first, name="a", capabilities=capabilities)
     by_model = Agent(FallbackModel(first, second), name="a", capabilities=[StepwellDurability()])
     for agent in by_capability, by_capability, by_model:
         provider.will(Fault(404), Reply("Hi."))
         assert start(asking(agent)).result() == "Hi."
-        assert [each["model"] for each in provider.requests] == ["gpt-5.5", "gpt-5"]
+        assert [each["model"] for each in provider.requests] == ["gpt-5.5", "gpt-6.1-sol"]
 
     @workflow
     async def none_left(wf):

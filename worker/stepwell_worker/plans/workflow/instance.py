@@ -66,6 +66,8 @@ class Instance:
         self.unawaited = Unawaited()
         self.now = run.started_at
         self.agent_runs = 0
+        self.unwinds_by_cancelling = False
+        """For code whose task groups and async generators need a running loop to end."""
         self.ending: Complete | Fail | None = None
         self.has_timed_out = False
         """Whether a `TimeoutError` ended it."""
@@ -97,8 +99,10 @@ class Instance:
 
     def close(self) -> None:
         """Unwinds its tasks as Python unwinds a generator, which can start nothing."""
-        self.abandon()
         self._is_closing = True
+        if self.unwinds_by_cancelling:
+            self._loop.cancel_all()
+        self.abandon()
         unwinding = contextvars.Context()
         unwinding.run(_closing.set, self)
         for task in list(self._loop.tasks):
@@ -111,10 +115,11 @@ class Instance:
         self._is_closing = False
 
     def check_in_body(self) -> None:
-        if asyncio._get_running_loop() is self._loop and not self._loop.is_stopped:
-            return
+        is_on_loop = asyncio._get_running_loop() is self._loop
         if self._is_closing:
-            raise GeneratorExit
+            raise asyncio.CancelledError if is_on_loop else GeneratorExit
+        if is_on_loop and not self._loop.is_stopped:
+            return
         raise StepwellError(
             Code.WORKFLOW_OUTSIDE_BODY,
             "This run's workflow has ended here, so its `wf` can do nothing more."

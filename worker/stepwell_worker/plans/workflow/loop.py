@@ -63,6 +63,13 @@ class Loop(asyncio.AbstractEventLoop):
         finally:
             asyncio._set_running_loop(outer)
 
+    def cancel_all(self) -> None:
+        """A last turn for every task, even if the loop was stopped."""
+        self.is_stopped = False
+        for task in self.tasks:
+            task.cancel()
+        self.run_until_idle()
+
     def call_soon(self, callback: Any, *args: Any, context: Any = None) -> asyncio.Handle:
         self._ready.append(handle := asyncio.Handle(callback, args, self, context))
         return handle

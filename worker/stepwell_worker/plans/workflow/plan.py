@@ -239,6 +239,7 @@ class WorkflowPlan(Plan):
         if instance.needs_closing:
             with suppress(Interrupted, watch.Stopped, SystemExit, KeyboardInterrupt):
                 self._executor.run_watched(partial(guard.in_body, instance.close), guard.may_go_on)
+            instance.abandon()
             guard.stop()
 
 
