@@ -105,7 +105,7 @@ class StepBackend(JournalCallableOperationBackend[Any]):
             if isinstance(reply := getattr(result, "response", result), ModelResponse):
                 if _broke_off(reply, getattr(operation.operation_id, "streaming", False)):
                     raise ModelConnectionError(reply.model_name or "", "The reply broke off.")
-                step_replies.get().append(reply)
+                step_replies.get([]).append(reply)
             return result
 
         async def call_tool(params: Any) -> Any:
@@ -139,7 +139,7 @@ class StepBackend(JournalCallableOperationBackend[Any]):
             raise ToolFailed(reason)
 
         async def step() -> object:
-            step_replies.set(replies := [])
+            step_replies.set(replies := list[ModelResponse]())
             with errors.recorded(call.asks_model, ctx):
                 result = await body()
             return WithResponse(result, events.response(replies)) if replies else result

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 from stepwell import StepwellError, workflow
 from stepwell.testing import start
 from stepwell_store.read import runs
+from tests.support.providers import KEY, Provider, Reply
 
 
 class Invoice(BaseModel):
@@ -37,6 +38,19 @@ def test_the_options_reach_the_child_and_a_type_comes_back():
         "attachments": ["a.pdf"],
         "outputSchema": Invoice.model_json_schema(),
     }
+
+
+def test_a_named_model_answers_with_a_type_and_an_unknown_one_is_not_paid(engine, monkeypatch):
+    @workflow
+    async def ask(wf, model):
+        return (await wf.agent("Read it.", model=model, output_schema=Invoice)).due.year
+
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with Provider() as server:
+        server.will(Reply(calls=[("final_result", {"due": "2030-01-02"})]))
+        engine.start(ask, settings=server.settings("openai").replace("[model]", "[models.small]"))
+        assert "'smal'" in engine.error(engine.submit(ask, model="smal")).message
+        assert (engine.output(engine.submit(ask, model="small")), server.count) == (2030, 1)
 
 
 def test_a_call_without_options_asks_for_no_more_than_its_message():
