@@ -17,6 +17,7 @@ from pydantic_ai.durable_exec import (
     BoundDurableOperation,
     DurableOperation,
     DurableOperationId,
+    EventStreamHandlerId,
     EventStreamHandlerParams,
     JournalCallableOperationBackend,
     ModelRequestParams,
@@ -145,7 +146,10 @@ class StepBackend(JournalCallableOperationBackend[Any]):
             return WithResponse(result, events.response(replies)) if replies else result
 
         retries = self._retries if call.asks_model else 0
-        action = CallFunction(step, contextvars.copy_context(), retries, None, call.arguments)
+        # What a failed attempt has emitted reaches the handler, but is in no record.
+        is_event = isinstance(operation_id, EventStreamHandlerId)
+        variables = contextvars.copy_context()
+        action = CallFunction(step, variables, retries, None, call.arguments, is_event)
         ending = await instance.ask((name, summary(call.arguments)), action)
         if error := ending.get("error"):
             if is_call and error["code"] == Code.APPROVAL_REJECTED:

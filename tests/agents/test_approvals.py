@@ -1,3 +1,6 @@
+import gc
+import sys
+
 import pytest
 from pydantic_ai import ApprovalRequired, DeferredToolRequests, RunContext, Tool
 from pydantic_ai.capabilities import HandleDeferredToolCalls
@@ -88,3 +91,24 @@ def test_an_agent_that_handles_deferred_calls_keeps_them_from_the_inbox():
         return [each.tool_name for each in (await deferring.run("go")).output.approvals]
 
     assert (start(both).result(), paid) == (["pay"], [1])
+
+
+def test_a_forgotten_agent_unwinds_cleanly_and_starts_no_step(monkeypatch):
+    script, paid, marks = Script([("pay", {"euros": 1}), ("pay", {"euros": 2})]), [], []
+    agent = script.agent(**paying("stepwell", paid))
+
+    @workflow
+    async def ask(wf):
+        try:
+            await agent.run("go")
+        except Exception:
+            marks.append("caught")
+        finally:
+            marks.append("finally")
+            await wf.step("tidy", lambda: marks.append("step"))
+
+    gc.collect()
+    monkeypatch.setattr(sys, "unraisablehook", marks.append)
+    start(ask)
+    gc.collect()
+    assert (marks, paid) == (["finally"], [])

@@ -1,13 +1,16 @@
 """pydantic-ai's own suite for durable engines, on the real writer, sessions and plans."""
 
 import itertools
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import anyio.to_thread
 import pytest
+from pydantic_ai import Agent, RunContext
 from pydantic_ai.durable_exec.conformance import DurableEngineSuite, EngineRun
+from pydantic_ai.messages import CustomEvent
+from pydantic_ai.models.test import TestModel
 
-from stepwell import workflow
+from stepwell import Retry, current_context, workflow
 from stepwell.pydantic_ai import StepwellDurability
 from stepwell.testing.engine import Engine
 from stepwell.testing.stand_ins import StandIns, Toolkit
@@ -21,6 +24,11 @@ from stepwell_store.protocol.messages import (
 )
 from stepwell_store.read import runs
 from stepwell_worker.tools.declaration import tool_of
+
+
+@dataclass(kw_only=True)
+class Progress(CustomEvent):
+    pass
 
 
 class Recording(Engine):
@@ -95,3 +103,24 @@ class TestStepwell(DurableEngineSuite):
     @pytest.fixture
     def engine(self):
         return Stepwell()
+
+    async def test_parallel_calls_that_emit_to_a_handler_recover_from_every_step(self, engine):
+        async def handler(ctx, events):
+            async for _ in events:
+                pass
+
+        async def work(ctx: RunContext) -> str:
+            await ctx.emit(Progress())
+            if ctx.tool_name == "b" and current_context().attempt == 1:
+                raise Retry(0)  # The handler gets this attempt's event too, but not on a replay.
+            return ctx.tool_name
+
+        durability = StepwellDurability(event_stream_handler=handler)
+        agent = Agent(TestModel(), name="a", capabilities=[durability])
+        for name in "abc":
+            agent.tool(name=name)(work)
+        run = await engine.run(agent, "go")
+        assert run.output == '{"a":"a","b":"b","c":"c"}'
+        for kept in range(1, len(run.units)):
+            recovered = await engine.recover(run, after=kept)
+            assert (recovered.output, recovered.units[:kept]) == (run.output, run.units[:kept])

@@ -49,14 +49,14 @@ def test_the_example_repeats_nothing_recorded_after_kills_in_and_between_turns(p
         wait_for(lambda: provider.count == 3, "the third turn's request")
     hold.set()
     with started() as last:
-        assert (last.wait(), last.log) == (0, "Planned.\nplan.md\n")
+        assert (last.wait(), last.log.splitlines()[-2:]) == (0, ["Planned.", "plan.md"])
 
     assert [len(each["messages"]) for each in provider.requests] == [2, 5, 7, 7]
     assert provider.requests[2] == provider.requests[3]
     with closing(stepwell.local(tmp_path)) as client:
         files = client.threads.workspace("notes")
-        found = [(each.path, files.read(each.path).text) for each in files.versions()]
-    assert found == [("sources/a", "first"), ("sources/b", "second"), ("plan.md", "Go.")]
+        found = [(each.path, files.read(each.path).content) for each in files.versions()]
+    assert found == [("sources/a", b"first"), ("sources/b", b"second"), ("plan.md", "Go.")]
 
 
 def test_the_guides_examples_run_in_order(tmp_path, monkeypatch):

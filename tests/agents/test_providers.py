@@ -1,5 +1,6 @@
 """Agents on a provider's real library, and the stand-in server."""
 
+import threading
 from dataclasses import replace
 
 import pytest
@@ -41,6 +42,19 @@ def test_a_reply_gives_an_event_with_its_usage(engine, provider):
     assert (last["content"], last["finishReason"]) == ("Noon.", "stop")
     assert last["model"]
     assert (ended.output, ended.usage.input_tokens, ended.usage.output_tokens) == ("Noon.", 18, 5)
+
+
+def test_a_runs_reader_gets_live_text(engine, provider):
+    hold, pause = threading.Event(), threading.Event()
+    provider.will(Reply(pieces=["Good ", "day."], hold=hold, pause=pause))
+    client = engine.start(ask := asking(agent_of(provider, stream=True)))
+    run, texts = engine.submit(ask), []
+    for event in client.runs.events(run.id, deltas=True):
+        hold.set()
+        if event.type == "delta":
+            texts.append(event.payload["text"])
+            pause.set()
+    assert (texts[0], engine.output(run)) == ("Good ", "Good day.")
 
 
 def test_a_passing_error_is_the_steps_to_retry_after_the_time_asked(provider):

@@ -43,6 +43,8 @@ class CallFunction:
     timeout: float | None
     arguments: Json = None
     """What tells it from others of its name. The function is not given them."""
+    may_be_left_out: bool = False
+    """By a replay of unchanged code. An unused record of its name is then no divergence."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from typing import Protocol
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code
 from stepwell_store.protocol.messages import Failure, Journal, JournalEntry, Wait, step_id
-from stepwell_worker.plans.workflow.asks import Ask, Key, summary
+from stepwell_worker.plans.workflow.asks import Ask, CallFunction, Key, summary
 from stepwell_worker.plans.workflow.instance import Instance
 
 
@@ -78,6 +78,8 @@ class Replay:
     def divergence(self, ask: Ask) -> Failure | None:
         name, arguments = ask.key
         if not self._unused_names.get(name):
+            return None
+        if isinstance(ask.action, CallFunction) and ask.action.may_be_left_out:
             return None
         number, recorded = min((n[0], key[1]) for key, n in self._unused.items() if key[0] == name)
         return Failure(
