@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from stepwell import pydantic_ai as pydantic_ai
     from stepwell import testing
     from stepwell.client.clients import AsyncClient, Client
     from stepwell.embedded import local
