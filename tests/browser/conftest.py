@@ -18,7 +18,6 @@ FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
-FLOWS = Path(__file__).with_name("flows.py")
 TOKENS = {"STEPWELL_TOKEN": "full-secret", "STEPWELL_READ_TOKEN": "read-secret"}
 RECORD_VIOLATIONS = """addEventListener("securitypolicyviolation", (event) =>
     reportError(new Error(`${event.violatedDirective} blocked ${event.blockedURI}`)))"""
@@ -41,11 +40,19 @@ def provider():
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory, provider):
+def flows():
+    """The name of the module, in this folder, that has the project's workflows."""
+    return "flows"
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, provider, flows):
     env = TOKENS | KEYS | {"no_proxy": "*", "NO_PROXY": "*"}
+    env["PROVIDER_URL"] = provider.base_url("openai")
     folder = tmp_path_factory.mktemp("viewer")
     settings = f'tools = ["tools", "flows"]\n{provider.settings("openai")}'
-    files = {"tools.py": SAMPLE_TOOLS.read_bytes(), "flows.py": FLOWS.read_bytes()}
+    source = Path(__file__).with_name(f"{flows}.py")
+    files = {"tools.py": SAMPLE_TOOLS.read_bytes(), "flows.py": source.read_bytes()}
     with Deployment(folder, settings=settings, files=files, env=env) as deployment:
         deployment.start().api.http.headers["Authorization"] = "Bearer full-secret"
         yield deployment

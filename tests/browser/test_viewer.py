@@ -182,6 +182,7 @@ def test_signing_in_with_each_kind_of_token(page, api, thread):
     press(link(page, run["runId"]))
     expect(page.locator(".title .status")).to_have_text("failed")
     expect(page.locator("a[href='#/runs'], a[href='#/threads'], .steering")).to_have_count(0)
+    expect(link(page, "Usage")).to_have_count(0)
     page.goto(elsewhere)
     press(link(page, "Open its thread"))
     expect(page.locator("h1")).to_have_text(thread)

@@ -61,7 +61,7 @@ function updateChildren(parent, before, children) {
 function update(part, description, parent) {
   if (!(description instanceof Description)) {
     part.node ??= document.createTextNode("");
-    if (part.text !== description) part.node.data = part.text = description;
+    if (part.text !== description) updateText(part.node, `${(part.text = description)}`);
   } else if (description.setup) {
     part.lifetime ??= new AbortController();
     part.describe ??= description.setup(part.lifetime.signal);
@@ -73,6 +73,14 @@ function update(part, description, parent) {
     part.children = updateChildren(part.node, part.children ?? new Map(), description.children);
   }
   return part;
+}
+
+/** Replacing a node's text would undo a selection in it, so text that only grows is added to. */
+function updateText(node, text) {
+  const at = text.indexOf(node.data);
+  if (at < 0) return void (node.data = text);
+  node.appendData(text.slice(at + node.length));
+  node.insertData(0, text.slice(0, at));
 }
 
 function create({ type, attributes }, parent) {

@@ -4,6 +4,14 @@ import { now } from "./connection.js";
 
 export const count = (n, noun, plural = `${noun}s`) => `${n.toLocaleString()} ${n === 1 ? noun : plural}`;
 
+export const hasTokens = (usage) => usage?.inputTokens + usage?.outputTokens > 0;
+
+/** Such as "1,200 in (800 cached), 45 out". */
+export function tokens({ inputTokens, outputTokens, cacheReadTokens }) {
+  const cached = cacheReadTokens ? ` (${cacheReadTokens.toLocaleString()} cached)` : "";
+  return `${inputTokens.toLocaleString()} in${cached}, ${outputTokens.toLocaleString()} out`;
+}
+
 export const clip = (text, most) => (text.length > most ? `${text.slice(0, most)}…` : text);
 
 export const between = (from, to) => Math.max(0, (to ? Date.parse(to) : now()) - Date.parse(from));

@@ -16,7 +16,7 @@ export function frame({ path, access, signOut }, main) {
   const lists = access?.threadId
     ? [["Thread", href(ofThread(access.threadId)), "threads"]]
     : [["Runs", "#/runs", "runs"], ["Threads", "#/threads", "threads"]];
-  const sections = [...lists, ["Approvals", "#/approvals", "approvals"]];
+  const sections = [...lists, ["Approvals", "#/approvals", "approvals"], ...(access?.threadId ? [] : [["Usage", "#/usage", "usage"]])];
   return [
     h("header.top",
       h("a.brand", { href: sections[0][1] }, h("img", { src: "viewer/logo.svg", alt: "", width: 26, height: 26 }), h("span", "Stepwell")),

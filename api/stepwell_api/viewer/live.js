@@ -10,6 +10,7 @@ export const RUN_CHANGES = [...RUN_EVENTS, "workspace.deleted"];
 export const APPROVAL_CHANGES = ["approval.requested", "approval.decided", "workspace.deleted"];
 /** For a view that also says what runs wait for. */
 export const WAIT_CHANGES = [...RUN_CHANGES, "run.waiting", "step.retried", "signal.received", "approval.decided", "child.merged"];
+export const USAGE_CHANGES = ["model.response", "conversation.compacted"];
 
 /** A source for `watch`: the events of these types, or all, in one thread or the whole store. */
 export const feed = (types, threadId) => ["events/stream", { after: "latest", types: types?.join(), threadId }];
@@ -17,8 +18,8 @@ export const feed = (types, threadId) => ["events/stream", { after: "latest", ty
 /**
  * Calls `refresh(hasNews)` after events and on each connection, one call at a time with a `rest`
  * between, and then redraws. `hasNews(runId)` tells whether that run may have changed. `source()`
- * gives the stream's route and query, and is asked again after each refresh. The result is a
- * function that asks for a refresh.
+ * gives the stream's route and query, and perhaps a `LiveText` to tell of its frames. It is asked
+ * again after each refresh. The result is a function that asks for a refresh.
  */
 export function watch(view, source, refresh, rest = 400) {
   let [news, isBusy, following, hangUp] = [null, false, null, null];
@@ -28,12 +29,15 @@ export function watch(view, source, refresh, rest = 400) {
     news ??= new Set();
     for (const id of runIds) news.add(id);
     if (isBusy) return;
-    for (isBusy = true; news && !view.signal.aborted; await pause(rest)) {
-      const known = news;
+    isBusy = true;
+    while (news && !view.signal.aborted) {
+      const [known, began] = [news, performance.now()];
       news = null;
       await refresh((id) => known.has(id) || known.has(ANY)).catch(view.fail);
       redraw();
       if (name(source()) !== following) hangUp.abort();
+      // A view that is slow to read is read less often.
+      await pause(Math.max(rest, Math.min(2 * (performance.now() - began), 1000)));
     }
     isBusy = false;
   }
@@ -45,13 +49,19 @@ export function watch(view, source, refresh, rest = 400) {
     document.addEventListener("visibilitychange", () => hangUp.abort(), { signal });
     try {
       following = name(source());
-      const [route, query] = source();
+      const [route, query, liveText] = source();
       const { chunks } = await request(route, { content: false, ...query }, { signal });
       recovered();
       onNews([ANY]);
       await whileLive(async () => {
-        for await (const events of eventsIn(chunks)) onNews(events.map((event) => event.runId ?? ANY));
+        for await (const { isDelta, data } of framesIn(chunks)) {
+          if (!isDelta) liveText?.onEvent(data);
+          // A reply that begins may be the only sign that a resumed run has found a worker.
+          if (!isDelta || liveText.onDelta(data)) onNews([data.runId ?? ANY]);
+        }
       });
+      // The stream has ended. Another source is taken up at once, or its first text would be missed.
+      await Promise.race([pause(300), new Promise((changed) => signal.addEventListener("abort", changed))]);
     } catch (error) {
       if (!signal.aborted) throw error;
     } finally {
@@ -59,20 +69,22 @@ export function watch(view, source, refresh, rest = 400) {
     }
   }
 
-  repeat(view, () => persist(view.signal, listen), 300);
+  repeat(view, () => persist(view.signal, listen), 0);
   return () => onNews([ANY]);
 }
 
 const ANY = Symbol("any run");
 
-async function* eventsIn(chunks) {
+async function* framesIn(chunks) {
   const decoder = new TextDecoder();
-  let rest = "";
+  let [rest, isDelta] = ["", false];
   for await (const chunk of chunks) {
     const lines = (rest + decoder.decode(chunk, { stream: true })).split("\n");
     rest = lines.pop();
-    const events = lines.filter((line) => line.startsWith("data: ")).map((line) => JSON.parse(line.slice(6)));
-    if (events.length) yield events;
+    for (const line of lines) {
+      if (line.startsWith("data: ")) yield { isDelta, data: JSON.parse(line.slice(6)) };
+      else if (!line || line.startsWith("event: ")) isDelta = line === "event: delta";
+    }
   }
 }
 

@@ -12,6 +12,7 @@ import { runsView } from "./runs.js";
 import { signIn } from "./sign-in.js";
 import { threadView } from "./thread.js";
 import { threadsView } from "./threads.js";
+import { usageView } from "./usage.js";
 
 // A view loads what it shows, starts to follow it, and gives the function that describes it.
 const ROUTES = [
@@ -21,6 +22,7 @@ const ROUTES = [
   [/^threads\/([^/]+)(?:\/(files|conversation))?$/, threadView],
   [/^approvals$/, approvalsView],
   [/^approvals\/([^/]+)$/, approvalView],
+  [/^usage$/, usageView],
 ];
 const NO_PAGE = { status: 404, message: "The viewer has no such page. Check the address." };
 const MISSING = {

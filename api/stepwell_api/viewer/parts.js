@@ -1,9 +1,9 @@
 // Small pieces that several views share.
 
-import { queryString } from "./api.js";
+import { ofRun, queryString } from "./api.js";
 import { now } from "./connection.js";
 import { component, h, keyed, redraw } from "./dom.js";
-import { ago, between, brief, count, duration, isObject, literal } from "./format.js";
+import { ago, between, brief, count, duration, isObject, literal, size } from "./format.js";
 import { icon } from "./icons.js";
 
 export const href = (route, query) => `#/${route}${queryString(query)}`;
@@ -91,6 +91,20 @@ export const select = (label, options, chosen, choose) =>
 export function pathLabel(path, tag = "span") {
   const cut = path.lastIndexOf("/") + 1;
   return h(`${tag}.path-label`, h("span.folder", path.slice(0, cut)), h("span.name", path.slice(cut)));
+}
+
+/** A link to one version of a run's file. Given only a path, it leads to the file as the run has it. */
+export function fileChip({ path, version, deleted, mimeType, sizeBytes, executable }, route) {
+  return h("a.chip", { href: href(`${route}/files`, { path, version }), title: path },
+    icon(mimeType?.startsWith("image/") ? "image" : "file"),
+    pathLabel(path, deleted ? "s" : "span"),
+    version && h("span.muted", deleted ? "deleted" : `v${version} · ${size(sizeBytes)}${executable ? " · executable" : ""}`));
+}
+
+/** Those of a user's message. One that was not in the workspace has no version. */
+export function attachmentList(attachments, runId) {
+  const missing = ({ path }) => h("span.chip", { title: path }, icon("file"), pathLabel(path), h("span.bad", "missing"));
+  return attachments?.length > 0 && h("div.attachments", attachments.map((each) => (each.version ? fileChip(each, ofRun(runId)) : missing(each))));
 }
 
 const cutText = component(() => {

@@ -6,8 +6,8 @@ import { children } from "./children.js";
 import { pause } from "./connection.js";
 import { SECOND_CLICK, confirmedButton, showError } from "./controls.js";
 import { component, h, redraw } from "./dom.js";
-import { stepNumber } from "./format.js";
-import { RUN_CHANGES, WAIT_CHANGES, feed, watch } from "./live.js";
+import { hasTokens, stepNumber, tokens } from "./format.js";
+import { RUN_CHANGES, USAGE_CHANGES, WAIT_CHANGES, feed, watch } from "./live.js";
 import { childrenNote, crumb, elapsed, facts, href, metadataFact, problem, tabs, when } from "./parts.js";
 import { laterRun } from "./thread-runs.js";
 import { timeline } from "./timeline.js";
@@ -22,6 +22,9 @@ const CANCEL = {
   no: "Keep it",
 };
 
+/** What wakes a workflow, and what its children add to its usage meanwhile. */
+const WAKINGS = [...WAIT_CHANGES, ...USAGE_CHANGES, "tool.call", "child.started", "approval.requested"];
+
 export async function runView(view, id, tab = "timeline") {
   const route = ofRun(id);
   let run, later, parent;
@@ -35,24 +38,33 @@ export async function runView(view, id, tab = "timeline") {
 
   // Each gives `describe(run)`, and `refresh(mayHaveChanged)`.
   const content = {
-    timeline: () => timeline(view, route, run.kind),
+    timeline: () => timeline(view, run),
     children: () => children(view, id),
     changes: () => changes(view, route),
     files: () => workspace(view, { route, threadId: run.threadId, runId: id }),
   };
   const section = await content[tab]();
 
-  // A run that has ended can still be resumed, overtaken or deleted.
+  function idlesWithChildren() {
+    const type = run.waitingFor?.type;
+    return type === "children" || (type && type !== "retry" && section.hasChildren?.());
+  }
+
+  // One stream at a time, as a browser has few connections. A run that has ended can still be
+  // resumed, overtaken or deleted.
   function source() {
     const { threadId: scope } = view.access;
-    if (tab === "children" && !scope) return feed(WAIT_CHANGES);
+    if (tab === "children" && !scope) return feed([...WAIT_CHANGES, ...USAGE_CHANGES]);
+    if (idlesWithChildren() && !scope) return feed(WAKINGS);
+    const withText = !run.endedAt && (run.startedAt || !run.threadId) && section.source?.();
+    if (withText) return withText;
     if (run.threadId) return feed(run.endedAt && RUN_CHANGES, run.threadId);
     if (run.endedAt) return feed(parent && run.error ? RUN_CHANGES : ["run.resumed", "workspace.deleted"], scope);
-    return [`${route}/events/stream`, { after: section.sequence?.() }];
+    return [`${route}/events/stream`, {}];
   }
   async function refresh(hasNews) {
     const wasQueued = run.status === "queued"; // It shows its thread's present files.
-    if (hasNews(id) || run.status === "failed" || wasQueued || tab === "children") await load();
+    if (hasNews(id) || run.status === "failed" || wasQueued || tab === "children" || idlesWithChildren()) await load();
     await section.refresh(hasNews(id) || wasQueued);
   }
   const ask = watch(view, source, refresh, tab === "timeline" ? 150 : 700);
@@ -79,6 +91,7 @@ const heading = (view, run, later, parent) =>
       run.threadId && ["Thread", h("a", { href: href(ofThread(run.threadId)) }, run.threadId)],
       ["Created", when(run.createdAt)],
       ["Duration", elapsed(run.startedAt, run.endedAt)],
+      hasTokens(run.usage) && ["Tokens", h("span.tokens", tokens(run.usage))],
       ["Priority", run.priority],
       metadataFact(run),
     ]),

@@ -1,5 +1,6 @@
 // Folds a run's events into its steps.
 
+import { agentResult, asAgentStep } from "./agent-steps.js";
 import { stepNumber } from "./format.js";
 
 export class Steps {
@@ -8,7 +9,6 @@ export class Steps {
   /** A script's steps are known beforehand; a model's appear as they happen. */
   constructor(script = []) {
     this.list = script.map((step, index) => blank(index + 1, step));
-    this.usage = { inputTokens: 0, outputTokens: 0 };
     this.reached = 0;
     this.sequence = 0;
     this.state = "queued";
@@ -25,6 +25,24 @@ export class Steps {
 
   /** Where the step of that number is in the list, counted from 1. It is 0 for none. */
   placeOf = (number) => this.list.findLastIndex((step) => step.number === number) + 1;
+
+  /** The list, with a model's `drafts` in it. A turn has no event, and so no row, until it ends. */
+  withDrafts(drafts) {
+    const list = [...this.list];
+    for (const draft of drafts) {
+      const number = stepNumber(draft.stepId);
+      const place = this.placeOf(number) || this.placeOfNext(number);
+      const step = list[place - 1] ?? blank(place, { type: "model" });
+      if (!place || step.endedAt) continue;
+      list[place - 1] = { ...step, id: draft.stepId, state: "running", startedAt: step.startedAt ?? this.lastAt, draft };
+    }
+    return list;
+  }
+
+  /** The place of a step that has no row yet, or 0 while an earlier one's events are unread. */
+  placeOfNext(number) {
+    return number === this.list.length + 1 ? number : 0;
+  }
 
   add(step) {
     this.list.push(blank(this.list.length + 1, step));
@@ -48,7 +66,8 @@ export class Steps {
 
   /** The row that an approval belongs to. */
   ask({ stepId, toolName }) {
-    return Object.assign(this.stepOf(stepId), { type: "tool.call", name: toolName });
+    const step = this.stepOf(stepId);
+    return step.agent ? step : Object.assign(step, { type: "tool.call", name: toolName });
   }
 
   #request(payload, at) {
@@ -70,16 +89,17 @@ export class Steps {
     const end = (state, more) => Object.assign(step, { state, endedAt: at }, more);
     if (type === "tool.call") {
       Object.assign(step, { type, name: payload.toolName, arguments: payload.arguments });
-      Object.assign(step, { state: "running", startedAt: at });
+      Object.assign(step, { state: "running", startedAt: at }, asAgentStep(step));
     } else if (type === "step.retried") {
       step.state = "running";
       step.setbacks.push({ label: `Attempt ${payload.attempt}`, error: payload.error });
     } else if (type === "tool.result") {
-      if (step.type === "model") Object.assign(step, { type: "tool.call", name: payload.toolName });
-      end(payload.error ? "failed" : "completed", { result: payload.result, error: payload.error });
+      if (step.type === "model" && !step.agent) Object.assign(step, { type: "tool.call", name: payload.toolName });
+      end(payload.error ? "failed" : "completed", { result: step.agent ? agentResult(step, payload.result) : payload.result, error: payload.error });
     } else if (type === "model.response") {
-      end("completed", { response: payload });
-      for (const key in this.usage) this.usage[key] += payload.usage?.[key] ?? 0;
+      end("completed", { id: payload.stepId, response: payload });
+    } else if (type === "conversation.compacted") {
+      end("completed", { type: "compaction", compaction: payload });
     } else if (type.startsWith("artifact.file.")) {
       end("completed");
       step.files.push({ ...payload, deleted: type.endsWith("deleted") });
@@ -99,7 +119,7 @@ export class Steps {
     if (what === "cancelled" && isUnderWay(step)) Object.assign(step, { state: what, endedAt: at });
     if (what === "resumed" && step.state === "failed") {
       step.setbacks.push({ label: "Failed, then resumed", error: step.error });
-      Object.assign(step, { state: "queued", error: null, result: undefined, startedAt: null, endedAt: null });
+      Object.assign(step, { state: "queued", error: null, result: undefined, response: null, startedAt: null, endedAt: null });
     }
   }
 }

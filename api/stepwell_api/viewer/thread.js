@@ -11,14 +11,14 @@ import { workspace } from "./workspace.js";
 export async function threadView(view, id, tab = "runs") {
   const route = ofThread(id);
   const thread = await get(route, {}, view.signal);
-  const following = (types) => ({ describe, refresh }) => {
-    watch(view, () => feed([...RUN_CHANGES, ...types], id), () => refresh(true), 700);
+  const following = (types, rest) => ({ describe, refresh, source }) => {
+    watch(view, () => source?.() ?? feed([...RUN_CHANGES, ...types], id), () => refresh(true), rest);
     return describe;
   };
   const content = {
     runs: () => runList(view, id),
-    files: () => workspace(view, { route, threadId: id }).then(following(["artifact.file.written", "artifact.file.deleted"])),
-    conversation: () => conversation(view, id).then(following(["model.response", "tool.result"])),
+    files: () => workspace(view, { route, threadId: id }).then(following(["artifact.file.written", "artifact.file.deleted"], 700)),
+    conversation: () => conversation(view, id).then(following([], 150)),
   };
   const describe = await content[tab]();
   const link = (name) => [name, href(name === "runs" ? route : `${route}/${name}`), name === tab];

@@ -69,4 +69,8 @@ export class WorkflowSteps extends Steps {
   }
 
   pass() {}
+
+  placeOfNext() {
+    return 0;
+  }
 }
