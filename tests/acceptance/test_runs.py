@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.api import body, pick, refusal
 from tests.support.steps import call, write
+from tests.support.store import tokens
 
 ECHO = {"script": [call("echo")]}
 
@@ -35,7 +36,7 @@ def test_a_run_goes_from_queued_through_running_to_completed(api, thread, probe)
     queued = api.submit(*script, threadId=thread, priority="high", metadata={"k": [1]})
     fixed = {"threadId": thread, "priority": "high", "metadata": {"k": [1]}, "error": None}
     fixed |= {"runId": queued["runId"], "createdAt": queued["createdAt"]}
-    fixed |= {"kind": "script", "name": None, "parentId": None}
+    fixed |= {"kind": "script", "name": None, "parentId": None, "usage": tokens()}
     unset = {"startedAt": None, "endedAt": None, "output": None}
     behind = {"status": "queued", "waitingFor": {"type": "thread", "runId": first["runId"]}}
     assert queued == api.current(queued) == fixed | unset | behind
