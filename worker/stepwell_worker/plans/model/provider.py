@@ -198,7 +198,8 @@ class _Request:
                 f"{name} had not ended its reply after {transport.REPLY_BYTES // MIB} MiB. Set "
                 f"{table}.settings.max_tokens in stepwell.toml.",
             )
-        if exchange.is_streamed and isinstance(error.__cause__ or error, ValidationError):
+        causes = provider_errors.chain(error)
+        if exchange.is_streamed and any(isinstance(each, ValidationError) for each in causes):
             # Some SDKs know no error event, and take one for a chunk of the wrong shape. The
             # error shows a part of that chunk, which could be a part of the key.
             error = ModelConnectionError(self.config.name, "The stream had an unknown event.")

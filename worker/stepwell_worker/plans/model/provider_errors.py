@@ -58,7 +58,7 @@ def classify(error: Exception, config: ModelConfig) -> StepwellError:
     status = error.status_code if isinstance(error, known.ModelHTTPError) else 0
     detail = f"{error}" or type(error).__name__
     # An SDK says only "Connection error."
-    broken = next((each for each in _chain(error) if isinstance(each, _BROKEN)), None)
+    broken = next((each for each in chain(error) if isinstance(each, _BROKEN)), None)
     if broken and str(broken) not in detail:
         detail = f"{detail} {broken}"
     detail = config.scrub(detail)[:_DETAIL_CHARACTERS]
@@ -115,7 +115,7 @@ def _is_failure_in_stream(error: Exception) -> bool:
     return isinstance(error, known.ModelAPIError) and error.in_stream and not is_blamed
 
 
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
+def chain(error: BaseException | None) -> Iterator[BaseException]:
     while error:
         yield error
         error = error.__cause__
