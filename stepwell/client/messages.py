@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import Any, TypeAlias
 
-from stepwell_store.protocol import codec
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
 
@@ -39,36 +38,14 @@ def _path(given: object) -> str:
 def schema_of(given: OutputSchema) -> JsonObject:
     if isinstance(given, Mapping):
         return dict(given)
-    if isinstance(given, str | bytes | os.PathLike):  # Pydantic would evaluate it as a type's name.
-        raise _unusable("it is text or a path. Parse the JSON first")
-    from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
+    from stepwell_worker.tools import output_types
 
-    try:
-        return TypeAdapter[Any](given).json_schema()
-    except (PydanticUserError, PydanticUndefinedAnnotation, TypeError, ValueError) as error:
-        raise _unusable(str(error).partition("\n")[0].partition(". ")[0][:300]) from None
+    return output_types.schema_of(given, Code.REQUEST_INVALID)
 
 
 def typed(given: OutputSchema | None, output: Json, run_id: str) -> Any:
-    """A type's own validators are in no schema, so they may refuse what the server accepted."""
     if given is None or isinstance(given, Mapping):
         return output
-    from pydantic import TypeAdapter, ValidationError
+    from stepwell_worker.tools import output_types
 
-    try:
-        return TypeAdapter[Any](given).validate_json(codec.dumps(output))
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = "/".join(map(str, first["loc"]))
-        raise StepwellError(
-            Code.MODEL_FAILED,
-            f"The output of the run {run_id} fits its schema, but {error.title} refuses it at "
-            f"/{place}: {first['msg']}. Tell the model that rule, in the field's description.",
-        ) from error
-
-
-def _unusable(problem: str) -> StepwellError:
-    return StepwellError(
-        Code.REQUEST_INVALID,
-        f"output_schema is a JSON Schema as a dict, or a type that pydantic knows, but: {problem}.",
-    )
+    return output_types.typed(given, output, f"The output of the run {run_id}")

@@ -9,7 +9,7 @@ from typing import Any
 
 from stepwell_store.protocol.messages import Complete, Failure, Outcome
 from stepwell_worker.plans.model.config import Models
-from stepwell_worker.plans.model.plan import read_conversation
+from stepwell_worker.plans.model.conversations import read_conversation
 from stepwell_worker.plans.project import ProjectToolkit
 from stepwell_worker.plans.workflow.api import Target, Workflow
 from stepwell_worker.plans.workflow.plan import Running

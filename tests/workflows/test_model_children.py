@@ -68,8 +68,9 @@ def test_a_call_without_options_asks_for_no_more_than_its_message():
         ({"attachments": ["a"] * 21}, "20 attachments"),
         ({"attachments": ["../a"]}, r"\.\./a"),
         ({"output_schema": {"type": "text"}}, "not usable"),
-        ({"output_schema": "Invoice"}, "a dict or a type"),
-        ({"output_schema": 3}, "a dict or a type"),
+        ({"output_schema": "Invoice"}, "it is text"),
+        ({"output_schema": 3}, "a type that pydantic knows"),
+        ({"output_schema": list["Undefined"]}, "a type that pydantic knows"),  # noqa: F821
     ],
 )
 def test_a_bad_option_is_named_and_starts_no_child(options, named):

@@ -17,6 +17,7 @@ from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import Wait
+from stepwell_store.protocol.output_schemas import OutputSchema
 from stepwell_store.protocol.resources import decoded
 from stepwell_worker.plans.workflow.asks import (
     Action,
@@ -28,8 +29,7 @@ from stepwell_worker.plans.workflow.asks import (
 )
 from stepwell_worker.plans.workflow.awaits import must_await
 from stepwell_worker.plans.workflow.instance import Instance
-from stepwell_worker.plans.workflow.outputs import Output
-from stepwell_worker.tools import results
+from stepwell_worker.tools import output_types, results
 from stepwell_worker.tools.context import Context
 from stepwell_worker.tools.declaration import Tool, is_seconds, is_tool
 from stepwell_worker.tools.return_types import as_returned
@@ -286,14 +286,16 @@ class Workflow:
             options["maxTokens"] = _count("max_tokens", max_tokens)
         if attachments is not None and (paths := _attachments(attachments)):
             options["attachments"] = paths
-        request, output = options, None
+        request, is_type = options, not isinstance(output_schema, Mapping | None)
         if output_schema is not None:
-            output = Output(output_schema)
-            request = options | {"outputSchema": output.schema}
-            options = options | {"outputSchema": output.identity}
+            request = options | {"outputSchema": _output_schema(output_schema)}
+            # For a replay. A type's schema changes with its docstring, or with pydantic's release.
+            options = options | {"outputSchema": "type"} if is_type else request
         started = await self._ask("wf.agent", options, StartChildren(None, [request], 1))
         answer = (await self._results(None, started["step"], False))[0]
-        return output.typed(answer) if output else answer
+        if is_type:
+            return output_types.typed(output_schema, answer, "The model's answer")
+        return answer
 
     async def _results(self, target: Tool | None, step: int, tolerates: bool) -> list[Any]:
         endings = await self._wait(Wait("children", str(step), 0, 0, tolerates_errors=tolerates))
@@ -387,6 +389,17 @@ def _attachments(given: object) -> list[str]:
     if len(given) > limits.ATTACHMENTS:
         raise _invalid(f"A message may have {limits.ATTACHMENTS} attachments, not {len(given)}")
     return [normalize(each) for each in given]
+
+
+def _output_schema(given: object) -> Json:
+    code = Code.WORKFLOW_INVALID_ARGUMENTS
+    plain = dict(given) if isinstance(given, Mapping) else output_types.schema_of(given, code)
+    schema = results.to_json(plain, results.Subject("The call of wf.agent", "output_schema", code))
+    try:
+        OutputSchema(schema)
+    except StepwellError as error:
+        raise StepwellError(code, error.message) from None
+    return schema
 
 
 def _seconds(duration: object) -> float | None:
