@@ -89,7 +89,7 @@ class _BaseClient(RequestGroup[Driver]):
         attachments: Attachments | None = None,
         model: str | None = None,
         instructions: str | None = None,
-        tools: Sequence[str] | None = None,
+        tools: Sequence[Target] | None = None,
         max_turns: int | None = None,
         max_tokens: int | None = None,
         timeout: float | timedelta | None = None,

@@ -85,7 +85,10 @@ def instant(moment: date | None) -> str | None:
         raise StepwellError(Code.REQUEST_INVALID, message)
     if not isinstance(moment, datetime):
         moment = datetime.combine(moment, datetime.min.time())
-    return moment.astimezone().isoformat()
+    try:
+        return moment.astimezone().isoformat()
+    except (ValueError, OverflowError):  # `date.min` and `date.max` have no local time.
+        return moment.replace(tzinfo=UTC).isoformat()
 
 
 def pages(server: Server, path: str, query: Query, key: str, parse: Callable[..., T]) -> Items[T]:

@@ -27,7 +27,7 @@ class Runs(RequestGroup[Driver]):
         message: str | None = None,
         thread_id: str | None = None,
         instructions: str | None = None,
-        tools: Sequence[str] | None = None,
+        tools: Sequence[Target] | None = None,
         metadata: Mapping[str, Any] | None = None,
         priority: Priority | None = None,
         idempotency_key: str | None = None,

@@ -33,6 +33,8 @@ def run_body(request: Mapping[str, Any]) -> JsonObject:
         given["workflow"] = targets.name_of(given["workflow"])
     if "arguments" in given:
         given["arguments"] = targets.plain(given["arguments"])
+    if isinstance(given.get("tools"), list | tuple):
+        given["tools"] = [targets.name_of(each) for each in given["tools"]]
     if "outputSchema" in given:
         given["outputSchema"] = messages.schema_of(given["outputSchema"])
     if "attachments" in given:

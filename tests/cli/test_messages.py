@@ -73,6 +73,19 @@ def test_a_type_becomes_a_schema_and_ask_gives_that_type(client, provider):
         client.ask("When?", output_schema=Trip)
 
 
+def test_a_tool_is_offered_by_its_function_or_its_name(client, provider):
+    provider.will(Reply("Yes."))
+    assert client.ask("Ready?", tools=(speak, "read_file")) == "Yes."
+    offered = {each["function"]["name"] for each in provider.requests[0]["tools"]}
+    assert offered == {"speak", "read_file"}
+
+
+def test_the_first_and_the_last_time_bound_nothing(client, provider):
+    provider.will(Reply("Yes."))
+    client.ask("Ready?")
+    assert client.usage(since=date.min, until=datetime.max) == client.usage() != []
+
+
 @pytest.mark.parametrize("given", ["a/b.png", Path("a/b.png"), iter([Path("a/b.png")])])
 def test_one_attachment_needs_no_list(given):
     assert run_body({"attachments": given})["attachments"] == ["a/b.png"]
