@@ -15,7 +15,7 @@ from pydantic_ai.providers import infer_provider_class
 from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.providers.openrouter import OpenRouterProvider
 
-from stepwell import current_context, workflow
+from stepwell import StepwellError, current_context, workflow
 from stepwell.pydantic_ai import StepwellDurability, durability
 from stepwell.testing import start
 from tests.agents.scripted import asking
@@ -42,6 +42,15 @@ def test_a_reply_gives_an_event_with_its_usage(engine, provider):
     assert (last["content"], last["finishReason"]) == ("Noon.", "stop")
     assert last["model"]
     assert (ended.output, ended.usage.input_tokens, ended.usage.output_tokens) == ("Noon.", 18, 5)
+
+
+@pytest.mark.parametrize("name", ["openai", "anthropic"])
+def test_an_agent_without_the_capability_is_told_of_it(provider, name):
+    client = infer_provider_class(name)(base_url=provider.base_url(name), api_key=KEY)
+    client.client.max_retries = 0
+    agent = Agent(infer_model(f"{name}:{NAMES[name]}", lambda _: client))
+    with pytest.raises(StepwellError, match=r"no network.*StepwellDurability\(\)"):
+        start(asking(agent)).result()
 
 
 def test_a_runs_reader_gets_live_text(engine, provider):

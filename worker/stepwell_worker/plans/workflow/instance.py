@@ -16,7 +16,7 @@ from stepwell_store.protocol.messages import Complete, Fail, Failure, Wait
 from stepwell_worker.plans.workflow.advice import advice_on
 from stepwell_worker.plans.workflow.asks import Action, Ask, Asks, Key
 from stepwell_worker.plans.workflow.awaits import Unawaited
-from stepwell_worker.plans.workflow.loop import Loop
+from stepwell_worker.plans.workflow.loop import NO_IO, Loop
 from stepwell_worker.process.log_context import step_fields
 from stepwell_worker.steps import attempts
 from stepwell_worker.steps.event_loop import users_line
@@ -177,13 +177,22 @@ class Instance:
             )
         place = users_line(reversed(list(traceback.walk_tb(errors[0].__traceback__))))
         message = attempts.describe(errors[0]) + (f", in {place}" if place else "")
-        if advice := advice_on(errors[0], self.registry):
+        if advice := NO_IO if _wraps_refused_io(errors[0]) else advice_on(errors[0], self.registry):
             message += f". {advice}"
         return Failure.of(StepwellError(Code.WORKFLOW_FAILED, message))
 
 
 def _leaves(error: BaseException) -> Iterable[BaseException]:
     return [error] if hasattr(error, _STEP_ERROR) else attempts.leaves(error)
+
+
+def _wraps_refused_io(error: BaseException) -> bool:
+    """A library may report the loop's refusal as a lost connection."""
+    causes = [error]
+    for each in causes:
+        found = attempts.leaves(each.__cause__) if each.__cause__ else ()
+        causes += [cause for cause in found if cause not in causes]
+    return any(isinstance(each, StepwellError) and each.message == NO_IO for each in causes)
 
 
 def _blaming(forgotten: str, ending: Complete | Fail | None) -> Fail:

@@ -12,6 +12,11 @@ from typing import Any, NoReturn, Protocol
 
 from stepwell_store.protocol.errors import Code, StepwellError
 
+NO_IO = (
+    "A workflow's body can use no network and start no process. Move that into a tool, or a "
+    "wf.step. A pydantic-ai agent needs a name and capabilities=[StepwellDurability()]."
+)
+
 
 class Timers(Protocol):
     def seconds(self) -> float:
@@ -134,11 +139,7 @@ class Loop(asyncio.AbstractEventLoop):
         return False
 
     def _refuse_io(self, *_: Any, **__: Any) -> NoReturn:
-        raise StepwellError(
-            Code.WORKFLOW_FAILED,
-            "A workflow's body can use no network and start no process. Move that into a tool, or "
-            "a wf.step.",
-        )
+        raise StepwellError(Code.WORKFLOW_FAILED, NO_IO)
 
     getaddrinfo = create_connection = create_unix_connection = create_server = _refuse_io
     create_datagram_endpoint = sock_connect = add_reader = add_writer = _refuse_io
