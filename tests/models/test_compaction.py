@@ -173,6 +173,35 @@ def test_a_message_that_cannot_fit_fails_only_its_own_run(talk, model, size):
     assert "The password is swordfish." in json.dumps(talk.turns[0])
 
 
+@pytest.mark.parametrize("model", ["openai", "openai-untold"])
+@pytest.mark.parametrize("field", ["instructions", "output_schema"])
+def test_a_run_s_own_fields_that_cannot_fit_cost_the_thread_nothing(talk, model, field):
+    talk, text = talk(model), text_of(1, 36_000)
+    talk.say(Reply(text_of(2, 3000)))
+    run = talk.say(**{field: text if field == "instructions" else {"description": text}})
+    assert run.error.code == "model.context_exceeded"
+    assert talk.payloads("conversation.compacted") == []
+
+
+@pytest.mark.parametrize(("model", "compactions"), [("openai", 0), ("openai-untold", 1)])
+def test_an_attachment_that_cannot_fit_does_not_wear_the_thread_away(talk, model, compactions):
+    talk = talk(model)
+    for n in range(4):
+        talk.say(Reply(text_of(n, 1500)))
+    talk.client.threads.workspace(talk.thread).write("book.pdf", b"%PDF-1.4\n" + b"\xff" * 40_000)
+    assert talk.say(attachments=["book.pdf"]).error.code == "model.context_exceeded"
+    assert len(talk.payloads("conversation.compacted")) == compactions
+    assert talk.say(Reply("Fine.")).output == "Fine."
+    assert text_of(3, 1500) in json.dumps(talk.turns[0])
+
+
+def test_reasoning_counts_towards_the_memory_of_a_kept_window():
+    window, parts = Window(), [{"content": "a" * 50_000}, {"signature": "b" * 50_000}]
+    native = {"parts": parts, "providerDetails": "c" * 50_000}
+    window.add({"role": "assistant", "content": "Yes.", "toolCalls": [], "native": native})
+    assert window.memory > 150_000
+
+
 @pytest.mark.parametrize(
     "summary", [Reply(), Reply(ending="refusal"), Reply("Endless. " * 9000)], ids=range(3)
 )
@@ -182,6 +211,14 @@ def test_a_useless_summary_does_not_end_the_thread(talk, summary):
     for n in range(5):
         assert talk.say(Reply(text_of(n, 7000))).status == "completed"
     assert (len(talk.summaries), talk.too_long) == (1, 0)
+
+
+def test_excerpts_stand_in_for_a_summary_that_always_goes_astray(talk):
+    talk = talk()
+    talk.summary = lambda: Reply("Again and again", finish="repetition")
+    for n in range(5):
+        assert talk.say(Reply(text_of(n, 7000))).status == "completed"
+    assert (len(talk.summaries), "Again and" in json.dumps(talk.turns[0])) == (4, False)
 
 
 def test_a_summary_that_breaks_off_is_asked_for_again(talk):

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 
+import jsonschema_rs
 import pytest
 from PIL import Image
 from pydantic import BaseModel
@@ -99,6 +100,27 @@ def test_an_answer_that_does_not_fit_goes_back_to_the_model(agent):
 def test_an_answer_of_any_shape_is_the_output(openai, schema, reply, output):
     run = openai.say(reply, output_schema=schema)
     assert (run.status, run.output) == ("completed", output), run
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"type": "array", "items": {"anyOf": [{"type": "null"}, {"$ref": "#"}]}}, [[None]], [1]),
+        ({"prefixItems": [{"type": "null"}], "items": {"$ref": "#/prefixItems/0"}}, [], [None, 1]),
+        (
+            {"$id": "urn:a:b", "items": {"$ref": "#/$defs/a"}, "$defs": {"a": {"type": "null"}}},
+            [None],
+            [1],
+        ),
+        ({"enum": [{"$ref": "#"}]}, {"$ref": "#"}, 1),
+        ({"type": "object", "oneOf": [{"required": ["a"]}, {"required": ["b"]}]}, {"a": 1}, {}),
+    ],
+)
+def test_a_wrapped_schema_is_offered_with_its_meaning(openai, schema, good, bad):
+    assert openai.say(answering({"answer": good}), output_schema=schema).output == good
+    offered = openai.server.requests[0]["tools"][-1]["function"]["parameters"]
+    validator = jsonschema_rs.validator_for(offered, offline=True)
+    assert [validator.is_valid({"answer": each}) for each in (good, bad)] == [True, False]
 
 
 def test_a_model_that_never_fits_is_stopped_with_the_reason(openai):

@@ -52,6 +52,11 @@ class Offer:
         given = self.config.instructions, self._request.get("instructions"), ending
         return "\n\n".join(filter(None, given))
 
+    @property
+    def own_tokens(self) -> int:
+        """Of the part that the thread's next run does not inherit."""
+        return tokens_in([self._request.get("instructions"), self._request.get("outputSchema")])
+
     def tools(self, has_cuts: bool) -> list[Definition]:
         tools = [Definition(t.name, t.description, t.schema) for t in self.callable.values()]
         if output := self.output:

@@ -15,6 +15,10 @@ DESCRIPTION = "Give the final answer. This ends your work, so call it last."
 ACCEPTED = "The answer was accepted."
 _WRAPPER = "answer"
 _DEFINITIONS = ("$defs", "definitions")
+# OpenAI and Anthropic refuse a tool that has one of these at the top of its schema.
+_NOT_AT_TOP = ("anyOf", "oneOf", "allOf", "not", "enum", "const")
+_VALUES = ("const", "enum", "default", "examples")
+_BY_NAME = (*_DEFINITIONS, "properties", "patternProperties", "dependentSchemas")
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
@@ -26,7 +30,7 @@ class Output:
     def __init__(self, schema: JsonObject, taken_names: Container[str]) -> None:
         self._schema = OutputSchema(schema)
         self._takes_text = schema.get("type") == "string"
-        self._is_wrapped = schema.get("type") != "object"
+        self._is_wrapped = schema.get("type") != "object" or any(k in schema for k in _NOT_AT_TOP)
         self.parameters = _wrapped(schema) if self._is_wrapped else schema
         self.tool_name = "final_result"
         while self.tool_name in taken_names:
@@ -63,10 +67,30 @@ class Output:
 
 def _wrapped(schema: JsonObject) -> JsonObject:
     """Providers take only an object as a tool's arguments."""
-    inner = {key: value for key, value in schema.items() if key not in (*_DEFINITIONS, "$schema")}
+    schema = _moved({key: value for key, value in schema.items() if key not in ("$schema", "$id")})
+    inner = {key: value for key, value in schema.items() if key not in _DEFINITIONS}
     return {
         "type": "object",
         "properties": {_WRAPPER: inner},
         "required": [_WRAPPER],
         **{key: schema[key] for key in _DEFINITIONS if key in schema},
     }
+
+
+def _moved(schema: Json) -> Json:
+    """With its references to itself pointing into the wrapper. Definitions stay at the top."""
+    if isinstance(schema, list):
+        return [_moved(each) for each in schema]
+    if not isinstance(schema, dict) or "$id" in schema:  # References under an ID start from it.
+        return schema
+    moved = dict(schema)
+    for key, value in schema.items():
+        if key == "$ref" and isinstance(value, str):
+            start, *path = value.split("/")
+            if start == "#" and not (path and path[0] in _DEFINITIONS):
+                moved[key] = "/".join(["#/properties", _WRAPPER, *path])
+        elif key in _BY_NAME and isinstance(value, dict):
+            moved[key] = {name: _moved(each) for name, each in value.items()}
+        elif key not in _VALUES:
+            moved[key] = _moved(value)
+    return moved

@@ -8,6 +8,7 @@ from stepwell_worker.plans.model import compaction, provider, replies
 from stepwell_worker.plans.model.compaction import Shortening
 from stepwell_worker.plans.model.config import ModelConfig
 from stepwell_worker.plans.model.window import BYTES_PER_TOKEN
+from stepwell_worker.steps.attempts import Transient
 
 NO_USAGE = Usage(inputTokens=0, outputTokens=0, cacheReadTokens=0, cacheWriteTokens=0)
 _INSTRUCTIONS = (
@@ -36,7 +37,12 @@ async def summarise(
             if error.code != Code.MODEL_CONTEXT_EXCEEDED:
                 raise
             continue
-        response = replies.to_outcome(reply, config, set(), follows_user=False).response
+        try:
+            response = replies.to_outcome(reply, config, set(), follows_user=False).response
+        except Transient:
+            if reply.state != "complete":
+                raise
+            continue  # The model went astray, as it may on this record in every later run.
         assert response
         usage = response["usage"]
         if response["finishReason"] != "content_filter":

@@ -60,6 +60,7 @@ class Turn:
             self._check_message()
         is_heavy = window.attached_bytes > limits.ATTACHED_BYTES
         is_near = self._size > self._room() and tokens_of(window.asked) < self._room()
+        is_near = is_near and not self._overflows_alone()
         if (is_heavy or is_near) and (plan := self._shorten(self._room(), at_any_rate=is_heavy)):
             return self._compact(plan)
         messages = self._history.up_to(window.messages, partial(attachments.read, self._claim))
@@ -111,12 +112,27 @@ class Turn:
         return outcome
 
     def _after_refusal(self, code: str) -> Shortening | None:
-        """None if it is the run's own message that cannot fit: the thread then loses nothing."""
-        asked = tokens_of(self._window.asked)
-        is_hopeless = asked > min(self._context or self._size, self._size * _NEAR)
-        if code != Code.MODEL_CONTEXT_EXCEEDED or (is_hopeless and not self._window.progress.turns):
+        """None if it is what the run brought that cannot fit: the thread then keeps its past."""
+        if code != Code.MODEL_CONTEXT_EXCEEDED or self._overflows_alone():
+            return None
+        window = self._window
+        is_most = tokens_of(window.asked) + self._offer.own_tokens > self._size * _NEAR
+        if not window.progress.turns and (is_most or self._suspects_attachments()):
             return None
         return self._shorten(min(self._room(), self._size))
+
+    def _overflows_alone(self) -> bool:
+        """The message does, with the instructions and the tools, so no compaction can help."""
+        if self._context is None or self._window.progress.turns:
+            return False
+        return self._fixed + tokens_of(self._window.asked) > self._context
+
+    def _suspects_attachments(self) -> bool:
+        """Their size in tokens is unknown, so they are blamed once all else has been cleared."""
+        window = self._window
+        if not 0 < attachments.size_of(window.asked) == window.attached_bytes:
+            return False
+        return window.is_just_compacted or self._size + window.excess < (self._context or 0) / 2
 
     def _shorten(self, room: float, at_any_rate: bool = False) -> Shortening | None:
         """To half of what can vary, so the next compaction is far off. None for little gain."""

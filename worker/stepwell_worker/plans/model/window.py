@@ -36,6 +36,7 @@ class Window:
     def __init__(self) -> None:
         self.progress = Progress()
         self.seen: Seen | None = None
+        self.is_just_compacted = False
         self._start({"summary": "", "messages": [], "excess": 0})
 
     def _start(self, record: JsonObject) -> None:
@@ -47,6 +48,7 @@ class Window:
         """How many more tokens the provider last counted than the estimate had."""
         self.page_size: int = record.get("pageSize", result_text.PAGE_CHARACTERS)
         self.attached_bytes = 0
+        self._native_bytes = 0
         self.has_cuts = bool(record.get("hasCuts"))
         self.call_ids: set[str] = set()
         self.converted: dict[object, Any] = {}
@@ -58,6 +60,7 @@ class Window:
 
     def add(self, message: JsonObject) -> None:
         self.progress = self.progress.after(message)
+        self.is_just_compacted = message["role"] == "compaction"
         match message["role"]:
             case "compaction":
                 self._start(message)
@@ -84,12 +87,15 @@ class Window:
     @property
     def memory(self) -> int:
         """Roughly, in bytes, with its converted form."""
-        return 2 * BYTES_PER_TOKEN * self.tokens + 2000 * len(self.messages) + self.attached_bytes
+        texts = 2 * BYTES_PER_TOKEN * self.tokens + self._native_bytes
+        return texts + 2000 * len(self.messages) + self.attached_bytes
 
     def _append(self, message: JsonObject) -> None:
         self.messages.append(message)
         self.tokens += tokens_of(message)
         self.attached_bytes += attachments.size_of(message)
+        if "native" in message:  # Reasoning can be far longer than the reply.
+            self._native_bytes += len(codec.dumps(message["native"]))
         self.has_cuts |= message["role"] == "tool" and result_text.is_cut(message)
         self.call_ids.update(call["id"] for call in message.get("toolCalls", ()))
 
