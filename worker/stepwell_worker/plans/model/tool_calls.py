@@ -33,14 +33,14 @@ def portable_call_id(call_id: str) -> str:
 
 def warn_of_refused_names(config: ModelConfig | None, tools: Iterable[Tool]) -> None:
     """Only a warning: scripts can call such a tool, and a run can leave it out."""
-    is_gemini = config and (config.provider == "google" or "gemini" in config.name.lower())
+    is_gemini = config and (config.family == "google" or "gemini" in config.name.lower())
     if is_gemini and (advice := _name_advice(tools)):
         log.warning("model.tool_name_refused", extra={"fields": {"advice": advice}})
 
 
 def check_names(config: ModelConfig, tools: Iterable[Tool]) -> None:
     """A gateway that speaks another format may rename the tools, so there it has the last word."""
-    if config.provider == "google" and (advice := _name_advice(tools)):
+    if config.family == "google" and (advice := _name_advice(tools)):
         raise StepwellError(Code.TOOL_INVALID_DEFINITION, advice)
 
 
