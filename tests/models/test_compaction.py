@@ -203,7 +203,9 @@ def test_reasoning_counts_towards_the_memory_of_a_kept_window():
 
 
 @pytest.mark.parametrize(
-    "summary", [Reply(), Reply(ending="refusal"), Reply("Endless. " * 9000)], ids=range(3)
+    "summary",
+    [Reply(), Reply(ending="refusal"), Reply("Endless. " * 9000), Fault(400, "Flagged.")],
+    ids=range(4),
 )
 def test_a_useless_summary_does_not_end_the_thread(talk, summary):
     talk = talk()

@@ -123,6 +123,13 @@ def test_a_wrapped_schema_is_offered_with_its_meaning(openai, schema, good, bad)
     assert [validator.is_valid({"answer": each}) for each in (good, bad)] == [True, False]
 
 
+def test_a_misfit_is_explained_for_an_older_draft_s_tuple(openai):
+    draft = "http://json-schema.org/draft-07/schema#"
+    schema = {"$schema": draft, "type": "array", "items": [{"type": "integer"}]}
+    run = openai.say(answering({"answer": ["a"]}), answering({"answer": [1]}), output_schema=schema)
+    assert (run.output, openai.codes()) == ([1], ["tool.invalid_arguments", None])
+
+
 def test_a_model_that_never_fits_is_stopped_with_the_reason(openai):
     run = openai.say(*[Reply("[]")] * 5, output_schema=Bill.model_json_schema())
     assert run.error.code == "model.max_turns" and '"object"' in run.error.message

@@ -89,10 +89,9 @@ def test_a_bad_setting_is_named_before_any_request(server, kind, settings, words
 )
 def test_settings_reach_the_provider(server, kind, settings, sent):
     caller = Caller(server, kind, settings=settings | {"max_tokens": 7654})
-    for most, limit in [(None, 7654), (9000, 7654), (4321, 4321)]:
-        caller.ask(Reply("Yes."), most_tokens=most)
-        body = json.dumps(server.requests[0])
-        assert sent in body and f'okens": {limit}' in body
+    caller.ask(Reply("Yes."))
+    body = json.dumps(server.requests[0])
+    assert sent in body and 'okens": 7654' in body
 
 
 @pytest.mark.parametrize("kind", ["anthropic", "openrouter"])

@@ -76,11 +76,10 @@ def request(
     instructions: str,
     tools: list[ToolDefinition],
     on_text: Callable[[str], None],
-    most_tokens: int | None = None,
 ) -> Awaitable[ModelResponse]:
     """Prepares the request on this thread, which is free again while the answer is awaited.
 
-    It changes none of its arguments. `most_tokens` may lower the settings' `max_tokens`.
+    It changes none of its arguments.
     """
     target = endpoint(config)
     parameters = ModelRequestParameters(
@@ -88,8 +87,6 @@ def request(
         instruction_parts=[InstructionPart(instructions)] if instructions else None,
     )
     settings = dict(target.settings)
-    if most_tokens:
-        settings["max_tokens"] = min(most_tokens, settings.get("max_tokens", most_tokens))
     must_choose = tools and target.is_chat and target.model.profile.get(_TOOLS_OR_REASONING)
     if must_choose and "openai_reasoning_effort" not in settings:
         settings.setdefault("thinking", False)

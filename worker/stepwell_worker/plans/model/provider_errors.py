@@ -42,11 +42,15 @@ _TOO_LONG = re.compile(
 )
 
 
+class Refused(StepwellError):
+    """The provider may object to what the request says, as a moderator does."""
+
+
 def context_exceeded(config: ModelConfig, detail: str) -> StepwellError:
     return StepwellError(
         Code.MODEL_CONTEXT_EXCEEDED,
-        f"The conversation is too long for {config.identity}. Start a new thread, or use a "
-        f"model with a larger context. ({detail})",
+        f"The message does not fit {config.identity}, with its instructions and tools. Put it in "
+        f"a file for the model to read, or use a model with a larger context. ({detail})",
     )
 
 
@@ -71,7 +75,7 @@ def classify(error: Exception, config: ModelConfig) -> StepwellError:
         return context_exceeded(config, detail)
     if status == 403:
         # The cause may be the region, the model, a moderator or a firewall: only its words tell.
-        return StepwellError(
+        return Refused(
             Code.MODEL_FAILED, f"{config.identity} does not allow this request. ({detail})"
         )
     if status == 401 or isinstance(error, known.ModelAuthenticationError):
@@ -102,7 +106,8 @@ def classify(error: Exception, config: ModelConfig) -> StepwellError:
             f"{config.identity} is not answering; resume the run if this lasts. ({detail})",
             min(asked, _LONGEST_WAIT_SECONDS) if asked is not None and asked >= 0 else None,
         )
-    return StepwellError(
+    is_refusal = status == 400 and not isinstance(error, known.ModelQuotaExceededError)
+    return (Refused if is_refusal else StepwellError)(
         Code.MODEL_FAILED,
         f"The request to {config.identity} failed. Check [{config.table}] in stepwell.toml and "
         f"the provider's account, then resume the run. ({detail})",

@@ -7,6 +7,7 @@ from stepwell_store.protocol.events import Usage
 from stepwell_worker.plans.model import compaction, provider, replies
 from stepwell_worker.plans.model.compaction import Shortening
 from stepwell_worker.plans.model.config import ModelConfig
+from stepwell_worker.plans.model.provider_errors import Refused
 from stepwell_worker.plans.model.window import BYTES_PER_TOKEN
 from stepwell_worker.steps.attempts import Transient
 
@@ -33,6 +34,8 @@ async def summarise(
         asked = ModelRequest.user_text_prompt(_REQUEST.format(record, plan.summary_tokens // 2))
         try:
             reply = await provider.request(config, [asked], _INSTRUCTIONS, [], lambda text: None)
+        except Refused:
+            break
         except StepwellError as error:
             if error.code != Code.MODEL_CONTEXT_EXCEEDED:
                 raise

@@ -129,8 +129,10 @@ def _property(schema: JsonObject, key: str) -> Any:
 
 
 def _item(schema: JsonObject, index: int) -> Any:
-    first = schema.get("prefixItems", ())
-    return first[index] if index < len(first) else schema.get("items", True)
+    first, rest = schema.get("prefixItems", ()), schema.get("items", True)
+    if isinstance(rest, list):  # A tuple, before draft 2020-12.
+        first, rest = rest, schema.get("additionalItems", True)
+    return first[index] if index < len(first) else rest
 
 
 def _loads(text: str) -> Json:
