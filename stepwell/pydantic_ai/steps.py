@@ -106,6 +106,9 @@ class StepBackend(JournalCallableOperationBackend[Any]):
             if isinstance(reply := getattr(result, "response", result), ModelResponse):
                 if _broke_off(reply, getattr(operation.operation_id, "streaming", False)):
                     raise ModelConnectionError(reply.model_name or "", "The reply broke off.")
+                for call in reply.tool_calls:  # As text, any number can be stored.
+                    if isinstance(call.args, dict) and isinstance(events.arguments(call), str):
+                        call.args = call.args_as_json_str()
                 step_replies.get([]).append(reply)
             return result
 

@@ -253,3 +253,12 @@ def test_the_current_context_is_the_steps_own_in_every_kind_of_step(engine):
     assert start(every).result() == [f"run_test:{n}" for n in (1, 2, 3, 4)]
     with as_current(context(run_id="r")):
         assert plain() == "r:1"
+
+
+def test_a_reply_with_an_integer_of_over_64_bits_is_recorded():
+    def halve(number: int) -> str:
+        return str(number // 2)
+
+    script = Script([("halve", {"number": 2**70})])
+    assert start(asking(script.agent(tools=[halve]))).result() == "done"
+    assert script.told == [str(2**69)]
