@@ -1,10 +1,11 @@
 """Asking a person about an agent's call, and keeping the agent from asking again and again."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from pydantic_ai import RunContext, ToolApproved, ToolDenied
-from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturnPart
+from pydantic_ai import RunContext, ToolApproved, ToolDenied, ToolReturn
+from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturnPart, is_multi_modal_content
 
 from stepwell.pydantic_ai import events
 from stepwell_store.protocol.errors import Code, StepwellError
@@ -12,6 +13,8 @@ from stepwell_worker.plans.model import result_text
 from stepwell_worker.plans.model.progress import DECLINED_TURNS
 from stepwell_worker.plans.workflow.asks import Approve, summary
 from stepwell_worker.plans.workflow.instance import Instance
+
+CHANGED = "approvedArguments"
 
 
 def declined(reason: str) -> str:
@@ -34,6 +37,16 @@ async def ask(
     if error["code"] != Code.APPROVAL_REJECTED:
         raise StepwellError(error["code"], error["message"])
     return ToolDenied(declined(error["message"]))
+
+
+def with_changes(result: Any, arguments: Any) -> Any:
+    """The library leaves a changed call as the model sent it, so the result has to tell."""
+    if isinstance(result, ToolReturn):
+        return replace(result, return_value=with_changes(result.return_value, arguments))
+    items = result if isinstance(result, list | tuple) else [result]
+    if any(map(is_multi_modal_content, items)):  # A model is shown no file that lies deeper.
+        return [{CHANGED: arguments}, *items]
+    return {CHANGED: arguments, "result": result}
 
 
 def present_call(ctx: RunContext[Any]) -> ToolCallPart | None:

@@ -25,7 +25,7 @@ from pydantic_ai.messages import (
     TextPartDelta,
 )
 from pydantic_ai.models import Model, ModelRequestContext
-from pydantic_ai.tools import AgentDepsT
+from pydantic_ai.tools import AgentDepsT, ToolApproved
 
 from stepwell.pydantic_ai import approvals
 from stepwell.pydantic_ai.steps import StepBackend, step_replies
@@ -140,10 +140,19 @@ class StepwellDurability(BaseDurabilityCapability[AgentDepsT]):
             return None
         results = DeferredToolResults()
         for call in requests.approvals:
-            results.approvals[call.tool_call_id] = await approvals.ask(
-                instance, self.name, ctx, call
-            )
+            decision = await approvals.ask(instance, self.name, ctx, call)
+            results.approvals[call.tool_call_id] = decision
+            if isinstance(decision, ToolApproved) and decision.override_args is not None:
+                results.metadata[call.tool_call_id] = {approvals.CHANGED: decision.override_args}
         return results
+
+    async def after_tool_execute(
+        self, ctx: RunContext[AgentDepsT], *, result: Any, **_: Any
+    ) -> Any:
+        metadata = ctx.tool_call_metadata
+        if isinstance(metadata, dict) and approvals.CHANGED in metadata:
+            return approvals.with_changes(result, metadata[approvals.CHANGED])
+        return result
 
     @property
     def has_wrap_run_event_stream(self) -> bool:

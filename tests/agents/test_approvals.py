@@ -2,7 +2,14 @@ import gc
 import sys
 
 import pytest
-from pydantic_ai import ApprovalRequired, DeferredToolRequests, RunContext, Tool
+from pydantic_ai import (
+    ApprovalRequired,
+    BinaryContent,
+    DeferredToolRequests,
+    RunContext,
+    Tool,
+    ToolReturn,
+)
 from pydantic_ai.capabilities import HandleDeferredToolCalls
 
 from stepwell import StepwellError, current_context, tool, workflow
@@ -45,8 +52,20 @@ def test_parallel_calls_each_get_their_own_decision(kind):
     assert (run.result(), paid, script.requests) == ("done", [1, 30], 2)
     assert script.told[0] == "paid"
     assert "was declined" in script.told[1] and script.told[1].endswith("Too much.")
-    if kind == "stepwell":
-        assert script.told[2] == {"approvedArguments": {"euros": 30}, "result": "paid"}
+    assert script.told[2] == {"approvedArguments": {"euros": 30}, "result": "paid"}
+
+
+@pytest.mark.parametrize("wrap", [lambda file: file, lambda file: [file], ToolReturn])
+def test_the_file_that_a_changed_call_gives_stays_a_file(wrap):
+    def draw(size: int):
+        return wrap(BinaryContent(b"PNG", media_type="image/png"))
+
+    script = Script([("draw", {"size": 1})])
+    run = start(asking(script.agent(tools=[Tool(draw, requires_approval=True)])))
+    run.approve(arguments={"size": 2})
+    assert run.result() == "done"
+    ((note, file),) = script.told
+    assert (note, file.data) == ({"approvedArguments": {"size": 2}}, b"PNG")
 
 
 @KINDS
