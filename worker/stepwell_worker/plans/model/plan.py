@@ -20,8 +20,7 @@ from stepwell_store.protocol.messages import (
 )
 from stepwell_worker.plans.model import outputs, result_text
 from stepwell_worker.plans.model.config import Models, load_libraries
-from stepwell_worker.plans.model.conversations import Conversations
-from stepwell_worker.plans.model.conversations import read_conversation as read_conversation
+from stepwell_worker.plans.model.conversations import Conversations, read_conversation
 from stepwell_worker.plans.model.offer import Offer
 from stepwell_worker.plans.model.progress import Progress
 from stepwell_worker.plans.model.tool_calls import decode_json_text
