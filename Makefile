@@ -7,13 +7,14 @@ PINS := requirements-dev.txt
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PROGRAMS := $(BIN)/python scripts/programs.py
 TEST_PROGRAMS := redis-server docker-compose chromium curl patch
+MODEL := .tools/smollm2.gguf
 
 export PATH := $(PATH):$(CURDIR)/.tools/conda/bin:$(CURDIR)/.tools/bin
 
 # The tests start hundreds of processes, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-programs lint faults bench bench-programs pins
+.PHONY: demo test test-programs test-model model-programs lint faults bench bench-programs pins
 
 demo: .venv/.product
 	@$(BIN)/stepwell demo $(ARGS)
@@ -25,6 +26,12 @@ test: .venv/.dev
 
 test-programs: .venv/.dev
 	@$(PROGRAMS) $(TEST_PROGRAMS)
+
+test-model model-programs: export PATH := $(PATH):$(CURDIR)/.tools/llama/bin
+
+# The file's name keeps it out of `make test`.
+test-model: model-programs $(MODEL)
+	$(BIN)/pytest tests/real_model/check_runs.py --capture=no --no-skips --quiet $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -53,6 +60,16 @@ pins: .venv/.dev
 
 bench-programs: .venv/.dev
 	@$(PROGRAMS) redis-server wrk postgres
+
+model-programs: .venv/.dev
+	@$(PROGRAMS) llama-server
+
+$(MODEL): tests/real_model/convert.py tests/real_model/requirements.txt | .venv/.dev model-programs
+	@echo "Downloading SmolLM2 (730 MB), and converting it to $@ ..."
+	@$(BIN)/python -m venv .tools/gguf
+	@.tools/gguf/bin/python -m pip install --quiet --disable-pip-version-check \
+		--requirement tests/real_model/requirements.txt
+	@.tools/gguf/bin/python tests/real_model/convert.py $@
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "Python 3.11 or later is needed. Install it, or pass PYTHON=path." >&2; exit 1; }

@@ -20,6 +20,8 @@ class Packages(NamedTuple):
     apt: str | None
     brew: str | None
     conda: str | None = None
+    # The folder of .tools that conda installs it in.
+    prefix: str = "conda"
 
 
 # Any other program's package is taken to have the program's name.
@@ -27,6 +29,8 @@ PACKAGES = {
     "chromium": Packages("chromium-headless-shell fonts-liberation", None),
     # Debian 12's docker-compose is version 1, which cannot read our file.
     "docker-compose": Packages(None, "docker-compose", "docker-compose"),
+    # Its maths libraries are large, and must not change the versions of other programs' libraries.
+    "llama-server": Packages(None, "llama.cpp", "llama.cpp", prefix="llama"),
     "node": Packages("nodejs", "node", "nodejs"),
     "patch": Packages("patch", "gpatch", "patch"),
     "postgres": Packages("postgresql", "postgresql", "postgresql"),
@@ -54,7 +58,7 @@ def find(name: str) -> list[str] | None:
 
 def advice(name: str) -> str:
     """One line that says how to install the program."""
-    apt, brew, conda = _packages(name)
+    apt, brew, conda, _ = _packages(name)
     ways = [
         apt and f"`sudo apt-get install {apt}`",
         brew and f"`brew install {brew}`",
@@ -76,10 +80,11 @@ def install(name: str) -> bool:
 
 
 def _from_conda(name: str) -> None:
-    package, prefix = _packages(name).conda, TOOLS / "conda"
+    packages = _packages(name)
+    package, prefix = packages.conda, TOOLS / packages.prefix
     conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
     if package and conda:
-        print(f"Installing {name} from conda-forge in .tools/conda ...", flush=True)
+        print(f"Installing {name} from conda-forge in .tools/{prefix.name} ...", flush=True)
         verb = "install" if (prefix / "conda-meta").is_dir() else "create"
         channel = ("--override-channels", "--channel", "conda-forge")
         _attempt(conda, verb, "--yes", "--quiet", "--prefix", str(prefix), *channel, package)
