@@ -1,8 +1,10 @@
 """Runs that a real model drives. `make test-model` sets it up, and shows what it says."""
 
 import random
+from pathlib import Path
 
 import pytest
+from pydantic import BaseModel
 
 import stepwell
 from tests.real_model.llama_server import CONTEXT, LlamaServer
@@ -18,15 +20,8 @@ instructions = "Answer in one short sentence."
 settings = {{ temperature = 0, seed = 1, max_tokens = 128 }}
 """
 
-TOOLS = '''
-from stepwell import Context, tool
-
-@tool
-def get_weather(ctx: Context, city: str) -> str:
-    """Give the weather in a city."""
-    ctx.artifacts.write("city.txt", city)
-    return "Snow, -17 degrees"
-'''
+SHIPS = "Heron Otter Falcon Badger Salmon Raven Beaver Walrus Puffin Marten Osprey Dolphin Lynx"
+TOOLS = Path(__file__).with_name("tools.py")
 
 
 @pytest.fixture(scope="module")
@@ -40,9 +35,8 @@ def llama(tmp_path_factory):
 def served(tmp_path_factory, llama):
     model = MODEL.format(url=llama.url)
     settings = f"[model]{model}\n[models.measured]{model}context_tokens = {CONTEXT}\n"
-    options = {"settings": settings, "files": {"tools.py": TOOLS}, "cold": True}
-    # A developer's own key is not for this server.
-    options["env"] = {"OPENAI_API_KEY": "unused"}
+    options = {"settings": settings, "files": {"tools.py": TOOLS.read_bytes()}, "cold": True}
+    options["env"] = {"LLAMA_URL": llama.url, "OPENAI_API_KEY": "not-the-developers-own"}
     with Deployment(tmp_path_factory.mktemp("stepwell"), **options) as deployment:
         yield deployment.start()
 
@@ -103,6 +97,32 @@ def test_the_model_calls_a_tool_and_reads_its_result(client):
     assert "snow" in events[-1].payload["output"].lower()
 
 
+class Person(BaseModel):
+    name: str
+    age: int
+
+
+def test_an_answer_fits_its_schema(client):
+    events = ask(client, "Maria is 34 years old. Give her name and age.", output_schema=Person)
+
+    assert events[-1].payload["output"] == {"name": "Maria", "age": 34}
+
+
+def test_an_agents_requests_and_calls_are_steps(client):
+    question = "What is the weather in Bergen?"
+    print(f"\n> {question}")
+    run = client.runs.create(workflow="forecast", arguments={"question": question})
+
+    events = follow(client, run)
+
+    call, answer = payloads(events, "model.response")
+    assert [each["arguments"] for each in call["toolCalls"]] == [{"city": "Bergen"}]
+    assert client.runs.workspace(run.id).read("city.txt").text == "Bergen"
+    live = "".join(delta["text"] for delta in payloads(events, "delta"))
+    assert live == answer["content"] == events[-1].payload["output"]
+    assert "snow" in live.lower()
+
+
 def harbour_report(ship):
     """About 150 tokens, and a question on them."""
     pick = random.Random(ship).choice
@@ -114,9 +134,6 @@ def harbour_report(ship):
         for day in days
     )
     return f"This is the log of the ship {ship}. {log} What is the name of this ship?"
-
-
-SHIPS = "Heron Otter Falcon Badger Salmon Raven Beaver Walrus Puffin Marten Osprey Dolphin Gannet Lynx"
 
 
 @pytest.mark.parametrize("model", ["measured", None], ids=["context_tokens", "refusal"])
