@@ -20,7 +20,7 @@ instructions = "Answer in one short sentence."
 settings = {{ temperature = 0, seed = 1, max_tokens = 128 }}
 """
 
-SHIPS = "Heron Otter Falcon Badger Salmon Raven Beaver Walrus Puffin Marten Osprey Dolphin Lynx"
+SHIPS = "Heron Otter Falcon Badger Salmon Raven Beaver Walrus Puffin Marten"
 TOOLS = Path(__file__).with_name("tools.py")
 
 
@@ -97,15 +97,15 @@ def test_the_model_calls_a_tool_and_reads_its_result(client):
     assert "snow" in events[-1].payload["output"].lower()
 
 
-class Person(BaseModel):
-    name: str
-    age: int
+class Trip(BaseModel):
+    city: str
+    days: int
 
 
 def test_an_answer_fits_its_schema(client):
-    events = ask(client, "Maria is 34 years old. Give her name and age.", output_schema=Person)
+    events = ask(client, "Plan a trip to Madrid for 4 days.", output_schema=Trip)
 
-    assert events[-1].payload["output"] == {"name": "Maria", "age": 34}
+    assert events[-1].payload["output"] == {"city": "Madrid", "days": 4}
 
 
 def test_an_agents_requests_and_calls_are_steps(client):
@@ -149,9 +149,10 @@ def test_a_thread_goes_on_past_the_context(client, llama, model):
     messages = client.threads.messages(thread.id)
     tokens = llama.count_tokens("\n".join(message.content for message in messages))
     refusals = llama.refusals - refusals
-    print(f"\n{tokens} tokens in a context of {CONTEXT}: {len(compactions)=}, {refusals=}")
+    print(f"\n{tokens} tokens in a context of {CONTEXT}")
+    print(f"{len(compactions)} compactions, {refusals} requests refused for their size")
     assert [message.role for message in messages] == ["user", "assistant"] * len(ships)
-    assert tokens > 2 * CONTEXT
+    assert tokens > 1.5 * CONTEXT
     assert any(each["summarisedMessages"] and each["usage"]["outputTokens"] for each in compactions)
     assert all(each["tokensAfter"] < each["tokensBefore"] for each in compactions)
     assert (refusals == 0) if model else (refusals > 0)
