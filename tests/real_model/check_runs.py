@@ -1,6 +1,7 @@
 """Runs that a real model drives. `make test-model` sets it up, and shows what it says."""
 
 import random
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,7 @@ provider = "openai"
 name = "smollm2"
 base_url = "{url}/v1"
 instructions = "Answer in one short sentence."
-settings = {{ temperature = 0, seed = 1, max_tokens = 128 }}
+settings = {{ temperature = 0, seed = 1, max_tokens = 64 }}
 """
 
 SHIPS = "Heron Otter Falcon Badger Salmon Raven Beaver Walrus Puffin Marten"
@@ -56,7 +57,7 @@ def follow(client, run):
             print(event.payload["text"], end="", flush=True)
         elif event.type in ("tool.call", "tool.result", "conversation.compacted", "step.retried"):
             fields = {key: value for key, value in event.payload.items() if key != "stepId"}
-            print(f"[{event.type} {fields}]", flush=True)
+            print(f"[{event.type} {textwrap.shorten(str(fields), 140)}]", flush=True)
     print()
     assert events[-1].type == "run.completed", events[-1].payload
     return events
@@ -74,7 +75,7 @@ def payloads(events, kind):
 
 
 def test_text_arrives_while_the_model_writes(client):
-    events = ask(client, "Why is the sky blue?")
+    events = ask(client, "List the seven days of the week.")
 
     deltas, [response] = payloads(events, "delta"), payloads(events, "model.response")
     assert len(deltas) >= 3
@@ -83,6 +84,7 @@ def test_text_arrives_while_the_model_writes(client):
         assert (delta["stepId"], delta["offset"]) == (response["stepId"], len(text))
         text += delta["text"]
     assert text == response["content"]
+    assert "Wednesday" in text
     assert response["usage"]["outputTokens"] >= len(deltas)
 
 
@@ -103,7 +105,8 @@ class Trip(BaseModel):
 
 
 def test_an_answer_fits_its_schema(client):
-    events = ask(client, "Plan a trip to Madrid for 4 days.", output_schema=Trip)
+    # Without the tool's name, a model this small answers in prose.
+    events = ask(client, "Call final_result with the city Madrid and 4 days.", output_schema=Trip)
 
     assert events[-1].payload["output"] == {"city": "Madrid", "days": 4}
 

@@ -22,6 +22,8 @@ class LlamaServer:
         command = [*require("llama-server"), "--host", "127.0.0.1", "--port", port]
         command += ["--model", MODEL, "--jinja", "--chat-template-file", TEMPLATE]
         command += ["--ctx-size", CONTEXT, "--parallel", 1]
+        # conda-forge's build is slow at 16-bit floats, which are the default.
+        command += ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
         command += ["--threads", os.environ.get("LLAMA_ARG_THREADS", 1)]
         self.process = Process(command, folder / "llama.log")
 

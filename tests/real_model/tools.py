@@ -20,7 +20,7 @@ def get_weather(ctx: Context, city: str) -> str:
 forecaster = Agent(
     OpenAIChatModel("smollm2", provider=OpenAIProvider(base_url=f"{os.environ['LLAMA_URL']}/v1")),
     name="forecaster",
-    model_settings={"temperature": 0, "seed": 1, "max_tokens": 128},
+    model_settings={"temperature": 0, "seed": 1, "max_tokens": 64},
     toolsets=[toolset(get_weather, files=False)],
     capabilities=[StepwellDurability(stream=True)],
 )
