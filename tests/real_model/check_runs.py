@@ -155,7 +155,7 @@ def test_a_thread_goes_on_past_the_context(client, llama, model):
     print(f"\n{tokens} tokens in a context of {CONTEXT}")
     print(f"{len(compactions)} compactions, {refusals} requests refused for their size")
     assert [message.role for message in messages] == ["user", "assistant"] * len(ships)
-    assert tokens > 1.5 * CONTEXT
+    assert tokens > 1.3 * CONTEXT  # The messages alone have that, however short the replies.
     assert any(each["summarisedMessages"] and each["usage"]["outputTokens"] for each in compactions)
     assert all(each["tokensAfter"] < each["tokensBefore"] for each in compactions)
     assert (refusals == 0) if model else (refusals > 0)
