@@ -154,6 +154,15 @@ def test_a_long_run_is_summarised_and_its_prefix_is_steady_in_between(talk, mode
     assert {each["model"] for each in counted} == {NAMES[model.removesuffix("-untold")]}
 
 
+def test_a_reply_that_runs_into_the_context_s_end_is_asked_for_again(talk):
+    talk = talk("openai-untold")
+    talk.say(fetching(20_000), Reply("Read."))
+    run = talk.say(Reply("The sky is", ending="length", usage=(7990, 10)), Reply("Blue."))
+    assert (run.output, len(talk.payloads("conversation.compacted"))) == ("Blue.", 1)
+    endless = Reply("On and on", ending="length", usage=(3000, 4096))
+    assert (talk.say(endless).error.code, len(talk.turns)) == ("model.failed", 1)
+
+
 def test_limits_hold_across_compactions(talk):
     talk = talk()
     run = talk.say(*[fetching(20_000)] * 9, max_turns=5)

@@ -109,7 +109,7 @@ def _unusable(reply: ModelResponse, has_calls: bool) -> str | None:
     if reply.finish_reason == "length" and not has_calls:
         return (
             "was cut off at its token limit; the model.response event has what it wrote. "
-            "Ask for a shorter answer, or for one written to files."
+            "Ask for a shorter answer or for one written to files, or raise settings.max_tokens."
         )
     return None
 

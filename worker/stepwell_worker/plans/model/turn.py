@@ -1,5 +1,6 @@
 """One step that asks the model: for its next reply or, if that would not fit, for a summary."""
 
+import math
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any
@@ -30,6 +31,8 @@ from stepwell_worker.tools.context import Context
 _NEAR = 0.9
 """The share of the room from which a conversation is compacted."""
 _REPLY_TOKENS = 16_000
+_LEAST_CONTEXT_TOKENS, _LEAST_REPLY_TOKENS = 500, 256
+"""No server has lower limits of its own."""
 _MOST_CHARACTERS_PER_TOKEN = 5
 
 
@@ -87,7 +90,7 @@ class Turn:
 
     def _room(self) -> float:
         if self._context is None:
-            return float("inf")
+            return math.inf
         reply = provider.reply_tokens(self._config) or min(self._context // 8, _REPLY_TOKENS)
         return (self._context - min(reply, self._context // 2)) * _NEAR / self._scale
 
@@ -102,7 +105,10 @@ class Turn:
         outcome = replies.to_outcome(
             answer, self._config, window.call_ids, follows_user=not window.progress.turns
         )
-        if outcome.error and (plan := self._after_refusal(outcome.error.code)):
+        code = outcome.error.code if outcome.error else ""
+        if plan := self._after_refusal(
+            Code.MODEL_CONTEXT_EXCEEDED if self._filled(answer) else code
+        ):
             return await self._compact(plan, outcome.response)
         if outcome.message and outcome.response:
             native, usage = outcome.message["native"], outcome.response["usage"]
@@ -110,6 +116,14 @@ class Turn:
             if (output := self._offer.output) and not outcome.message["toolCalls"]:
                 native |= output.of_text(outcome.message["content"])
         return outcome
+
+    def _filled(self, reply: ModelResponse) -> bool:
+        """llama.cpp says only `length` when a reply reaches the end of the context."""
+        read, written = reply.usage.input_tokens, reply.usage.output_tokens
+        if reply.finish_reason != "length" or read < _LEAST_CONTEXT_TOKENS:
+            return False
+        is_early = 0 < written < (provider.reply_tokens(self._config) or _LEAST_REPLY_TOKENS)
+        return is_early or read + written >= (self._context or math.inf)
 
     def _after_refusal(self, code: str) -> Shortening | None:
         """None if it is what the run brought that cannot fit: the thread then keeps its past."""
