@@ -75,6 +75,9 @@ services:
       ANTHROPIC_API_KEY:
       GOOGLE_API_KEY:
       GEMINI_API_KEY:
+      OPENROUTER_API_KEY:
+    # Any other variables that models and tools need.
+    env_file: [{ path: worker.env, required: false }]
     volumes: [*project]
     healthcheck:
       <<: *health

@@ -1,15 +1,15 @@
 """Listings over deep forks and many deletions, against a dictionary."""
 
 import random
-import re
 import shutil
-from importlib import resources
+from contextlib import closing
 
 import apsw
 import pytest
 
 from stepwell_store.admin.verify import find_damage
 from stepwell_store.apply import checkpoints
+from stepwell_store.db import database
 from stepwell_store.files.globs import compile_glob
 from stepwell_store.protocol.messages import (
     Complete,
@@ -126,29 +126,29 @@ def test_every_listing_agrees_with_the_model(store, seed):
     assert not any(map(store.count, (*NEW_TABLES, "versions", "inheritances")))
 
 
-def undo_migration(db, file):
-    """Take away all that it adds."""
-    script = (resources.files("stepwell_store.db") / "sql" / file).read_text()
-    for kind, name in reversed(
-        re.findall(r"^CREATE (?:UNIQUE )?(\w+) (\w+)", script, re.MULTILINE)
-    ):
-        db.execute(f"DROP {kind} {name}")
-    for table, column in reversed(re.findall(r"ALTER TABLE (\w+) ADD COLUMN (\w+)", script)):
-        db.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
+def rewrite_in_format_1(path):
+    """With only the tables and columns that it had."""
+    present = path.rename(path.with_suffix(".present"))
+    with closing(apsw.Connection(str(path))) as db:
+        db.pragma("auto_vacuum", "incremental")
+        db.execute(database.MIGRATIONS[0])
+        db.pragma("application_id", database.APPLICATION_ID)
+        db.pragma("user_version", 1)
+        db.execute("DELETE FROM store; ATTACH ? AS present", (str(present),))
+        for (table,) in list(db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")):
+            columns = ", ".join(row[1] for row in db.execute(f"PRAGMA main.table_info({table})"))
+            db.execute(f"INSERT INTO main.{table} SELECT {columns} FROM present.{table}")
 
 
-def test_deep_forks_of_the_format_before_are_migrated(store, monkeypatch):
+def test_deep_forks_of_format_1_are_migrated(store, monkeypatch):
     history = History(store, 0)
     with monkeypatch.context() as patch:
         patch.setattr(checkpoints, "MOST_LAYERS", 1000)
         patch.setattr(checkpoints, "FEW_DELETIONS", 1000)
         history.grow(25)
         history.delete(list(history.threads)[5:15])
-    undo_migration(store.db, "0005_large_files.sql")
-    undo_migration(store.db, "0004_workflows.sql")
-    store.db.execute("DROP TRIGGER track_changes; DROP INDEX versions_deleted")
-    store.db.execute("".join(f"DROP TABLE {table};" for table in NEW_TABLES))
-    store.db.pragma("user_version", 2)
+    store.close()
+    rewrite_in_format_1(store.path)
     assert list(find_damage(store.path)) == []
     store.restart()
     history.delete([])
