@@ -10,14 +10,18 @@ from stepwell_api.auth import guards
 from stepwell_api.backend.services import Backend
 from stepwell_api.http import responses
 from stepwell_api.routes import (
+    activity,
     approvals,
     archives,
     changes,
     events,
+    logs,
     metrics,
     runs,
+    schedules,
     search,
     server,
+    tenants,
     threads,
     uploads,
     usage,
@@ -28,12 +32,14 @@ from stepwell_api.routing import endpoints
 from stepwell_store.protocol.errors import StepwellError
 
 _MODULES_BY_TAG = {
-    "Runs": [runs],
+    "Runs": [runs, logs],
+    "Schedules": [schedules],
+    "Tenants": [tenants],
     "Approvals": [approvals],
     "Threads": [threads],
     "Workspaces": [workspaces, uploads, changes, search, archives],
     "Events": [events],
-    "Usage": [usage],
+    "Usage": [usage, activity],
     "Server": [server, metrics],
     "Viewer": [viewer],
 }

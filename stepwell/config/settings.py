@@ -21,6 +21,7 @@ from pydantic_core import ErrorDetails
 from stepwell_store.files.globs import compile_glob
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
+from stepwell_store.protocol.rates import parse_rate
 
 FILE_NAME = "stepwell.toml"
 
@@ -65,6 +66,11 @@ def _provider(name: str) -> str:
     if not catalog.may_exist(name):
         raise ValueError(catalog.unknown_provider(name))
     return name
+
+
+def _rate(given: object) -> object:
+    parse_rate(given)
+    return given
 
 
 def _variable(name: str) -> str:
@@ -139,6 +145,18 @@ class ApprovalSettings(_Table):
     timeout_seconds: float | None = Field(default=None, gt=0, allow_inf_nan=False)
 
 
+class TenantSettings(_Table):
+    max_running: int | None = Field(default=None, ge=1, lt=2**30)
+
+
+class RetentionSettings(_Table):
+    idle: str | None = None
+
+    @property
+    def idle_seconds(self) -> float | None:
+        return None
+
+
 class ModelSettings(_Table):
     provider: Annotated[str, _Keyword, AfterValidator(_provider)] = "openai"
     name: str = Field(min_length=1)
@@ -148,6 +166,8 @@ class ModelSettings(_Table):
     api_key_env: Annotated[str, AfterValidator(_variable)] | None = None
     context_tokens: int | None = Field(default=None, ge=1)
     settings: Annotated[dict[str, JsonValue], AfterValidator(_request_settings)] = {}
+    rate: Annotated[str, BeforeValidator(_rate)] | None = None
+    concurrency: int | None = Field(default=None, ge=1, lt=2**30)
 
 
 class ProjectSettings(_Table):
@@ -159,6 +179,8 @@ class ProjectSettings(_Table):
     events: EventSettings = EventSettings()
     api: ApiSettings = ApiSettings()
     approvals: ApprovalSettings = ApprovalSettings()
+    tenants: TenantSettings = TenantSettings()
+    retention: RetentionSettings = RetentionSettings()
     model: ModelSettings | None = None
     models: dict[str, ModelSettings] = {}
 

@@ -156,6 +156,8 @@ class Assembly:
             max_write_bytes=settings.artifacts.max_write_bytes,
             max_file_bytes=settings.artifacts.max_file_bytes,
             approval_seconds=settings.approvals.timeout_seconds,
+            max_running=settings.tenants.max_running,
+            idle_seconds=settings.retention.idle_seconds,
         )
         stream = None
         if self.options.broker:

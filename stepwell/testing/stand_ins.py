@@ -51,7 +51,7 @@ class StandIns(Registry):
         for tool in tools:
             self._real[tool.name] = tool.function
             if not tool.is_workflow:
-                self._by_name[tool.name] = replace(tool, function=self._recorded(tool))
+                self._by_name[tool.name] = replace(tool, function=self._recorded(tool), limit=None)
             elif tool.name in self.results:
                 self.workflows[tool.name] = replace(tool, function=self._as_one_step(tool))
             else:

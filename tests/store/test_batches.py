@@ -111,9 +111,12 @@ def undated(value):
 
 
 def contents(store):
-    """Each commit moves the date on a little, so only its presence is compared."""
+    """Each commit moves the date on a little, so only its presence is compared.
+
+    The numbers that keep lines in rotation depend on the batches, too."""
     tables = store.dump()
-    tables["store"] = [row._replace(id=None) for row in tables["store"]]
+    tables["store"] = [row._replace(id=None, round=0) for row in tables["store"]]
+    tables["lines"] = sorted(row._replace(id=0, turn=0) for row in tables["lines"])
     return {
         name: [
             {k: v is None if k in DATES else v for k, v in row._asdict().items()} for row in rows

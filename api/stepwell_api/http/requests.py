@@ -160,6 +160,9 @@ Script: TypeAlias = Annotated[
 ]
 
 
+Tenant: TypeAlias = Annotated[Key, AfterValidator(_addressable)]
+
+
 class RunRequest(Body):
     """Without `threadId`, the run gets a workspace to itself."""
 
@@ -188,6 +191,8 @@ class RunRequest(Body):
     metadata: Metadata | None = None
     priority: Literal["high", "normal", "low"] | None = None
     idempotency_key: Key | None = None
+    tenant: Tenant | None = Field(default=None, description="With `threadId`, the thread's.")
+    timeout_seconds: float | None = Field(default=None, gt=0, allow_inf_nan=False)
 
     @model_validator(mode="after")
     def _has_work(self) -> "RunRequest":
@@ -242,6 +247,7 @@ class ThreadRequest(Body):
     id: Annotated[Key, AfterValidator(_addressable)] | None = None
     metadata: Metadata | None = None
     fork_from: Key | None = None
+    tenant: Tenant | None = None
 
 
 class PruneRequest(Body):

@@ -28,6 +28,8 @@ _IN_PATH = {
     "approval": "An approval's ID.",
     "asset": "The file's name.",
     "run": "A run's ID.",
+    "schedule": "A schedule's ID.",
+    "tenant": "A tenant's name.",
     "thread": "A thread's ID.",
     "path": "The file's path, percent-encoded. Its slashes may be left as they are.",
 }

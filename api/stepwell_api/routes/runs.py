@@ -88,10 +88,10 @@ async def create_run(
 
 
 async def submit(backend: Backend, wanted: Submission) -> JsonObject:
-    ((run_id, created_at, behind),) = await backend.command(Submit([wanted]))
+    ((run_id, created_at, *rest),) = await backend.command(Submit([wanted]))
     if created_at is None:  # An earlier request made it.
         return await backend.read.run_in_thread(runs.get, run_id)
-    return _new_run(wanted, created_at, behind)
+    return _new_run(wanted, created_at, *rest)
 
 
 @Endpoint(
@@ -121,14 +121,14 @@ async def create_runs(
     schemas = (run.request.get("outputSchema") for run in wanted)
     await backend.budgets.schemas.check({f"runs[{n}]: ": s for n, s in enumerate(schemas) if s})
     outcomes = await backend.command(Submit(wanted))
-    if all(created_at for _, created_at, _ in outcomes):
+    if all(created_at for _, created_at, *_ in outcomes):
         made = [_new_run(run, *made) for run, (_, *made) in zip(wanted, outcomes, strict=True)]
         return responses.json({"runs": made}, 202)
 
     # Streamed, since each run that is a repeat may have ended with a large output.
     new, sizes = Buffer(), []
-    for submission, (_, created_at, behind) in zip(wanted, outcomes, strict=True):
-        encoded = codec.dumps(_new_run(submission, created_at, behind)) if created_at else b""
+    for submission, (_, created_at, *rest) in zip(wanted, outcomes, strict=True):
+        encoded = codec.dumps(_new_run(submission, created_at, *rest)) if created_at else b""
         new.write(encoded)
         sizes.append(len(encoded))
 
@@ -245,7 +245,9 @@ async def _wait(backend: Backend, run_id: str, end: float) -> None:
                 return
 
 
-def _new_run(submission: Submission, created_at: str, behind: str | None) -> JsonObject:
+def _new_run(
+    submission: Submission, created_at: str, behind: str | None, tenant: str | None
+) -> JsonObject:
     """As it was committed, however far it has got since."""
     return _BLANK_RUN | {
         "runId": submission.run_id,
@@ -257,4 +259,5 @@ def _new_run(submission: Submission, created_at: str, behind: str | None) -> Jso
         "kind": submission.run_kind,
         "name": submission.workflow,
         "waitingFor": behind and {"type": "thread", "runId": behind},
+        "tenant": tenant,
     }

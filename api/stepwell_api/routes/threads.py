@@ -28,7 +28,9 @@ from stepwell_store.read import conversation, threads, workspaces
 async def create_thread(backend: Backend, body: JsonBody[ThreadRequest]) -> Json:
     """Create a thread, or fork one from a run."""
     wanted = await body.read()
-    command = CreateThread(wanted.id or clock.new_id("thread"), wanted.metadata, wanted.fork_from)
+    command = CreateThread(
+        wanted.id or clock.new_id("thread"), wanted.metadata, wanted.fork_from, wanted.tenant
+    )
     return await backend.command(command)
 
 

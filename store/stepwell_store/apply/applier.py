@@ -15,11 +15,15 @@ from stepwell_store.apply import (
     checkpoints,
     claims,
     control,
+    gates,
     packing,
     removal,
+    retention,
+    schedules,
     signals,
     steps,
     submissions,
+    tenants,
     uploads,
 )
 from stepwell_store.apply.batch import Batch, Effects, Policy, is_of_a_request
@@ -39,14 +43,18 @@ from stepwell_store.protocol.messages import (
     CreateThread,
     Decide,
     DeleteRun,
+    DeleteSchedule,
+    DeleteTenant,
     DeleteThread,
     Failure,
     Prune,
+    PutSchedule,
     Receipt,
     ReleaseUpload,
     Request,
     Resume,
     Signal,
+    Started,
     Submit,
     WriteEvent,
 )
@@ -55,6 +63,9 @@ from stepwell_store.read import backlog, runs
 log = logging.getLogger("stepwell.writer")
 
 _REMEMBERED_TOKENS = 20_000
+_TIMERS = (schedules, retention, tenants)
+"""Each has `next_due`, on the steady clock, and `run_due`, which does a slice of its work. They are
+asked again after that, when the date is set, and when a batch says that `timers_changed`."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,6 +94,10 @@ class Applier:
         self._time = Timekeeper(db)
         self._forget_at = 0
         self._next_wake = backlog.next_wake(db)
+        self._timers_due = self._ask_timers()
+        cap = policy.max_running or 0
+        if scalar(db, "SELECT max_running FROM store") != cap:
+            db.execute("UPDATE store SET max_running = ?", (cap,))
         self._sweeper = Sweeper(db)
         self._uploading = uploads.claims(db)
         """The claims that may have uploads."""
@@ -141,7 +156,9 @@ class Applier:
                 sql = "UPDATE store SET position = ?, clock = ?, skew = ?"
                 db.execute(sql, (batch.position, batch.now, skew))
             next_wake = backlog.next_wake(db) if effects.backlog_changed else self._next_wake
-        self._next_wake = next_wake
+            has_changed = effects.timers_changed or has_jumped
+            timers_due = self._ask_timers() if has_changed else self._timers_due
+        self._next_wake, self._timers_due = next_wake, timers_due
         if is_saved:
             self._stored = batch.position, batch.now
             self._time.saved(skew)
@@ -155,9 +172,12 @@ class Applier:
         """Until there is something to commit though no request has come."""
         if self._time.has_jumped():
             return 0
-        if self._next_wake is None:
-            return math.inf
-        return max(self._next_wake - self._time.steady(), 0) / clock.SECOND
+        dues = [due for due in (self._next_wake, *self._timers_due) if due is not None]
+        return max(min(dues, default=math.inf) - self._time.steady(), 0) / clock.SECOND
+
+    def _ask_timers(self) -> list[int | None]:
+        skew = self._time.steady() - self._time.date()
+        return [timer.next_due(self._db, self._policy, skew) for timer in _TIMERS]
 
     def skip(self, seconds: float) -> None:
         """For `stepwell.testing`: go on as if that much time had passed."""
@@ -204,6 +224,10 @@ class Applier:
                 log.warning("lease.lapsed", extra={"fields": {"step": run.step_id}})
         if self._next_wake is not None and self._next_wake <= batch.steady:
             claims.wake(batch)
+        for timer, due in zip(_TIMERS, self._timers_due, strict=True):
+            if due is not None and due <= batch.steady:
+                timer.run_due(batch)
+                batch.effects.timers_changed = True
         if batch.steady >= self._forget_at:
             self._forget_at = batch.steady + 10 * clock.SECOND
             batch.db.execute("DELETE FROM commands WHERE deadline < ?", (clock.now(),))
@@ -237,6 +261,9 @@ class Applier:
         if isinstance(body, Claim):
             repeated = self._seen(body.token)
             return claims.claim(batch, body, repeated, repeated or body.token in self._live_tokens)
+        if isinstance(body, Started):
+            gates.note_start(batch, body.token, body.step)
+            return Receipt()
         if isinstance(body, Command):
             return Receipt(_command(batch, body))
         return Failure(Code.REQUEST_INVALID, f"{body.kind} does not belong on the write queue.")
@@ -284,6 +311,12 @@ def _command(batch: Batch, command: Command) -> Json:
             return removal.prune(batch, command.workspaces, command.idle_since)
         case DeleteThread():
             removal.delete_thread(batch, command.thread_id)
+        case DeleteTenant():
+            tenants.delete(batch, command.tenant)
+        case PutSchedule():
+            return schedules.put(batch, command.schedule_id, command.definition)
+        case DeleteSchedule():
+            schedules.delete(batch, command.schedule_id)
         case DeleteRun():
             removal.delete_run(batch, command.run_id)
     return None

@@ -1,5 +1,6 @@
 """One transaction of the writer: its positions, its clock, and what it leaves to do afterwards."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -17,7 +18,7 @@ from stepwell_store.protocol.events import EventType
 from stepwell_store.protocol.messages import Answer
 
 _REQUEST_FAULTS = (apsw.ConstraintError, apsw.TooBigError, apsw.MismatchError)
-_EVENTS = Insert("events", "position workspace run sequence type created_at refs payload")
+_EVENTS = Insert("events", "position workspace run sequence type created_at refs payload tenant")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Policy:
     max_write_bytes: int
     approval_seconds: float | None = None
     max_file_bytes: int = limits.FILE_BYTES
+    max_running: int | None = None
+    idle_seconds: float | None = None
 
 
 class Charge(NamedTuple):
@@ -45,6 +48,7 @@ class Effects:
     """For each token that was granted or voided, whether it is live after the last of those."""
     claimed_queues: list[str] = field(default_factory=list)
     backlog_changed: bool = False
+    timers_changed: bool = False
     needs_sweep: bool = False
     deleted_files: bool = False
     ended_runs: bool = False
@@ -55,6 +59,7 @@ class Effects:
         self.claims |= other.claims
         self.claimed_queues += other.claimed_queues
         self.backlog_changed |= other.backlog_changed
+        self.timers_changed |= other.timers_changed
         self.needs_sweep |= other.needs_sweep
         self.deleted_files |= other.deleted_files
         self.ended_runs |= other.ended_runs
@@ -91,10 +96,14 @@ class Batch:
         """The time that waits count from."""
         self.effects = Effects()
         self.rows = Buffer(db)
-        self.lines: dict[str, Cursor] = {}
+        self.rotations: dict[str, object] = {}
         """For each queue, the ready runs that this batch has not yet taken. A flush ends them."""
+        self.taken: Counter[str] = Counter()
+        """How many of each tenant's runs have been claimed since the last flush."""
+        self.round: int | None = None
+        """The column of `store`, once it has been read."""
         self.has_moved_runs = False
-        """Whether `rows` changes which runs are ready or blocked, beyond what `lines` gave out."""
+        """Whether `rows` changes which runs are ready or blocked, beyond what was claimed."""
         self.changed_runs: set[int] = set()
         """Those whose rows plain SQL has changed."""
 
@@ -106,7 +115,6 @@ class Batch:
     def __exit__(self, failure: object, *_: object) -> None:
         self.db.cursor_factory = Cursor
         self.db.set_update_hook(None)
-        self._close_lines()
         if failure is None:
             self.rows.flush()
 
@@ -126,7 +134,7 @@ class Batch:
             self.runs.forget_in(row)
 
     def flush(self) -> None:
-        self._close_lines()
+        self.rotations.clear()
         if self.rows:
             self.db.set_update_hook(None)
             try:
@@ -134,10 +142,7 @@ class Batch:
             finally:
                 self.db.set_update_hook(self._on_change)
             self.has_moved_runs = False
-
-    def _close_lines(self) -> None:
-        while self.lines:
-            self.lines.popitem()[1].close(force=True)
+            self.taken.clear()
 
     def attempt(self, action: Callable[[], Answer], *, isolated: bool) -> Answer | Exception:
         """Undoes an action that fails, and gives its error. Each `RunRow` must then be found again.
@@ -160,6 +165,7 @@ class Batch:
                 raise
             self.position, self.effects = position, effects
             self.rows.clear()
+            self.rotations.clear()
             for run in self.runs.used:
                 self.runs.forget(run)
             if isolated:
@@ -179,6 +185,7 @@ class Batch:
         payload: Document | Mapping[str, object] | None,
         run: int | None = None,
         sequence: int | None = None,
+        tenant: str = "",
     ) -> int:
         """Gives its position. A file's event has no payload, since it has a row in `versions`."""
         position = self.position = self.position + 1
@@ -186,7 +193,9 @@ class Batch:
         if payload is not None:
             document = payload if isinstance(payload, Document) else documents.prepare(payload)
             refs, text = documents.pack(self.rows, Owner.EVENT, position, document)
-        self.rows.add(_EVENTS, position, workspace, run, sequence, kind, self.now, refs, text)
+        self.rows.add(
+            _EVENTS, position, workspace, run, sequence, kind, self.now, refs, text, tenant
+        )
         return position
 
 

@@ -26,12 +26,12 @@ def start(run: RunRow, children: Children) -> None:
     layers = Snapshot.of(run.workspace, run.inherits, position).layers
     inherits = codec.dumps(checkpoints.for_fork(db, layers)).decode()
     priority = scalar(db, "SELECT priority FROM runs WHERE id = ?", run.id)
-    family = run.id, run.step, run.root or run.id, run.depth + 1
+    family = run.id, run.step, run.root or run.id, run.depth + 1, run.tenant
     intake, ids = Intake(batch), []
     for index, child in enumerate(children.runs):
         run.emit(EventType.CHILD_STARTED, ChildStarted(stepId=run.step_id, childId=child.run_id))
         state = "ready" if index < children.limit else "blocked"
-        workspace = intake.add_workspace(child.run_id, inherits)
+        workspace = intake.add_workspace(child.run_id, run.tenant, inherits)
         ids.append(intake.add(child, Place(workspace, state, priority, children.queue, *family)))
     db.execute(
         """INSERT INTO inheritances SELECT r.workspace, ancestor, through FROM runs r, (
@@ -82,7 +82,8 @@ def note_resumed(batch: Batch, parent: int, step: int, count: int) -> None:
     _admit(batch, group.first, group.last, max(group.width - group.unfinished + blocked, 0))
 
 
-_BLOCKED = "FROM runs INDEXED BY runs_by_wait WHERE waiting_for = 'limit' AND id BETWEEN ?1 AND ?2"
+_BLOCKED = """FROM runs INDEXED BY runs_by_wait
+    WHERE waiting_for = 'limit' AND id BETWEEN ?1 AND ?2 AND state = 'blocked'"""
 
 
 def _admit(batch: Batch, first: int, last: int, count: int) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 
-from stepwell_store.apply import approvals, endings
+from stepwell_store.apply import approvals, endings, gates, turns
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.known_paths import KnownPaths
 from stepwell_store.apply.run import RunRow
@@ -79,7 +79,9 @@ def lapse(batch: Batch, token: str) -> RunRow | None:
 
 
 def wake(batch: Batch) -> None:
-    """Make ready the runs whose sleep is over, and end the approvals that have waited too long."""
+    """Make ready the runs whose sleep is over, and end what has waited too long."""
+    endings.time_out(batch)
+    gates.expire(batch)
     approvals.expire(batch)
     batch.db.execute(
         "UPDATE runs SET state = 'ready' WHERE state = 'sleeping' AND ready_at <= ?",
@@ -95,7 +97,7 @@ def _front(batch: Batch, queue: str) -> RunRow | None:
     several workers take turns, and only the guilty one goes on to lose them all.
     """
     suspect = "SELECT 1 FROM runs WHERE claim IS NOT NULL AND losses >= ? LIMIT 1"
-    while run := RunRow.next_ready(batch, queue):
+    while run := turns.next_ready(batch, queue):
         if run.losses < _SUSPECT_LOSSES or not one(batch.db, suspect, _SUSPECT_LOSSES):
             break
         run.release(queue, delay=0.5)
@@ -110,7 +112,7 @@ def _grant(run: RunRow, request: Claim) -> Grant:
     """
     db, policy = run.batch.stale_db, run.batch.policy
     page = runs.script_page(db, run.id, run.step, SCRIPT_PAGE_BYTES)
-    call = None if run.executing else _own_call(page, run.step, request.tools)
+    call = None if run.executing or run.gate else _own_call(page, run.step, request.tools)
     is_new = run.length is None and run.started_at is None
     submitted = runs.body(db, run.id) if is_new else {}
     message = _first_message(run, submitted) if is_new and run.workflow is None else None
@@ -152,6 +154,7 @@ def _grant(run: RunRow, request: Claim) -> Grant:
         journal=journal,
         verdict=verdict,
         max_file_bytes=policy.max_file_bytes,
+        tenant=run.tenant or None,
     )
 
 

@@ -5,10 +5,15 @@ from collections.abc import Iterable, Mapping
 from stepwell_store.apply import approvals, children, uploads
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.run import RunRow
+from stepwell_store.db.database import rows
+from stepwell_store.protocol import clock
 from stepwell_store.protocol.codec import Json
+from stepwell_store.protocol.errors import Code
 from stepwell_store.protocol.events import EventType, RunCompleted, RunFailed
 from stepwell_store.protocol.messages import Failure
 from stepwell_store.protocol.resources import RunStatus
+
+_TIMEOUTS_AT_ONCE = 200
 
 
 def complete(run: RunRow, output: Json) -> None:
@@ -20,6 +25,24 @@ def fail(run: RunRow, error: Failure) -> None:
     """Its children go on, so that a resume finds their results."""
     payload = RunFailed(error={**error.to_json(), "stepId": run.step_id})
     _end(run, RunStatus.FAILED, EventType.RUN_FAILED, payload)
+
+
+def time_out(batch: Batch) -> None:
+    """Some of the runs that are past their deadline. All below them fail too, for a resume."""
+    sql = "SELECT id FROM runs WHERE deadline <= ? ORDER BY deadline LIMIT ?"
+    for (number,) in rows(batch.db, sql, batch.steady, _TIMEOUTS_AT_ONCE):
+        run = RunRow.find(batch, "r.id = ?", number)
+        if run is None or run.deadline is None or run.timeout is None:
+            continue
+        message = (
+            f"The run {run.name} had not ended {run.timeout / clock.SECOND:g} s after its start. "
+            "A resume gives it as long again."
+        )
+        *below, _ = children.below(batch, "VALUES (?)", number)
+        fail(run, Failure(Code.RUN_TIMED_OUT, message))
+        for other, _, is_unfinished in below:
+            if is_unfinished and (child := RunRow.find(batch, "r.id = ?", other)):
+                fail(child, Failure(Code.RUN_TIMED_OUT, message))
 
 
 def cancel(run: RunRow) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import Any, cast
 
+from stepwell_store.apply import gates
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.known_paths import KnownPaths
 from stepwell_store.db import documents
@@ -30,7 +31,7 @@ _JOURNAL = Insert(
 
 # The cursor is in no index, so a step that keeps its claim touches none.
 _CURSOR = "id step attempt failures losses announced executing sequence position has_ties"
-_SCHEDULE = "id status started_at ended_at state queue ready_at turn_at claim waiting"
+_SCHEDULE = "id status started_at ended_at state queue ready_at turn_at claim waiting gate deadline"
 _SAVE_CURSOR, _cursor_of = Update("runs", _CURSOR), attrgetter(*_CURSOR.split())
 _SAVE_SCHEDULE, _schedule_of = Update("runs", _SCHEDULE), attrgetter(*_SCHEDULE.split())
 _STATE = _SCHEDULE.split().index("state")
@@ -65,6 +66,10 @@ class RunRow:
     root: int
     depth: int
     has_ties: bool
+    tenant: str
+    gate: str
+    timeout: int | None
+    deadline: int | None
     step: int = 1
     attempt: int = 1
     failures: int = 0
@@ -97,14 +102,21 @@ class RunRow:
         return run
 
     @classmethod
-    def next_ready(cls, batch: Batch, queue: str) -> "RunRow | None":
-        """The front of a queue, which the caller must take out of it."""
-        if batch.has_moved_runs:
-            batch.flush()
-        if (line := batch.lines.get(queue)) is None:
-            sql = f"{_LINE} {backlog.ORDER}"
-            line = batch.lines[queue] = batch.stale_db.execute(sql, (queue,))
-        row: Any = next(line, None)
+    def in_line(
+        cls, batch: Batch, line: backlog.Line, after: tuple[int, int] | None
+    ) -> "RunRow | None":
+        """The first, or the first behind a `turn_at` and an ID. SQLite seeks by one at a time."""
+
+        def first(condition: str, *values: int) -> Any:
+            sql = f"{_SELECT} AND {backlog.IN_LINE} {condition} {backlog.ORDER} LIMIT 1"
+            return one(batch.stale_db, sql, *line.key, *values)
+
+        if after is None:
+            row = first("")
+        else:
+            row = first("AND turn_at = ? AND r.id > ?", *after) or first(
+                "AND turn_at > ?", after[0]
+            )
         return None if row is None else cls(batch, *row)
 
     @classmethod
@@ -125,7 +137,7 @@ class RunRow:
     def emit(self, kind: EventType, payload: Document | Mapping[str, object] | None) -> int:
         self.sequence += 1
         self.position = self.batch.append_event(
-            self.workspace, kind, payload, self.id, self.sequence
+            self.workspace, kind, payload, self.id, self.sequence, self.tenant
         )
         return self.position
 
@@ -155,9 +167,11 @@ class RunRow:
         batch.rows.update(_SAVE_CURSOR, self._saved_cursor)
         if schedule != self._saved_schedule:
             batch.rows.update(_SAVE_SCHEDULE, schedule)
-            if self.state != "claimed" or self.queue not in batch.lines:
+            if self.state != "claimed" or self.queue not in batch.rotations:
                 states = self.state, self._saved_schedule[_STATE]
                 batch.has_moved_runs |= "ready" in states or "blocked" in states
+            if self.state == "claimed" != self._saved_schedule[_STATE]:
+                batch.taken[self.tenant] += 1
             self._saved_schedule = schedule
         batch.runs.update(self)
 
@@ -173,7 +187,13 @@ class RunRow:
         self._saved_schedule = stored[len(self._saved_cursor) :]
 
     def take(self, token: str) -> None:
+        batch = self.batch
+        if self.gate:
+            gates.reserve(batch, self.gate, token)
         self.state, self.claim, self.status = "claimed", token, RunStatus.RUNNING
+        if self.timeout is not None and self.deadline is None:
+            self.deadline = batch.steady + self.timeout
+            batch.effects.backlog_changed = True
         if self.started_at is None:
             self.started_at = self.batch.now
             self.emit(EventType.RUN_STARTED, {})
@@ -186,6 +206,7 @@ class RunRow:
 
     def settle(self, mark: Mark | None, ending: JsonObject | int, ordinal: int = 0) -> None:
         """Move on from the current step. A workflow's has a mark, and an ending or its position."""
+        self.leave_gate()
         step = self.id, self.step, self.attempt, self.claim
         if mark is None:
             self.batch.rows.add(_STEPS, *step)
@@ -195,6 +216,11 @@ class RunRow:
             )
             self.batch.rows.add(_JOURNAL, *step, mark.name, mark.arguments, ordinal, mark.at, *kept)
         self.start_over(self.step + 1, 1)
+
+    def leave_gate(self) -> None:
+        if self.gate and self.claim:
+            gates.release(self.batch, self.claim)
+        self.gate = ""
 
     def start_over(self, step: int, attempt: int) -> None:
         self.step, self.attempt = step, attempt
@@ -225,6 +251,7 @@ class RunRow:
         self._void_claim()
         self.emit(kind, payload)
         self.status, self.ended_at, self.state = status, self.batch.now, None
+        self.gate, self.deadline = "", None
         self.batch.effects.ended_runs = True
         db = self.batch.db
         recent = db if self.batch.has_moved_runs else self.batch.stale_db
@@ -240,13 +267,16 @@ class RunRow:
 
     def _void_claim(self) -> None:
         if self.claim is not None:
-            self.batch.effects.claims[self.claim] = False
+            batch = self.batch
+            batch.effects.claims[self.claim] = False
+            batch.effects.backlog_changed |= bool(self.tenant and batch.policy.max_running)
+            if self.gate:
+                gates.release(batch, self.claim)
         self.claim, self.executing = None, False
 
 
 _SELECT = f"""SELECT iif(w.is_thread, w.name, NULL), w.inherits,
         {", ".join(f"r.{column.name}" for column in fields(RunRow)[3:] if column.init)}
     FROM runs r CROSS JOIN workspaces w ON w.id = r.workspace WHERE w.deleted_at IS NULL"""
-_LINE = f"{_SELECT} AND state = 'ready' AND queue = ?"
 _BLOCKED = """SELECT 1 FROM runs INDEXED BY runs_unfinished
     WHERE workspace = ? AND ended_at IS NULL AND state = 'blocked' LIMIT 1"""

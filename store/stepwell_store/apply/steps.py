@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from stepwell_store.apply import approvals, children, endings, usage, versions, waits
+from stepwell_store.apply import approvals, children, endings, gates, usage, versions, waits
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.run import RunRow
 from stepwell_store.db import documents
 from stepwell_store.db.database import scalar
 from stepwell_store.db.documents import Document
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_store.protocol.events import EventType, OfStep, ToolResult
+from stepwell_store.protocol.events import EventType, OfStep, RunWaiting, ToolResult
 from stepwell_store.protocol.messages import (
     Answer,
     Begin,
@@ -19,6 +19,7 @@ from stepwell_store.protocol.messages import (
     Fenced,
     HandBack,
     Hold,
+    Limit,
     NextAction,
     Outcome,
     Progress,
@@ -70,6 +71,8 @@ def apply(batch: Batch, event: WriteEvent) -> Answer:
 
 def _receipt(run: RunRow, event: WriteEvent, step: int) -> Receipt | Progress:
     """From what is stored, so that a repeat of the event gets the same."""
+    if isinstance(event.then, Begin) and event.then.limit and run.claim != event.token:
+        return Progress(None, None, is_handed_back=True)
     step += event.outcome is not None
     wait = None
     if event.waits and run.step > step:
@@ -144,15 +147,38 @@ def _settle_wait(run: RunRow, change: Waits, then: NextAction) -> bool:
     return (isinstance(then, Suspend) or not has_begun) and waits.settle_first(run, change.before)
 
 
+def _passes_gate(run: RunRow, limit: Limit | None) -> bool:
+    """If not, the run is handed back, and keeps its place."""
+    if limit is None or gates.is_free(run.batch, limit):
+        run.leave_gate()
+        return True
+    assert run.claim
+    has_waited = run.gate == limit.name
+    if not has_waited:
+        run.leave_gate()
+    is_admitted = gates.admit(run.batch, limit, run.claim, run.step, has_permit=has_waited)
+    if not is_admitted:
+        run.release(run.queue)
+        if not has_waited:
+            run.emit(EventType.RUN_WAITING, RunWaiting(waitingFor={"type": "limit"}))
+    run.gate = limit.name
+    return is_admitted
+
+
 def _proceed(run: RunRow, then: NextAction) -> None:
     match then:
         case Begin():
-            run.begin(then.tool_name, then.arguments)
+            if run.executing or _passes_gate(run, then.limit):
+                run.begin(then.tool_name, then.arguments)
         case HandBack():
+            if then.queue != run.queue:
+                run.leave_gate()
             run.release(then.queue)
         case TryAgain():
             run.record_failed_attempt(then.error)
             run.failures += then.uses_retry
+            if then.pauses:
+                gates.pause(run.batch, then.pauses, then.delay)
             run.release(run.queue, then.delay, keeps_turn=then.error.code == Code.STEP_INTERRUPTED)
         case Complete():
             endings.complete(run, then.output)
@@ -161,6 +187,8 @@ def _proceed(run: RunRow, then: NextAction) -> None:
                 waits.reopen_last(run)
             endings.fail(run, then.error)
         case Suspend():
+            run.leave_gate()
             waits.suspend(run, then.queue)
         case Hold():
+            run.leave_gate()
             approvals.hold(run, then)

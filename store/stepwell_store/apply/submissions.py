@@ -8,7 +8,7 @@ from stepwell_store.apply import checkpoints, uploads
 from stepwell_store.apply.batch import Batch
 from stepwell_store.db import documents
 from stepwell_store.db.buffer import Insert
-from stepwell_store.db.database import Connection, insert, one
+from stepwell_store.db.database import Connection, insert, one, scalar
 from stepwell_store.db.documents import Owner
 from stepwell_store.db.terms import terms_of
 from stepwell_store.protocol import clock, codec, limits
@@ -22,11 +22,11 @@ from stepwell_store.read import changes, runs, threads, workspaces
 SCRIPT_PAGE_BYTES = 256 * limits.KIB
 _SCRIPT_PAGE_STEPS = 64
 
-_PRIVATE_WORKSPACES = Insert("workspaces", "id name is_thread created_at inherits")
+_PRIVATE_WORKSPACES = Insert("workspaces", "id name is_thread created_at inherits tenant")
 _RUNS = Insert(
     "runs",
-    """id name length workflow status created_at ready_at turn_at sequence position
-    workspace state priority queue parent parent_step root depth""",
+    """id name length workflow timeout schedule status created_at ready_at turn_at sequence position
+    workspace state priority queue parent parent_step root depth tenant""",
 )
 _REQUESTS = Insert("requests", "run idempotency_key fingerprint metadata refs body")
 _RUN_TERMS = Insert("run_terms", "term run")
@@ -39,18 +39,29 @@ def create_thread(batch: Batch, command: CreateThread) -> JsonObject:
         raise StepwellError(
             Code.THREAD_EXISTS, f"The thread ID {quoted(name)} has been used. Choose another."
         )
-    text = _text(command.metadata)
+    text, tenant = _text(command.metadata), command.tenant or ""
+    if command.fork_from is not None:
+        sql = "SELECT tenant FROM runs WHERE id = ?"
+        if inherited := scalar(batch.db, sql, runs.head(batch.db, command.fork_from).id):
+            tenant = _agreed(command.tenant, inherited, "A fork belongs to the tenant of its run")
+    _check_staying(batch, tenant)
     workspace = insert(
-        batch.db, "workspaces", name=name, is_thread=True, created_at=batch.now, metadata=text
+        batch.db,
+        "workspaces",
+        name=name,
+        is_thread=True,
+        created_at=batch.now,
+        metadata=text,
+        tenant=tenant,
     )
     for term in terms_of(command.metadata):
         insert(batch.db, "thread_terms", term=term, workspace=workspace)
     if command.fork_from is not None:
-        _inherit(batch, workspace, command.fork_from)
+        _inherit(batch, workspace, command.fork_from, tenant)
     return threads.get(batch.db, name)
 
 
-def _inherit(batch: Batch, fork: int, run_id: str) -> None:
+def _inherit(batch: Batch, fork: int, run_id: str, tenant: str) -> None:
     """A fork copies no versions: it reads its ancestors' versions up to a fixed position."""
     db = batch.db
     if not runs.head(db, run_id).ended:
@@ -66,7 +77,23 @@ def _inherit(batch: Batch, fork: int, run_id: str) -> None:
         UNION ALL VALUES (?1, ?2, ?3)""",
         (fork, *layers[0]),
     )
-    batch.append_event(fork, EventType.WORKSPACE_FORKED, Forked(forkFrom=run_id))
+    batch.append_event(fork, EventType.WORKSPACE_FORKED, Forked(forkFrom=run_id), tenant=tenant)
+
+
+def _agreed(given: str | None, inherited: str, rule: str) -> str:
+    if given not in (None, inherited):
+        has = f"that is {quoted(inherited)}" if inherited else "that has none"
+        message = f"{rule}, and {has}, not {quoted(given or '')}. Leave `tenant` out."
+        raise StepwellError(Code.REQUEST_INVALID, message)
+    return inherited
+
+
+def _check_staying(batch: Batch, tenant: str) -> None:
+    if tenant and one(batch.stale_db, "SELECT 1 FROM leaving_tenants WHERE name = ?", tenant):
+        raise StepwellError(
+            Code.TENANT_DELETING,
+            f"The tenant {quoted(tenant)} is being deleted. Its name is free once that is done.",
+        )
 
 
 class Accepted(NamedTuple):
@@ -75,6 +102,7 @@ class Accepted(NamedTuple):
     """None if an earlier request made the run."""
     behind: str | None = None
     """The run of its thread that is in its way."""
+    tenant: str | None = None
 
 
 class Place(NamedTuple):
@@ -88,6 +116,7 @@ class Place(NamedTuple):
     parent_step: int = 0
     root: int = 0
     depth: int = 0
+    tenant: str = ""
 
 
 def submit(batch: Batch, submissions: list[Submission]) -> list[list[str | None]]:
@@ -110,8 +139,8 @@ class Intake:
         )
         self._workspace_ids, self._run_ids, self._page_ids = (count((n or 0) + 1) for n in last)
         self._keys: set[str] = set()
-        self._threads: dict[str, tuple[int, str]] = {}
-        """For each that has got a run here: its workspace, and its first unfinished run."""
+        self._threads: dict[str, tuple[int, str, str]] = {}
+        """For each that has got a run here: its workspace, first unfinished run and tenant."""
 
     def accept(self, submission: Submission) -> Accepted:
         batch, key = self._batch, submission.idempotency_key
@@ -122,28 +151,37 @@ class Intake:
             self._keys.add(key)
         batch.tick()
         _check_claimable(submission)
-        workspace, behind = self._workspace_for(submission)
+        workspace, behind, tenant = self._workspace_for(submission)
+        if submission.thread_id is not None:
+            _agreed(submission.tenant, tenant, "A run belongs to the tenant of its thread")
+        _check_staying(batch, tenant)
         priority = PRIORITIES.index(submission.priority)
-        run = self.add(submission, Place(workspace, "blocked" if behind else "ready", priority))
+        run = self.add(
+            submission, Place(workspace, "blocked" if behind else "ready", priority, tenant=tenant)
+        )
         for step in submission.script or ():
             if step.get("type") == "artifact.restore":
                 _check_restore(batch, submission.run_id, step)
             elif step.get("type") == "artifact.write":
                 uploads.keep_for_run(batch, run, uploads.named_by(step.get("files") or ()))
-        return Accepted(submission.run_id, clock.iso(batch.now), behind)
+        return Accepted(submission.run_id, clock.iso(batch.now), behind, tenant or None)
 
-    def add_workspace(self, run_id: str, inherits: str | None = None) -> int:
+    def add_workspace(self, run_id: str, tenant: str, inherits: str | None = None) -> int:
         workspace, batch = next(self._workspace_ids), self._batch
-        batch.rows.add(_PRIVATE_WORKSPACES, workspace, run_id, False, batch.now, inherits)
+        batch.rows.add(_PRIVATE_WORKSPACES, workspace, run_id, False, batch.now, inherits, tenant)
         return workspace
 
     def add(self, submission: Submission, place: Place) -> int:
         batch, rows, run = self._batch, self._batch.rows, next(self._run_ids)
         script, metadata = submission.script, submission.metadata
-        position = batch.append_event(place.workspace, EventType.RUN_QUEUED, {}, run, sequence=1)
+        position = batch.append_event(
+            place.workspace, EventType.RUN_QUEUED, {}, run, 1, place.tenant
+        )
+        timeout = submission.timeout_seconds and clock.span(submission.timeout_seconds)
         rows.add(
             _RUNS,
             *(run, submission.run_id, None if script is None else len(script), submission.workflow),
+            *(timeout, submission.schedule_id),
             *(RunStatus.QUEUED, batch.now, batch.steady, batch.steady, 1, position, *place),
         )
         batch.effects.backlog_changed |= place.state == "ready"
@@ -159,17 +197,19 @@ class Intake:
             rows.add(_SCRIPTS, page, run, first, size, refs, text)
         return run
 
-    def _workspace_for(self, submission: Submission) -> tuple[int, str | None]:
-        """With the run that has to end before this one starts."""
+    def _workspace_for(self, submission: Submission) -> tuple[int, str | None, str]:
+        """With the run that has to end before this one starts, and its tenant."""
         db, thread_id = self._batch.stale_db, submission.thread_id
         if thread_id is None:
-            return self.add_workspace(submission.run_id), None
+            tenant = submission.tenant or ""
+            return self.add_workspace(submission.run_id, tenant), None, tenant
         if thread_id in self._threads:
             return self._threads[thread_id]
         workspace = threads.workspace_of(db, thread_id)
         behind = runs.first_unfinished(db, workspace)
-        self._threads[thread_id] = workspace, behind or submission.run_id
-        return workspace, behind
+        tenant = scalar(db, "SELECT tenant FROM workspaces WHERE id = ?", workspace)
+        self._threads[thread_id] = workspace, behind or submission.run_id, tenant
+        return workspace, behind, tenant
 
 
 def _check_claimable(submission: Submission) -> None:

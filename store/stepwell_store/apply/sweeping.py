@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import apsw
 
-from stepwell_store.apply import checkpoints, freeing, uploads
+from stepwell_store.apply import checkpoints, freeing, logs, uploads
 from stepwell_store.db.database import BUSY_MILLISECONDS, Connection, one, rows, scalar, transaction
 from stepwell_store.db.documents import Owner
 from stepwell_store.db.terms import stored_terms
@@ -77,7 +77,7 @@ def _run(db: Connection, workspace: int) -> bool:
     pages = rows(db, "SELECT id, refs FROM scripts WHERE run = ? LIMIT ?", run, _ROWS)
     if _documents(db, "scripts", Owner.SCRIPT, pages) or _refs(db, Owner.REQUEST, run):
         return True
-    if _ties(db, run):
+    if _ties(db, run) or logs.free_some(db, run):
         return True
     metadata = scalar(db, "DELETE FROM requests WHERE run = ? RETURNING metadata", run)
     terms = [(term, run) for term in stored_terms(metadata)]

@@ -8,7 +8,7 @@ from stepwell_store.db.buffer import Accumulate
 from stepwell_store.db.database import scalar
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import Json, JsonObject
-from stepwell_store.read.usage import MOST_TOKENS, NO_TENANT, SPANS, TOKENS
+from stepwell_store.read.usage import MOST_TOKENS, SPANS, TOKENS
 
 _USAGE = Accumulate("usage", "span start tenant model", " ".join(("requests", *TOKENS)))
 _RUN_USAGE = Accumulate("run_usage", "run", " ".join(TOKENS))
@@ -28,7 +28,7 @@ def count_compaction(run: RunRow, payload: JsonObject) -> None:
 def _count(run: RunRow, charge: Charge) -> None:
     batch, now = run.batch, run.batch.now
     for span in SPANS:
-        batch.rows.add(_USAGE, span, now - now % span, NO_TENANT, charge.model, 1, *charge.tokens)
+        batch.rows.add(_USAGE, span, now - now % span, run.tenant, charge.model, 1, *charge.tokens)
     for each in _lineage(run):
         batch.rows.add(_RUN_USAGE, each, *charge.tokens)
     batch.effects.charges.append(charge)

@@ -130,7 +130,9 @@ class Code(StrEnum):
     RUN_NOT_RESUMABLE = _code(
         "The run has not failed, or a later run of its thread has started.", 409
     )
+    RUN_TIMED_OUT = _code("The run had not ended after its `timeoutSeconds`.")
     RUN_UNFINISHED = _code("A run that would be forked or deleted has not ended.", 409)
+    SCHEDULE_NOT_FOUND = _code("There is no such schedule.", 404)
     STEP_ENDED = _code("A tool used its files after its attempt was over.")
     STEP_FORKED_CHILD = _code("A tool's forked child used its files.")
     STEP_INTERRUPTED = _code("The worker shut down during the attempt.")
@@ -147,6 +149,7 @@ class Code(StrEnum):
     STORE_TOO_NEW = _code("A newer Stepwell has migrated the database.", 503)
     STORE_UNAVAILABLE = _code("The database, the broker or the writer is away. Try again.", 503)
     SYSTEM_UNSUPPORTED = _code("Stepwell does not run on this system.")
+    TENANT_DELETING = _code("The tenant is being deleted.", 409)
     THREAD_BUSY = _code("A file tool was not called, since a run of its thread is waiting.")
     THREAD_EXISTS = _code("The ID has been used.", 409)
     THREAD_NOT_FOUND = _code("There is no such thread.", 404)

@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_snake
 from stepwell_store.protocol import codec, limits
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import StepwellError
+from stepwell_store.protocol.rates import parse_rate
 from stepwell_store.protocol.resources import ApprovalStatus, Kind, Priority
 
 DEFAULT_QUEUE = "default"
@@ -67,6 +68,16 @@ class Submission:
     """Checked by the API, stored as the caller sent it, and read through the properties."""
     idempotency_key: str | None = None
     fingerprint: str | None = None
+    schedule_id: str | None = None
+    traceparent: str | None = None
+
+    @property
+    def tenant(self) -> str | None:
+        return self.request.get("tenant")
+
+    @property
+    def timeout_seconds(self) -> float | None:
+        return self.request.get("timeoutSeconds")
 
     @property
     def thread_id(self) -> str | None:
@@ -105,6 +116,7 @@ class CreateThread(Message):
     thread_id: str
     metadata: JsonObject | None = None
     fork_from: str | None = None
+    tenant: str | None = None
 
 
 class Cancel(Message):
@@ -121,6 +133,20 @@ class DeleteThread(Message):
 
 class DeleteRun(Message):
     run_id: str
+
+
+class DeleteTenant(Message):
+    tenant: str
+
+
+class PutSchedule(Message):
+    schedule_id: str
+    definition: JsonObject
+    """Checked by the API."""
+
+
+class DeleteSchedule(Message):
+    schedule_id: str
 
 
 class Prune(Message):
@@ -159,6 +185,9 @@ Command: TypeAlias = (
     | Resume
     | DeleteThread
     | DeleteRun
+    | DeleteTenant
+    | PutSchedule
+    | DeleteSchedule
     | Prune
     | Signal
     | Decide
@@ -235,11 +264,28 @@ FileChange: TypeAlias = Annotated[Write | Attach | Copy | Delete, Field(discrimi
 # What a run does after a write event. All but `Begin` end the claim.
 
 
+@dataclass(frozen=True)
+class Limit:
+    """What a tool's or a model's steps must keep to, on all workers together."""
+
+    name: Annotated[str, Field(min_length=1)]
+    starts: Annotated[int, Field(ge=1, lt=2**30)] | None = None
+    seconds: Seconds = 0
+    concurrency: Annotated[int, Field(ge=1, lt=2**30)] | None = None
+
+    @classmethod
+    def of(cls, name: str, rate: str | None, concurrency: int | None) -> Self:
+        starts, seconds = parse_rate(rate) if rate else (None, 0)
+        return cls(name, starts, seconds, concurrency)
+
+
 class Begin(Message):
     """The worker executes the run's current step. A tool's name makes a `tool.call` event."""
 
     tool_name: str | None = None
     arguments: Json = None
+    limit: Limit | None = None
+    """If it has no room, the run is handed back to wait for some."""
 
 
 class HandBack(Message):
@@ -250,6 +296,8 @@ class TryAgain(Message):
     error: Failure
     delay: Seconds
     uses_retry: bool
+    pauses: str | None = None
+    """The name of a `Limit` whose other steps wait as long."""
 
 
 class Complete(Message):
@@ -389,6 +437,13 @@ class WriteEvent(Message):
     """If one of them is over, it becomes the next step and `then` does not happen."""
 
 
+class Started(Message):
+    """A step that has a rate has reached its tool, or sent its request."""
+
+    token: str
+    step: Number
+
+
 class Renew(Message):
     """Answered with the tokens that are no longer live."""
 
@@ -513,7 +568,7 @@ FileQuery: TypeAlias = (
 Query: TypeAlias = (
     FileQuery | ReadScript | ReadConversation | ReadAnswer | ReadJournal | ReadResults
 )
-Body: TypeAlias = Command | Piece | Claim | WriteEvent | Renew | Vouch | Query
+Body: TypeAlias = Command | Piece | Claim | WriteEvent | Started | Renew | Vouch | Query
 
 
 # Answers.
@@ -624,6 +679,7 @@ class Grant(Message):
     """For a workflow that is starting."""
     verdict: Verdict | None = None
     max_file_bytes: int = limits.FILE_BYTES
+    tenant: str | None = None
 
 
 class Receipt(Message):
@@ -639,6 +695,8 @@ class Progress(Message):
     """The wait that it settled as the next step."""
     file_count: int | None
     """Given if files have changed that the worker does not know of."""
+    is_handed_back: bool = False
+    """The step has not begun, because of its limit."""
 
 
 class Fenced(Message):

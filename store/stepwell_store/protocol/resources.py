@@ -189,6 +189,8 @@ class Run(Value):
     parent_id: Annotated[str | None, "The workflow's run that started this one."] = None
     waiting_for: WaitingFor | None = None
     usage: Annotated[TokenUsage, "Its descendants' is included."] = TokenUsage()
+    tenant: str | None = None
+    schedule_id: Annotated[str | None, "The schedule that submitted it."] = None
 
     @property
     def has_ended(self) -> bool:
@@ -211,6 +213,7 @@ class Thread(Value):
     id: str
     created_at: datetime
     metadata: Metadata
+    tenant: str | None = None
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,8 @@ _PAGE_BYTES = 8 * limits.MIB
 # The last event of an ended run holds its output or its error.
 _COLUMNS = f"""r.id, r.name, iif(w.is_thread, w.name, NULL) AS thread_id, r.status, r.priority,
     r.created_at, r.started_at, r.ended_at, q.metadata, e.position, e.refs, e.payload,
-    r.kind, r.workflow, r.waiting_for, (SELECT name FROM runs WHERE id = r.parent) AS parent_id,
+    r.tenant, r.schedule, r.kind, r.workflow, r.waiting_for,
+    (SELECT name FROM runs WHERE id = r.parent) AS parent_id,
     {", ".join(f"u.{column}" for column in TOKENS)}"""
 _JOINS = """CROSS JOIN workspaces w ON w.id = r.workspace AND w.deleted_at IS NULL
     CROSS JOIN requests q ON q.run = r.id
@@ -148,6 +149,8 @@ def _to_json(db: Connection, row: Any) -> JsonObject:
         "kind": row.kind,
         "name": row.workflow,
         "parentId": row.parent_id,
+        "tenant": row.tenant or None,
+        "scheduleId": row.schedule,
         "waitingFor": row.waiting_for and waiting.describe(db, row.id),
         "usage": {key: getattr(row, column) or 0 for column, key in TOKENS.items()},
     }

@@ -27,7 +27,9 @@ class ProjectToolkit:
             warn_of_refused_names(model, registry.offered)
 
     def tools_on(self, queue: str) -> list[str]:
-        return [tool.name for tool in self.registry.offered if tool.queue == queue]
+        return [
+            tool.name for tool in self.registry.offered if tool.queue == queue and not tool.limit
+        ]
 
     def is_guarded(self, path: str) -> bool:
         return any(glob.matches(path) for glob in self._guarded)

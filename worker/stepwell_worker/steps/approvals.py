@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_store.protocol.messages import Failure, Hold, Outcome, Verdict
+from stepwell_store.protocol.messages import Begin, Failure, Hold, Outcome, Verdict
 from stepwell_worker.steps.plan import Step
 
 
@@ -29,6 +29,12 @@ class Gate:
         else:
             message = verdict.message or f"{verdict.by or 'A person'} declined this call."
         return Failure.of(StepwellError(Code.APPROVAL_REJECTED, message))
+
+    def begin(self) -> Begin:
+        """Only an attempt that executes the tool is subject to its limit."""
+        step = self._step
+        executes = step.limit and not (self.is_asking or self._has_executed or self.rejection())
+        return Begin(step.tool_name, step.arguments, step.limit if executes else None)
 
     def step(self) -> Step:
         """What to execute."""

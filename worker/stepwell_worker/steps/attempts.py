@@ -45,7 +45,8 @@ def classify_error(
     }
     if isinstance(error, Transient) and failures < step.retries:
         delay = back_off(failures) if error.delay is None else error.delay
-        return TryAgain(Failure.of(error), delay, uses_retry=True)
+        pauses = step.limit.name if step.limit and error.delay else None
+        return TryAgain(Failure.of(error), delay, uses_retry=True, pauses=pauses)
     if isinstance(error, LoopBlocked):
         log.warning("step.loop_blocked", extra={"fields": fields | {"by": error.place}})
         message = (

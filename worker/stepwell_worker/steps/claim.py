@@ -18,6 +18,7 @@ from stepwell_store.protocol.messages import (
     Query,
     Receipt,
     Renew,
+    Started,
 )
 from stepwell_worker.bus.caller import Caller
 from stepwell_worker.process.fibers import Flag
@@ -70,6 +71,10 @@ class HeldClaim:
             raise answer.to_error()
         assert isinstance(answer, wanted)
         return answer
+
+    def tell_start(self, step: int) -> None:
+        """It does not wait, and a repeat changes nothing."""
+        self._caller.start("writes", Started(self.token, step), lambda answer: None)
 
     def view(self) -> View:
         """The run's files, as the grant has them."""

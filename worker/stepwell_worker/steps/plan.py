@@ -9,11 +9,11 @@ from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.errors import StepwellError
 from stepwell_store.protocol.messages import (
     DEFAULT_QUEUE,
-    Begin,
     Complete,
     Fail,
     Failure,
     JournalEntry,
+    Limit,
     Outcome,
     Suspend,
     Waits,
@@ -44,9 +44,7 @@ class Step:
     """Raises if the arguments do not fit, so that nobody is asked about such a call."""
     step_id: str | None = None
     """For `ctx`, if that is not the ID of its place in the run."""
-
-    def begin(self) -> Begin:
-        return Begin(self.tool_name, self.arguments)
+    limit: Limit | None = None
 
 
 Upcoming: TypeAlias = Step | Suspend | Complete | Fail
@@ -84,7 +82,8 @@ class Plan(Protocol):
 class Toolkit(Protocol):
     """What a worker can execute."""
 
-    def tools_on(self, queue: str) -> list[str]: ...
+    def tools_on(self, queue: str) -> list[str]:
+        """Those whose steps a grant may begin: the ones with no limit."""
 
     def is_guarded(self, path: str) -> bool:
         """Whether a tool's change to this file needs a person's approval."""
@@ -98,7 +97,8 @@ def tool_step(registry: Registry, name: str, arguments: Json) -> Step:
     except StepwellError as error:
         return refused_step(name, arguments, error)
     return Step(
-        lambda ctx: tool.bind(ctx, arguments)(),
+        lambda ctx: _call(tool.bind(ctx, arguments), tool.is_async, ctx),
+        limit=tool.limit,
         tool_name=name,
         arguments=arguments,
         queue=tool.queue,
@@ -108,6 +108,20 @@ def tool_step(registry: Registry, name: str, arguments: Json) -> Step:
         with_arguments=partial(tool_step, registry, name),
         check=partial(tool.bind, arguments=arguments) if tool.approval else None,
     )
+
+
+def _call(bound: Callable[[], Any], is_async: bool, ctx: Context) -> Any:
+    if (on_start := ctx._on_start) is None:
+        return bound()
+
+    async def on_the_loop() -> Any:
+        on_start()
+        return await bound()
+
+    if is_async:
+        return on_the_loop()
+    on_start()
+    return bound()
 
 
 def refused_step(name: str, arguments: Json, error: StepwellError) -> Step:

@@ -23,6 +23,7 @@ from stepwell_store.protocol.messages import (
     Progress,
     Suspend,
     TryAgain,
+    Verdict,
     Waits,
     WriteEvent,
     step_id,
@@ -115,8 +116,7 @@ class Session:
             return self._fail(refused.failure)
 
     def _attempt(self, step: Step) -> State:
-        is_first = self._cursor.step == self._grant.step
-        gate = approvals.Gate(step, self._grant.verdict if is_first else None)
+        gate = approvals.Gate(step, self._verdict())
         if rejection := gate.rejection():
             return self._settle_error(rejection)
         staging = Staging(self._view, self._grant.max_write_bytes, self._grant.max_file_bytes)
@@ -162,6 +162,7 @@ class Session:
             staging.seal()
             return Outcome() if only_checks else self._plan.succeeded(value)
 
+        has_rate = step.limit and step.limit.starts
         ctx = Context(
             artifacts=Artifacts(staging),
             run_id=grant.run_id,
@@ -171,6 +172,8 @@ class Session:
             metadata=copy.deepcopy(grant.metadata) if grant.metadata else {},
             _is_cancelled=is_cancelled,
             _live_text=send_text,
+            tenant=grant.tenant,
+            _on_start=partial(claim.tell_start, self._cursor.step) if has_rate else None,
         )
         outside = step_fields.set({"run": ctx.run_id, "step": ctx.step_id, "attempt": ctx.attempt})
         other = step_context.set(ctx)
@@ -210,7 +213,7 @@ class Session:
     ) -> State:
         """Commit an outcome and what follows. This is the one place where the cursor moves."""
         is_stopping = self._shared.shutdown.has_begun()  # Once: a `Suspend` must have its waits.
-        then = self._next_action(upcoming, is_stopping)
+        then = self._next_action(upcoming, is_stopping, is_current=outcome is None)
         goes_on = isinstance(upcoming, Step | Suspend) and not is_stopping
         answer = self._emit(outcome, then, self._plan.waits() if goes_on else None)
         if outcome:
@@ -218,6 +221,8 @@ class Session:
             self._cursor.advance()
         if staging:
             staging.committed()
+        if isinstance(answer, Progress) and answer.is_handed_back:
+            return Stop.HANDED_BACK
         if isinstance(answer, Progress) and answer.file_count is not None:
             self._view.forget(answer.file_count)
         if isinstance(answer, Progress) and answer.wait:
@@ -239,14 +244,19 @@ class Session:
             self._emit(None, Fail(error))
         return Stop.RUN_ENDED
 
-    def _next_action(self, upcoming: Upcoming, is_stopping: bool) -> NextAction:
+    def _next_action(self, upcoming: Upcoming, is_stopping: bool, is_current: bool) -> NextAction:
         if isinstance(upcoming, Complete | Fail):
             return upcoming
         if is_stopping:
             return HandBack(upcoming.queue)
         if isinstance(upcoming, Suspend):
             return upcoming
-        return upcoming.begin() if upcoming.queue == self._claim.queue else HandBack(upcoming.queue)
+        if upcoming.queue != self._claim.queue:
+            return HandBack(upcoming.queue)
+        return approvals.Gate(upcoming, self._verdict() if is_current else None).begin()
+
+    def _verdict(self) -> Verdict | None:
+        return self._grant.verdict if self._cursor.step == self._grant.step else None
 
     def _emit(
         self, outcome: Outcome | None, then: NextAction, waits: Waits | None = None

@@ -20,6 +20,10 @@ class Context:
     attempt: int
     metadata: dict[str, Any]
     _is_cancelled: Callable[[], bool] = field(repr=False)
+    tenant: str | None = field(default=None, kw_only=True)
+    """That of the run, if it has one."""
+    _on_start: Callable[[], None] | None = field(default=None, repr=False, kw_only=True)
+    """For a step that has a rate to call, on any thread, as what the rate limits happens."""
     _live_text: Callable[[str], None] = field(default=lambda text: None, repr=False)
     """Sends more of a model's reply to the run's readers. It never blocks, on any thread."""
 

@@ -12,7 +12,8 @@ from typing import Any, Literal, TypeAlias, TypeVar, cast, overload
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_store.protocol.messages import DEFAULT_QUEUE
+from stepwell_store.protocol.messages import DEFAULT_QUEUE, Limit
+from stepwell_store.protocol.rates import parse_rate
 from stepwell_worker.tools import callables
 from stepwell_worker.tools.context import Context
 from stepwell_worker.tools.parameters import Parameters, bad_definition
@@ -63,6 +64,7 @@ class Tool:
     enter_project: Callable[[], None] | None = field(default=None, repr=False, compare=False)
     approval: ApprovalKind | None = None
     is_workflow: bool = False
+    limit: Limit | None = None
 
     @property
     def schema(self) -> JsonObject:
@@ -86,6 +88,8 @@ def tool(
     timeout: float | None = None,
     queue: str = DEFAULT_QUEUE,
     approval: ApprovalKind | None = None,
+    rate: str | None = None,
+    concurrency: int | None = None,
 ) -> Callable[[Function], Function]: ...
 def tool(
     function: Callable[..., Any] | None = None,
@@ -96,12 +100,15 @@ def tool(
     timeout: float | None = None,
     queue: str = DEFAULT_QUEUE,
     approval: ApprovalKind | None = None,
+    rate: str | None = None,
+    concurrency: int | None = None,
 ) -> Any:
     """Declare a function as a tool. It stays the same function, and can be called as before.
 
     A model sees its docstring and its type hints. If it raises, it is tried `retries` more times.
     Each attempt has `timeout` seconds, and runs on a worker that serves `queue`.
     With `approval`, a person decides on the "call" before it executes, or on its "changes" after.
+    `rate`, such as "5/s", and `concurrency` limit its attempts on all workers together.
 
     For a bound method or a callable object, the tool is the new callable that this returns.
     """
@@ -126,11 +133,23 @@ def tool(
             queue=queue,
             parameters=Parameters(chosen, function),
             approval=approval,
+            limit=_limit(chosen, rate, concurrency),
         )
         mark(function, declared)
         return function
 
     return declare if function is None else declare(function)
+
+
+def _limit(name: str, rate: str | None, concurrency: int | None) -> Limit | None:
+    if concurrency is not None and (type(concurrency) is not int or not 0 < concurrency < 2**30):
+        raise bad_definition(name, f"has concurrency={concurrency!r}. Give a whole number from 1")
+    try:
+        if rate is not None:
+            parse_rate(rate)
+    except ValueError as error:
+        raise bad_definition(name, f"has rate={rate!r}, but {error}") from None
+    return Limit.of(f"tool:{name}", rate, concurrency) if rate or concurrency else None
 
 
 def is_tool(value: object) -> bool:

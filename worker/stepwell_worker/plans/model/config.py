@@ -12,6 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
+from stepwell_store.protocol.messages import Limit
 from stepwell_worker.plans.model import catalog
 
 _SHORTEST_REAL_KEY = 20
@@ -33,6 +34,13 @@ class ModelConfig:
     api_key_env: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict, hash=False, repr=False)
     table: str = "model"
+    rate: str | None = None
+    concurrency: int | None = None
+
+    @cached_property
+    def limit(self) -> Limit:
+        """Every model has one, since its provider may ask for a pause."""
+        return Limit.of(self.table, self.rate, self.concurrency)
 
     @property
     def identity(self) -> str:
@@ -126,8 +134,11 @@ class Models:
     def __iter__(self) -> Iterator[ModelConfig]:
         return filter(None, (self.default, *self.named.values()))
 
+    def find(self, name: str | None) -> ModelConfig | None:
+        return self.default if name is None else self.named.get(name)
+
     def get(self, name: str | None) -> ModelConfig:
-        config = self.default if name is None else self.named.get(name)
+        config = self.find(name)
         if config is None:
             table = "[model]" if name is None else f"model {quoted(name)} under [models]"
             if self.named:

@@ -52,6 +52,8 @@ class ModelPlan(Plan):
         self._kept = kept
         self._request, self._window = read_conversation(claim, kept.take(claim))
         self._offer = Offer(models, registry, self._request)
+        config = models.find(self._request.get("model"))
+        self._limit = config.limit if config else None
         self._paged = "", ""
         """The step and the text of the cut result that was read last."""
 
@@ -97,7 +99,7 @@ class ModelPlan(Plan):
             return self._call_step(call, progress)
         if progress.output:
             return Complete(*progress.output)
-        return Step(self._take_turn, retries=RETRIES, loop="models")
+        return Step(self._take_turn, retries=RETRIES, loop="models", limit=self._limit)
 
     def _call_step(self, call: JsonObject, progress: Progress) -> Step:
         name, arguments, offer = call["toolName"], call["arguments"], self._offer

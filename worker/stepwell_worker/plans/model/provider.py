@@ -31,6 +31,7 @@ from stepwell_worker.plans.model.config import ModelConfig
 from stepwell_worker.plans.model.endpoints import Endpoint, Streaming, endpoint
 from stepwell_worker.plans.model.request_settings import TIMEOUT_SECONDS
 from stepwell_worker.steps.attempts import Transient
+from stepwell_worker.tools.context import step_context
 
 # Marks the OpenAI models that take tools over Chat Completions only with reasoning off.
 _TOOLS_OR_REASONING = "openai_chat_function_tools_require_reasoning_off"
@@ -104,10 +105,10 @@ class _Request:
 
     async def send(self) -> ModelResponse:
         """A server that refuses to stream is asked for less, and what it takes is remembered."""
-        streaming = self.target.streaming
+        streaming, ctx = self.target.streaming, step_context.get(None)
         while True:
             silence = _Silence(self.config.settings)
-            exchange = transport.Exchange(silence.restart)
+            exchange = transport.Exchange(silence.restart, on_sent=ctx._on_start if ctx else None)
             token = transport.current.set(exchange)
             try:
                 async with silence.timeout:

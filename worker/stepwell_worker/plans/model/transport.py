@@ -38,6 +38,11 @@ class Exchange:
     status: int = 0
     is_streamed: bool = False
     is_too_long: bool = False
+    on_sent: Callable[[], None] | None = None
+
+    async def trace(self, event: str, _: object) -> None:
+        if self.on_sent and event.endswith(".send_request_body.complete"):
+            self.on_sent()
 
 
 current: ContextVar[Exchange] = ContextVar("stepwell_exchange")
@@ -50,6 +55,8 @@ class Transport(httpx2.AsyncBaseTransport):
             return exchange.whole_reply
         # Silence is the only limit. Google's SDK would have the server set a deadline too.
         request.extensions = {**request.extensions, "timeout": _TIMEOUTS}
+        if exchange.on_sent:
+            request.extensions["trace"] = exchange.trace
         request.headers.pop("x-server-timeout", None)
         body = _Body(connections.pool_for(request.url), exchange)
         try:

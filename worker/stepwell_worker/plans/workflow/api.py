@@ -87,7 +87,7 @@ class Workflow:
         self._declared: dict[object, tuple[str, Tool]] = {}
         self.run_id = instance.run.run_id
         self.thread_id = instance.run.thread_id
-        self.tenant: str | None = None
+        self.tenant = instance.run.tenant
         metadata = instance.run.metadata
         self.metadata: dict[str, Any] = copy.deepcopy(metadata) if metadata else {}
 

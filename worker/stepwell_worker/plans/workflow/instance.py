@@ -54,6 +54,7 @@ class RunInfo:
     thread_id: str | None
     metadata: JsonObject
     started_at: int
+    tenant: str | None = None
 
 
 class Instance:

@@ -171,7 +171,9 @@ class WorkflowPlan(Plan):
         page = page or self.journal(1, with_request=True)
         name, request = grant.workflow or "", page.request or {}
         declared = (self._registry.target if "target" in request else self._registry.workflow)(name)
-        run = RunInfo(self._run_id, grant.thread_id, grant.metadata or {}, page.started_at)
+        run = RunInfo(
+            self._run_id, grant.thread_id, grant.metadata or {}, page.started_at, grant.tenant
+        )
         instance = Instance(run, self._registry)
         self._running = Running(declared, Replay(instance))
         body = partial(_body, declared, Workflow(instance), request.get("arguments") or {})

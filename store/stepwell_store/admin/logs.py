@@ -1,0 +1,3 @@
+"""Queries for logs that break a rule, as in `invariants`."""
+
+QUERIES: list[str] = []
