@@ -36,6 +36,7 @@ _IN_PATH = {
 _NOT_FOUND = {
     "approval": Code.APPROVAL_NOT_FOUND,
     "run": Code.RUN_NOT_FOUND,
+    "schedule": Code.SCHEDULE_NOT_FOUND,
     "thread": Code.THREAD_NOT_FOUND,
 }
 _ERROR_HEADERS = {

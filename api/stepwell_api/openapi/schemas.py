@@ -7,8 +7,11 @@ from typing import Annotated, Any, Literal, NotRequired, Union, get_args, get_or
 
 from stepwell_api.routing.answers import TEXT, TIME, enum, ref
 from stepwell_store.protocol import resources as r
+from stepwell_store.protocol.activity import Activity
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.events import EventType
+from stepwell_store.protocol.logs import AttemptLog
+from stepwell_store.protocol.schedules import Schedule
 
 _NAMED = (
     r.Error,
@@ -156,6 +159,10 @@ SCHEMAS: dict[str, JsonObject] = {
         nextCursor_=about(TEXT, "Pass it as `cursor` for the next page. Absent on the last."),
     ),
     "UsageReport": record(usage=array(ref("ModelUsage"))),
+    "Schedule": schema_of(Schedule),
+    "SchedulePage": record(schedules=array(ref("Schedule")), nextCursor=_CURSOR),
+    "Logs": record(logs=schema_of(list[AttemptLog])),
+    "Activity": schema_of(Activity),
     "Pruned": schema_of(r.Pruned),
     "FileTools": record(
         tools=array(record(name=TEXT, description=TEXT, inputSchema={"type": "object"}))

@@ -98,7 +98,7 @@ def _converted(name: str, value: Json) -> Any:
         return TokenUsage.from_json(value) if value else TokenUsage()
     if value is None:
         return None
-    if name == "timestamp" or name.endswith("_at"):
+    if name in ("timestamp", "at") or name.endswith("_at"):
         return datetime.fromisoformat(value)
     if name == "changes":
         return [Change.from_json(change) for change in value]
