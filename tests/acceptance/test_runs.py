@@ -37,6 +37,7 @@ def test_a_run_goes_from_queued_through_running_to_completed(api, thread, probe)
     fixed = {"threadId": thread, "priority": "high", "metadata": {"k": [1]}, "error": None}
     fixed |= {"runId": queued["runId"], "createdAt": queued["createdAt"]}
     fixed |= {"kind": "script", "name": None, "parentId": None, "usage": tokens()}
+    fixed |= {"tenant": None, "scheduleId": None}
     unset = {"startedAt": None, "endedAt": None, "output": None}
     behind = {"status": "queued", "waitingFor": {"type": "thread", "runId": first["runId"]}}
     assert queued == api.current(queued) == fixed | unset | behind
