@@ -131,7 +131,7 @@ def real_values(label, made):
     special = {"resume": made["failed"], "{run}": made["cancelled"], "signals": made["waiting"]}
     run = special.get(label.rpartition("/")[2])
     path = {"thread": made["thread"], "run": run or made["run"], "path": "d%2Fa.txt"}
-    path |= {"asset": "index.html", "approval": made["approval"]}
+    path |= {"asset": "index.html", "approval": made["approval"], "tenant": "nobody"}
     query = {"path": "d/a.txt", "version": 1, "fromVersion": 1, "toVersion": 2, "pattern": "w"}
     query |= {"since": made["run"], "threadId": made["thread"], "cursor": "1", "after": 1}
     query |= {"runId": made["run"], "parentId": made["waiting"], "url": "/v1/runs"}

@@ -27,9 +27,9 @@ class RunTopic:
 
 @dataclass(frozen=True, slots=True)
 class FeedTopic:
-    """Events of one workspace and one type. None stands for any."""
+    """Events of one workspace, by its number, or one tenant, and one type. None stands for any."""
 
-    workspace: int | None
+    owner: int | str | None
     type: str | None
 
 
@@ -144,6 +144,7 @@ class Changes:
                 if has_ended:
                     topics.add(RunTopic(run, only_end=True))
         if self._followers[FeedTopic]:
-            for thread, kind in events.threads_and_types(db, after, self.position):
-                topics.update(FeedTopic(w, k) for w in (thread, None) for k in (kind, None))
+            for thread, kind, tenant in events.subjects(db, after, self.position):
+                owners = {thread, tenant or None, None}
+                topics.update(FeedTopic(owner, k) for owner in owners for k in (kind, None))
         return topics

@@ -18,6 +18,7 @@ _NAMED = (
     r.RunError,
     r.Run,
     r.Thread,
+    r.Tenant,
     r.Access,
     r.ToolCall,
     r.Version,

@@ -40,6 +40,7 @@ async def list_approvals(
     status: Annotated[str, _STATUS],
     run_id: Annotated[str | None, _RUN],
     thread_id: Annotated[str | None, parameters.THREAD],
+    tenant: parameters.TenantFilter,
     before: Before,
     limit: Limit,
 ) -> Json:
@@ -47,7 +48,7 @@ async def list_approvals(
 
     A thread's include those of its runs' children.
     """
-    wanted = approvals.Filter(None if status == "all" else status, run_id, thread_id)
+    wanted = approvals.Filter(None if status == "all" else status, run_id, thread_id, tenant)
     found, last = await backend.read.run_in_thread(approvals.page, wanted, before, limit)
     return {"approvals": found, "nextCursor": parameters.next_cursor(last)}
 

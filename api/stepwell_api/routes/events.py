@@ -84,7 +84,7 @@ _LAST_SEEN = Parameter(
 _SEQUENCE = Parameter(
     "after", "The last `sequence` that you have seen.", parameters.FROM_ZERO, is_filter=True
 )
-_FILTERS = (_TYPES, parameters.THREAD, parameters.CONTENT)
+_FILTERS = (_TYPES, parameters.THREAD, parameters.TENANT, parameters.CONTENT)
 _FRAMES = answer(
     "Server-sent events. The schema is one frame's.", "EventFrame", "text/event-stream"
 )
@@ -123,7 +123,8 @@ def _filter(request: Request) -> events.Filter:
     types, thread_id = _TYPES.read(request), parameters.THREAD.read(request)
     if thread_id == "":
         raise parameters.invalid("threadId", "", "a thread's ID")
-    return events.Filter(types, thread_id, parameters.CONTENT.read(request))
+    content, tenant = parameters.CONTENT.read(request), parameters.TENANT.read(request)
+    return events.Filter(types, thread_id, content, tenant)
 
 
 @Endpoint(
@@ -243,7 +244,7 @@ async def follow_events(
     if start is None:
         start = backend.read.run(last_position)
     _, workspace = backend.read.run(events.check_cursor, start, wanted)
-    topics = [FeedTopic(workspace, kind) for kind in wanted.types or [None]]
+    topics = [FeedTopic(workspace or wanted.tenant, kind) for kind in wanted.types or [None]]
 
     def read(db: Connection, after: int) -> _Chunk:
         page = events.feed(db, after, 1000, wanted, _STREAM_BYTES)

@@ -60,6 +60,8 @@ def _of_store(load: Load, queues: list[str]) -> Iterator[Metric]:
     yield _gauge("claims", "Runs that a worker holds.", load.claims)
     yield _gauge("sleeping_runs", "Runs that wait to retry.", load.waiting["retry"])
     yield _by("type", "waiting_runs", "Runs that need no worker until a wait ends.", load.waiting)
+    yield _gauge("capped_runs", "Runs whose tenant is at `max_running`.", load.capped)
+    yield _gauge("deleting_tenants", "Tenants that are being deleted.", load.leaving_tenants)
     yield _gauge("pending_approvals", "Decisions that wait for a person.", load.approvals)
     oldest = load.oldest_approval_seconds
     yield _gauge("pending_approvals_oldest_seconds", "The longest wait among them.", oldest)

@@ -48,6 +48,7 @@ _PARENT = Parameter(
 _WAITING_FOR = Parameter(
     "waitingFor", "Only runs that wait for this.", enum(*get_args(WaitType)), is_filter=True
 )
+_SCHEDULE = Parameter("scheduleId", "Only runs that this schedule submitted.", is_filter=True)
 _WAIT = Parameter(
     "wait",
     "Hold the answer until the run ends, for at most this many seconds.",
@@ -71,6 +72,7 @@ IdempotencyKey = Annotated[
 async def create_run(
     backend: Backend,
     key: IdempotencyKey,
+    traceparent: parameters.Traceparent,
     body: JsonBody[RunRequest],
 ) -> Json:
     """Submit a run.
@@ -80,7 +82,7 @@ async def create_run(
     `attachments`.
     """
     wanted = await body.read_with(
-        lambda run, sent: submissions.prepare(run, sent, key, backend.policy)
+        lambda run, sent: submissions.prepare(run, sent, key, backend.policy, traceparent)
     )
     if schema := wanted.request.get("outputSchema"):
         await backend.budgets.schemas.check({"": schema})
@@ -102,6 +104,7 @@ async def submit(backend: Backend, wanted: Submission) -> JsonObject:
 async def create_runs(
     backend: Backend,
     key: Annotated[str | None, _idempotency_key("For the runs that have no key of their own.")],
+    traceparent: parameters.Traceparent,
     body: JsonBody[BatchRequest],
 ) -> Response:
     """Submit many runs, all or none."""
@@ -111,7 +114,9 @@ async def create_runs(
         for index, run in enumerate(batch.runs):
             own_key = None if run.idempotency_key or not key else f"{key}#{index}"
             try:
-                one = submissions.prepare(run, sent["runs"][index], own_key, backend.policy)
+                one = submissions.prepare(
+                    run, sent["runs"][index], own_key, backend.policy, traceparent
+                )
             except StepwellError as error:
                 raise StepwellError(error.code, f"runs[{index}]: {error.message}") from None
             prepared.append(one)
@@ -157,6 +162,8 @@ async def list_runs(
     kind: Annotated[str | None, _KIND],
     parent_id: Annotated[str | None, _PARENT],
     waiting_for: Annotated[str | None, _WAITING_FOR],
+    tenant: parameters.TenantFilter,
+    schedule_id: Annotated[str | None, _SCHEDULE],
     before: Before,
     limit: Limit,
 ) -> Json:
@@ -169,6 +176,8 @@ async def list_runs(
         kind=kind,
         parent_id=parent_id,
         waiting_for=waiting_for,
+        tenant=tenant,
+        schedule_id=schedule_id,
     )
     found, last = await backend.read.run_in_thread(runs.page, wanted, before, limit)
     return {"runs": found, "nextCursor": parameters.next_cursor(last)}

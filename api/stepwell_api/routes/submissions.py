@@ -23,12 +23,19 @@ _SHARED = (
     *(Code.ARTIFACT_PATH_CONFLICT, Code.ARTIFACT_TOO_LARGE, Code.STEP_TOO_LARGE),
     *(Code.REQUEST_IDEMPOTENCY_CONFLICT, Code.UPLOAD_NOT_FOUND),
 )
-ERRORS = (*_SHARED, Code.MODEL_NOT_CONFIGURED, Code.RUN_NOT_FOUND, Code.THREAD_NOT_FOUND)
+ERRORS = (
+    *_SHARED,
+    *(Code.MODEL_NOT_CONFIGURED, Code.RUN_NOT_FOUND, Code.THREAD_NOT_FOUND, Code.TENANT_DELETING),
+)
 SIGNAL_ERRORS = (*_SHARED, Code.RUN_ENDED, Code.WORKFLOW_TOO_LARGE)
 
 
 def prepare(
-    request: RunRequest, sent: JsonObject, header_key: str | None, policy: Policy
+    request: RunRequest,
+    sent: JsonObject,
+    header_key: str | None,
+    policy: Policy,
+    traceparent: str | None = None,
 ) -> Submission:
     if request.message is not None:
         _check_model(request.model, policy)
@@ -43,7 +50,8 @@ def prepare(
         except StepwellError as error:
             raise StepwellError(error.code, f"script[{index}]: {error.message}") from None
     key = _key(request.idempotency_key, header_key)
-    return Submission(clock.new_id("run"), sent, key, key and fingerprint(sent))
+    run_id = clock.new_id("run")
+    return Submission(run_id, sent, key, key and fingerprint(sent), traceparent=traceparent)
 
 
 def prepare_signal(

@@ -11,7 +11,7 @@ from stepwell_api.http.buffers import Buffer, held
 from stepwell_api.http.requests import ThreadRequest, TokenRequest
 from stepwell_api.routing.answers import answer
 from stepwell_api.routing.endpoints import Endpoint
-from stepwell_api.routing.parameters import Before, Limit, MetadataFilter, next_cursor
+from stepwell_api.routing.parameters import Before, Limit, MetadataFilter, TenantFilter, next_cursor
 from stepwell_store.db.database import Connection
 from stepwell_store.protocol import clock, codec
 from stepwell_store.protocol.codec import Json
@@ -23,7 +23,7 @@ from stepwell_store.read import conversation, threads, workspaces
 @Endpoint(
     "POST /v1/threads",
     {201: answer("The thread.", "Thread")},
-    errors=[Code.THREAD_EXISTS, Code.RUN_NOT_FOUND, Code.RUN_UNFINISHED],
+    errors=[Code.THREAD_EXISTS, Code.RUN_NOT_FOUND, Code.RUN_UNFINISHED, Code.TENANT_DELETING],
 )
 async def create_thread(backend: Backend, body: JsonBody[ThreadRequest]) -> Json:
     """Create a thread, or fork one from a run."""
@@ -36,10 +36,10 @@ async def create_thread(backend: Backend, body: JsonBody[ThreadRequest]) -> Json
 
 @Endpoint("GET /v1/threads", {200: answer("Newest first.", "ThreadPage")})
 async def list_threads(
-    backend: Backend, metadata: MetadataFilter, before: Before, limit: Limit
+    backend: Backend, metadata: MetadataFilter, tenant: TenantFilter, before: Before, limit: Limit
 ) -> Json:
     """List threads."""
-    found, last = await backend.read.run_in_thread(threads.page, before, limit, metadata)
+    found, last = await backend.read.run_in_thread(threads.page, before, limit, metadata, tenant)
     return {"threads": found, "nextCursor": next_cursor(last)}
 
 

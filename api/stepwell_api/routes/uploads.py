@@ -10,7 +10,7 @@ from stepwell_api.backend.services import Backend, backend_of
 from stepwell_api.routes import runs, submissions, views
 from stepwell_api.routing.answers import answer
 from stepwell_api.routing.endpoints import Endpoint
-from stepwell_api.routing.parameters import NUMBER, Parameter
+from stepwell_api.routing.parameters import NUMBER, Parameter, Traceparent
 from stepwell_store.files import media_types, paths, streams
 from stepwell_store.protocol import clock
 from stepwell_store.protocol.codec import Json, JsonObject
@@ -47,7 +47,7 @@ async def create_upload(request: Request) -> Json:
     {202: answer("The run that writes the file. Its bytes are on disk.", "Run")},
     errors=[
         *(*_OF_BODY, Code.ARTIFACT_INVALID_PATH, Code.ARTIFACT_INVALID_MIME_TYPE),
-        Code.REQUEST_IDEMPOTENCY_CONFLICT,
+        *(Code.REQUEST_IDEMPOTENCY_CONFLICT, Code.TENANT_DELETING),
     ],
     has_raw_body=True,
 )
@@ -59,6 +59,7 @@ async def put_file(
     if_version: Annotated[int | None, _IF_VERSION],
     executable: Annotated[bool | None, _EXECUTABLE],
     key: runs.IdempotencyKey,
+    traceparent: Traceparent,
 ) -> Json:
     """Write a file, as a run of one step.
 
@@ -77,7 +78,8 @@ async def put_file(
     try:
         fingerprint = key and submissions.fingerprint(run_with({"hash": got.content_hash}))
         run = run_with({"uploadId": got.upload_id})
-        return await runs.submit(backend, Submission(clock.new_id("run"), run, key, fingerprint))
+        wanted = Submission(clock.new_id("run"), run, key, fingerprint, traceparent=traceparent)
+        return await runs.submit(backend, wanted)
     finally:
         await uploading.release(backend, got.upload_id)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from stepwell_api.backend.services import Backend
 from stepwell_api.routing.answers import TIME, answer
 from stepwell_api.routing.endpoints import Endpoint
-from stepwell_api.routing.parameters import Parameter
+from stepwell_api.routing.parameters import Parameter, tenant_name
 from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.read import usage
@@ -30,4 +30,6 @@ async def get_usage(
     """
     if since is not None and until is not None and since > until:
         raise StepwellError(Code.REQUEST_INVALID, "`since` is later than `until`. Swap them.")
+    if tenant:
+        tenant_name(tenant)
     return {"usage": await backend.read.run_in_thread(usage.totals, since, until, tenant)}

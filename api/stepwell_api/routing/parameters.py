@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from starlette.requests import Request
 
+from stepwell_api.http.requests import addressable
 from stepwell_api.routing.answers import TEXT
 from stepwell_store.protocol import clock
 from stepwell_store.protocol.codec import JsonObject
@@ -19,6 +21,11 @@ FROM_ZERO = NUMBER | {"default": 0}
 FLAG: JsonObject = {"type": "boolean"}
 
 _METADATA_FILTERS = 20
+_NAME: JsonObject = TEXT | {"minLength": 1, "maxLength": 255}
+_TRACEPARENT = re.compile(
+    r"(?P<version>(?!ff)[0-9a-f]{2})-"
+    r"(?P<context>(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2})(?P<more>-.*)?"
+)
 _DIGITS = re.compile(r"[0-9]{1,19}")
 _DECIMAL = re.compile(r"[0-9]{1,9}(\.[0-9]{0,20})?|\.[0-9]{1,20}")
 
@@ -122,6 +129,23 @@ def _metadata(request: Request) -> dict[str, str]:
     return wanted
 
 
+def tenant_name(given: str) -> str:
+    """An empty one is refused too, so that a missing name never stands for all tenants."""
+    with suppress(ValueError):
+        if len(given) <= _NAME["maxLength"]:
+            return addressable(given)
+    wanted = "1 to 255 characters, not just dots, with no slash, control character or outer space"
+    raise invalid("tenant", given, wanted)
+
+
+def _traceparent(given: str | None) -> str | None:
+    """As W3C Trace Context has it, a later version may add fields, and a bad header is ignored."""
+    match = _TRACEPARENT.fullmatch(given.strip()) if given else None
+    if match is None or (match["version"] == "00" and match["more"]):
+        return None
+    return f"00-{match['context']}"
+
+
 METADATA = Parameter(
     "metadata.<key>",
     "Parameters such as `metadata.team=web`, each for a top-level key of `metadata`.",
@@ -140,12 +164,27 @@ THREAD = Parameter(
     is_filter=True,
     errors=[Code.THREAD_NOT_FOUND],
 )
+TENANT = Parameter(
+    "tenant",
+    "Only this tenant's.",
+    _NAME,
+    lambda given: None if given is None else tenant_name(given),
+    is_filter=True,
+)
+TRACEPARENT = Parameter(
+    "traceparent",
+    "The W3C trace that the run joins. An invalid one is ignored.",
+    parse=_traceparent,
+    place="header",
+)
 CONTENT = Parameter("content", "Whether to include files' content.", FLAG | {"default": True})
 LIMIT = limit(100)
 OFFSET = Parameter("offset", "How many entries to skip.", FROM_ZERO, is_filter=True)
 IF_NONE_MATCH = Parameter("If-None-Match", "The `ETag` of a copy that you have.", place="header")
 
 MetadataFilter = Annotated[dict[str, str], METADATA]
+TenantFilter = Annotated[str | None, TENANT]
+Traceparent = Annotated[str | None, TRACEPARENT]
 Limit = Annotated[int, LIMIT]
 Before = Annotated[int, cursor(LARGEST)]
 WithContent = Annotated[bool, CONTENT]

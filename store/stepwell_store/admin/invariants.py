@@ -5,7 +5,7 @@ A deleted workspace is removed piece by piece, so its rows may lack their neighb
 
 from collections.abc import Iterator
 
-from stepwell_store.admin import logs, schedules, turns, usage
+from stepwell_store.admin import logs, schedules, tenants, turns, usage
 from stepwell_store.db import blobs
 from stepwell_store.db.database import MIGRATIONS
 from stepwell_store.db.documents import Owner
@@ -258,8 +258,9 @@ def queries(store_format: int) -> Iterator[tuple[str, str]]:
     for table, rules in (*_RULES.items(), *(_WORKFLOW_RULES.items() if has_workflows else ())):
         yield from ((table, sql) for sql in rules)
     yield from ((table, sql) for since, table, sql in _LATER_RULES if store_format >= since)
-    for table, rules in (("lines", turns), ("schedules", schedules), ("logs", logs)):
-        yield from ((table, sql) for sql in rules.QUERIES if store_format >= len(MIGRATIONS))
+    modules = {"lines": turns, "tenants": tenants, "schedules": schedules, "logs": logs}
+    for table, module in modules.items():
+        yield from ((table, sql) for sql in module.QUERIES if store_format >= len(MIGRATIONS))
     for table, key, column, parent in _REFERENCES + _WORKFLOW_REFERENCES * has_workflows:
         sql = f"""SELECT format('the row with {key} %s refers to {column} %d, which is missing',
             t.{key}, t.{column})

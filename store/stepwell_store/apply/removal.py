@@ -1,8 +1,8 @@
 """Deleting a workspace. It is hidden at once; `sweeping` then frees its rows in slices."""
 
-from stepwell_store.apply import children, endings
+from stepwell_store.apply import children, endings, schedules
 from stepwell_store.apply.batch import Batch
-from stepwell_store.db.database import scalar
+from stepwell_store.db.database import one, scalar
 from stepwell_store.db.terms import stored_terms
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.events import EventType
@@ -46,13 +46,17 @@ def _delete(batch: Batch, workspace: int) -> None:
     family = children.below(batch, seed, workspace)
     endings.cancel_all(batch, family)  # Those of a failed workflow may still be going.
     for _, of_child, _ in family:
-        _hide(batch, of_child)
-    _hide(batch, workspace)
+        hide(batch, of_child)
+    hide(batch, workspace)
 
 
-def _hide(batch: Batch, workspace: int) -> None:
+def hide(batch: Batch, workspace: int) -> None:
+    """Its runs must have ended."""
     db = batch.db
-    terms = stored_terms(scalar(db, "SELECT metadata FROM workspaces WHERE id = ?", workspace))
+    row = one(db, "SELECT metadata, is_thread, tenant FROM workspaces WHERE id = ?", workspace)
+    if row.is_thread:
+        schedules.delete_for_thread(batch, workspace)
+    terms = stored_terms(row.metadata)
     db.executemany(
         "DELETE FROM thread_terms WHERE term = ? AND workspace = ?",
         [(term, workspace) for term in terms],
@@ -69,5 +73,5 @@ def _hide(batch: Batch, workspace: int) -> None:
     )
     db.execute("DELETE FROM inheritances WHERE fork = ?", (workspace,))
     db.execute("DELETE FROM churn WHERE workspace = ?", (workspace,))
-    batch.append_event(workspace, EventType.WORKSPACE_DELETED, {})
+    batch.append_event(workspace, EventType.WORKSPACE_DELETED, {}, tenant=row.tenant)
     batch.effects.needs_sweep = True

@@ -5,7 +5,6 @@ with it, so a step in flight that writes the same content simply stores it again
 """
 
 import time
-from contextlib import suppress
 
 import apsw
 
@@ -13,24 +12,35 @@ from stepwell_store.apply import checkpoints, freeing, logs, uploads
 from stepwell_store.db.database import BUSY_MILLISECONDS, Connection, one, rows, scalar, transaction
 from stepwell_store.db.documents import Owner
 from stepwell_store.db.terms import stored_terms
+from stepwell_store.protocol import clock
 from stepwell_store.protocol.events import EventType
 
 _SLICE_SECONDS = 0.02
 _ROWS = 4
 _STEPS = 1000
 _PAGES = 64
+_SWEPT_TENANTS = """FROM leaving_tenants WHERE name NOT IN (SELECT name FROM closing_tenants)
+    AND NOT EXISTS (SELECT 1 FROM sweeps)"""
 
 
 class Sweeper:
     def __init__(self, db: Connection) -> None:
         self._db = db
-        has_deleted = one(db, "SELECT 1 FROM sweeps UNION ALL SELECT 1 FROM loose_bases LIMIT 1")
+        # At all times, since packing frees copies of content long before its owner is deleted.
+        db.pragma("secure_delete", 1)
+        has_deleted = one(
+            db,
+            """SELECT 1 FROM sweeps UNION ALL SELECT 1 FROM loose_bases
+            UNION ALL SELECT 1 FROM leaving_tenants LIMIT 1""",
+        )
         self.has_work = bool(has_deleted or checkpoints.next_due(db) or db.pragma("freelist_count"))
         self.upload_due = uploads.next_due(db)
         self._must_empty_log = False
+        self._retry_at: int | None = None
 
     def is_due(self, now: int) -> bool:
-        return self.has_work or (self.upload_due is not None and self.upload_due <= now)
+        dues = self.upload_due, self._retry_at
+        return self.has_work or any(due is not None and due <= now for due in dues)
 
     def sweep(self, now: int) -> None:
         """Work for one slice. `now` is on the steady clock."""
@@ -39,9 +49,20 @@ class Sweeper:
             while (has_more := self._sweep_some(now)) and time.monotonic() < end:
                 pass
         self.has_work, self.upload_due = has_more, uploads.next_due(db)
-        if self._must_empty_log and not has_more:
-            self._must_empty_log = False
+        if not has_more:
+            self._finish(now)
+
+    def _finish(self, now: int) -> None:
+        """A tenant has left only once the log, which has old copies of pages, is empty too."""
+        db, self._retry_at = self._db, None
+        if one(db, f"SELECT 1 {_SWEPT_TENANTS} LIMIT 1"):
+            self._retry_at = now + clock.SECOND
+            if _empty_log(db):
+                db.execute(f"DELETE {_SWEPT_TENANTS}")
+                self._retry_at = None
+        elif self._must_empty_log:
             _empty_log(db)
+        self._must_empty_log = False
 
     def _sweep_some(self, now: int) -> bool:
         db = self._db
@@ -55,6 +76,9 @@ class Sweeper:
 
 def _some_of_a_workspace(db: Connection) -> bool:
     workspace = scalar(db, "SELECT min(workspace) FROM sweeps")
+    sql = "SELECT 1 FROM workspaces w JOIN closing_tenants c ON c.name = w.tenant WHERE w.id = ?"
+    if one(db, sql, workspace):  # It may be a child whose parent is not yet hidden, and needs it.
+        return False
     if workspace is None:
         if due := checkpoints.next_due(db):  # Left by a migration.
             checkpoints.consider(db, due)
@@ -157,11 +181,13 @@ def _shrink(db: Connection) -> bool:
     return bool(db.pragma("freelist_count") < free)
 
 
-def _empty_log(db: Connection) -> None:
+def _empty_log(db: Connection) -> bool:
     """The file shrinks at a checkpoint. If a reader is in the way, the next one will do it."""
     db.set_busy_timeout(20)
     try:
-        with suppress(apsw.BusyError):
-            db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+    except apsw.BusyError:
+        return False
     finally:
         db.set_busy_timeout(BUSY_MILLISECONDS)
+    return True

@@ -230,6 +230,7 @@ class Event(Value):
     timestamp: datetime
     payload: JsonObject
     schema_version: Annotated[int, Wire(Literal[1])]
+    tenant: Annotated[str | None, Wire(str), "Left out if there is none."] = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -339,6 +340,15 @@ class Approval(Value):
     decided_by: str | None
     decision_message: str | None
     approved_arguments: Annotated[Any, "Null unless the person changed them."]
+    tenant: str | None = None
+
+
+@dataclass(frozen=True)
+class Tenant(Value):
+    """Any name is a tenant's, whether or not anything has it."""
+
+    name: str
+    deleting: Annotated[bool, "True from the answer to a `DELETE` until all is erased."]
 
 
 @dataclass(frozen=True)

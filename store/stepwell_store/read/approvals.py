@@ -29,6 +29,7 @@ class Filter:
     status: str | None = "pending"
     run_id: str | None = None
     thread_id: str | None = None
+    tenant: str | None = None
 
 
 def find(db: Connection, approval_id: str) -> Any:
@@ -66,7 +67,10 @@ def _listing(db: Connection, wanted: Filter, before: int) -> Iterator[Any]:
         "run": None if run is None else runs.head(db, run).id,
         "workspace": None if thread is None else threads.workspace_of(db, thread),
     }
-    if indexes := [Index("approvals", "id", *test) for test in values.items() if test[1]]:
+    indexes = [Index("approvals", "id", *test) for test in values.items() if test[1]]
+    if wanted.tenant is not None:
+        indexes.append(filters.of_tenant("approvals", wanted.tenant))
+    if indexes:
         joins = f"CROSS JOIN approvals a ON a.id = {{id}} {_JOINS}"
         return filters.newest_first(db, _COLUMNS, joins, indexes, before)
     return each(db, f"{_SELECT} WHERE a.id < ? ORDER BY a.id DESC", before)
@@ -91,6 +95,7 @@ def _to_json(db: Connection, row: Any) -> JsonObject:
         "decidedBy": row.decided_by,
         "decisionMessage": row.decision_message,
         "approvedArguments": row.approved_arguments and codec.loads(row.approved_arguments),
+        "tenant": row.tenant or None,
     }
 
 

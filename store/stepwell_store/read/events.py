@@ -19,7 +19,7 @@ TYPES = tuple(EventType)
 _SCAN_ROWS = 10_000
 
 _SELECT = f"""SELECT e.position, e.sequence, e.type, e.created_at, e.refs, e.payload,
-        r.name, w.name, w.is_thread, {snapshots.COLUMNS}
+        r.name, w.name, w.is_thread, w.tenant, {snapshots.COLUMNS}
     FROM events e CROSS JOIN workspaces w ON w.id = e.workspace
     LEFT JOIN runs r ON r.id = e.run
     LEFT JOIN versions v ON e.payload IS NULL AND v.position = e.position"""
@@ -46,6 +46,7 @@ class Filter:
     types: frozenset[str] | None = None
     thread_id: str | None = None
     content: bool = True
+    tenant: str | None = None
 
 
 class Page(NamedTuple):
@@ -77,10 +78,17 @@ def check_cursor(db: Connection, after: int, wanted: Filter) -> tuple[int, int |
 def feed(db: Connection, after: int, limit: int, wanted: Filter, size: int = PAGE_BYTES) -> Page:
     """Events of the whole store. With a filter on types, a page may be empty and not the last."""
     end, workspace = check_cursor(db, after, wanted)
-    where, values = "e.position > ?", [after]
+    where = "e.position > ?"
+    values: list[Any] = [after]
     if workspace is not None:
         where += " AND e.workspace = ?"
         values.append(workspace)
+        sql = "SELECT tenant FROM workspaces WHERE id = ?"
+        if wanted.tenant is not None and wanted.tenant != scalar(db, sql, workspace):
+            return Page([], end, True)
+    elif wanted.tenant is not None:
+        where += " AND e.tenant = ? AND e.tenant != ''"
+        values.append(wanted.tenant)
     through, types = end, ""
     if wanted.types is not None:
         edge = f"SELECT position FROM events e WHERE {where} ORDER BY position LIMIT 1 OFFSET ?"
@@ -120,11 +128,11 @@ def runs_changed(db: Connection, after: int, through: int) -> list[tuple[int, bo
     )
 
 
-def threads_and_types(db: Connection, after: int, through: int) -> list[tuple[int | None, str]]:
-    """The workspace and type of each event in a range of positions. None is any but a thread's."""
+def subjects(db: Connection, after: int, through: int) -> list[tuple[int | None, str, str]]:
+    """The thread's workspace, if any, type and tenant of each event in a range of positions."""
     return rows(
         db,
-        """SELECT DISTINCT iif(w.is_thread, w.id, NULL) AS thread, e.type
+        """SELECT DISTINCT iif(w.is_thread, w.id, NULL) AS thread, e.type, e.tenant
         FROM events e LEFT JOIN workspaces w ON w.id = e.workspace
         WHERE e.position > ? AND e.position <= ?""",
         after,
@@ -134,7 +142,8 @@ def threads_and_types(db: Connection, after: int, through: int) -> list[tuple[in
 
 def _render(db: Connection, found: Iterable[Any], content: bool, size: int) -> list[EncodedEvent]:
     events, moment, timestamp, prefix = [], None, "", ""
-    for position, sequence, kind, created_at, refs, stored, run, name, is_thread, *file in found:
+    for position, sequence, kind, created_at, refs, stored, *rest in found:
+        run, name, is_thread, tenant, *file = rest
         if stored is None:
             payload = _file_payload(db, snapshots.Version._make(file), content)
         else:
@@ -153,6 +162,8 @@ def _render(db: Connection, found: Iterable[Any], content: bool, size: int) -> l
             "type": kind,
             "payload": payload,
         }
+        if tenant:
+            envelope["tenant"] = tenant
         encoded = codec.dumps(envelope)
         events.append(EncodedEvent(position, sequence, encoded))
         size -= len(encoded)

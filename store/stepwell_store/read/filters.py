@@ -15,9 +15,18 @@ class Index(NamedTuple):
     id: str
     column: str
     value: object
+    partial: tuple[str, ...] = ()
+    """The conditions of a partial index, which SQLite uses only if the query repeats them."""
+
+    def test(self, alias: str) -> str:
+        return " AND ".join(f"{alias}.{each}" for each in (f"{self.column} = ?", *self.partial))
 
     def where(self, alias: str) -> str:
-        return f"{self.table} {alias} WHERE {alias}.{self.column} = ?"
+        return f"{self.table} {alias} WHERE {self.test(alias)}"
+
+
+def of_tenant(table: str, tenant: str, *partial: str) -> Index:
+    return Index(table, "id", "tenant", tenant, ("tenant != ''", *partial))
 
 
 def newest_first(
@@ -39,7 +48,7 @@ def newest_first(
             for other in others
         )
         sql = f"""SELECT {columns} FROM {leader.table} leader {joins.format(id=key)}
-            WHERE leader.{leader.column} = ? AND {key} >= ? AND {key} < ? {tests}
+            WHERE {leader.test("leader")} AND {key} >= ? AND {key} < ? {tests}
             ORDER BY {key} DESC"""
         yield from each(db, sql, leader.value, end, before, *(other.value for other in others))
         before, stride = end, min(stride * 2, _LONGEST_STRIDE)

@@ -24,14 +24,21 @@ class Load(NamedTuple):
     wal_bytes: int
     uploads: int
     unpacked_events: int
+    capped: int
+    leaving_tenants: int
+
+
+_READY = """WITH capped AS MATERIALIZED (
+        SELECT tenant FROM runs INDEXED BY runs_holding WHERE claim IS NOT NULL AND tenant != ''
+        GROUP BY tenant HAVING count(*) >= (SELECT nullif(max_running, 0) FROM store))
+    SELECT queue, tenant IN capped AS is_capped, count(*) AS ready, min(ready_at) AS since
+    FROM runs INDEXED BY runs_ready
+    WHERE state = 'ready' AND gate = '' AND tenant NOT IN leaving_tenants GROUP BY 1, 2"""
+"""More workers would not help a run that waits for a limit or for its tenant's cap."""
 
 
 def measure(db: Connection) -> Load:
-    queues = rows(
-        db,
-        """SELECT queue, count(*), min(ready_at) FROM runs INDEXED BY runs_ready
-        WHERE state = 'ready' GROUP BY queue""",
-    )
+    queues = rows(db, _READY)
     claims, approvals, first_asked, unfinished = one(
         db,
         """SELECT (SELECT count(*) FROM runs INDEXED BY runs_by_claim WHERE claim IS NOT NULL),
@@ -45,16 +52,21 @@ def measure(db: Connection) -> Load:
     age = 0 if first_asked is None else max(clock.now() - first_asked, 0) / clock.SECOND
     steady = clock.now() + scalar(db, "SELECT skew FROM store")
     by_name = {
-        name: Queue(ready, max(steady - since, 0) / clock.SECOND) for name, ready, since in queues
+        row.queue: Queue(row.ready, max(steady - row.since, 0) / clock.SECOND)
+        for row in queues
+        if not row.is_capped
     }
+    capped = sum(row.ready for row in queues if row.is_capped)
+    leaving = scalar(db, "SELECT count(*) FROM leaving_tenants")
     content = one(
         db,
         """SELECT (SELECT count(*) FROM uploads), s.position + 1 - p.position - (
             SELECT coalesce(sum(resume - max(last, p.position - 1)), 0) FROM gaps
             WHERE resume >= p.position) FROM store s, packing p""",
     )
-    sizes = _size(db.filename), _size(db.filename_wal), *content
-    return Load(by_name, claims, waiting, approvals, age, unfinished, *sizes)
+    uploads, unpacked = content
+    sizes = _size(db.filename), _size(db.filename_wal), uploads, unpacked
+    return Load(by_name, claims, waiting, approvals, age, unfinished, *sizes, capped, leaving)
 
 
 def claimed_steps(db: Connection) -> list[tuple[str, str, int]]:

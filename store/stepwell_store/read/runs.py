@@ -53,6 +53,8 @@ class Filter:
     parent_id: str | None = None
     """`NO_PARENT` leaves out all children."""
     waiting_for: str | None = None
+    tenant: str | None = None
+    schedule_id: str | None = None
 
 
 def head(db: Connection, run_id: str) -> Head:
@@ -118,6 +120,10 @@ def _listing(db: Connection, wanted: Filter, before: int) -> Iterator[Any]:
     if wanted.parent_id is not None:
         parent = 0 if wanted.parent_id == NO_PARENT else head(db, wanted.parent_id).id
         indexes.append(Index("runs", "id", "parent", parent))
+    if wanted.tenant is not None:
+        indexes.append(filters.of_tenant("runs", wanted.tenant))
+    if wanted.schedule_id is not None:
+        indexes.append(Index("runs", "id", "schedule", wanted.schedule_id))
     for column in "status", "kind", "waiting_for":
         if value := getattr(wanted, column):
             indexes.append(Index("runs", "id", column, value))

@@ -11,7 +11,7 @@ from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.read import filters
 
 _PAGE_BYTES = 4 * limits.MIB
-_SELECT = """SELECT id, name, created_at, metadata FROM workspaces
+_SELECT = """SELECT id, name, created_at, metadata, tenant FROM workspaces
     WHERE is_thread AND deleted_at IS NULL"""
 
 
@@ -31,12 +31,16 @@ def workspace_of(db: Connection, thread_id: str, or_deleted: bool = False) -> in
 
 
 def page(
-    db: Connection, before: int, limit: int, metadata: dict[str, str] | None = None
+    db: Connection,
+    before: int,
+    limit: int,
+    metadata: dict[str, str] | None = None,
+    tenant: str | None = None,
 ) -> tuple[list[JsonObject], int | None]:
     """Threads, newest first, and where the next page starts. Large metadata shortens a page."""
     threads: list[JsonObject] = []
     size, last = 0, None
-    for row in _listing(db, sorted(terms_of(metadata)), before):
+    for row in _listing(db, sorted(terms_of(metadata)), tenant, before):
         if len(threads) == limit or size > _PAGE_BYTES:
             return threads, last
         threads.append(_to_json(row))
@@ -44,19 +48,26 @@ def page(
     return threads, None
 
 
-def _listing(db: Connection, terms: list[bytes], before: int) -> Iterator[Any]:
-    if not terms:
+def _listing(db: Connection, terms: list[bytes], tenant: str | None, before: int) -> Iterator[Any]:
+    if not terms and tenant is None:
         return each(db, f"{_SELECT} AND id < ? ORDER BY id DESC", before)
     indexes = [filters.Index("thread_terms", "workspace", "term", term) for term in terms]
+    if tenant is not None:
+        live = "is_thread = 1", "deleted_at IS NULL"
+        indexes.append(filters.of_tenant("workspaces", tenant, *live))
     joins = "CROSS JOIN workspaces w ON w.id = {id} AND w.deleted_at IS NULL"
-    columns = "w.id, w.name, w.created_at, w.metadata"
+    columns = "w.id, w.name, w.created_at, w.metadata, w.tenant"
     return filters.newest_first(db, columns, joins, indexes, before)
 
 
 def _to_json(row: Any) -> JsonObject:
     """Fills in `Thread`."""
-    metadata = row.metadata and codec.loads(row.metadata)
-    return {"id": row.name, "createdAt": clock.iso(row.created_at), "metadata": metadata}
+    return {
+        "id": row.name,
+        "createdAt": clock.iso(row.created_at),
+        "metadata": row.metadata and codec.loads(row.metadata),
+        "tenant": row.tenant or None,
+    }
 
 
 def thread_not_found(thread_id: str) -> StepwellError:
