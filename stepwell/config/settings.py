@@ -3,8 +3,11 @@
 import difflib
 import re
 import tomllib
+from bisect import bisect_left
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (
     AfterValidator,
@@ -18,6 +21,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
+from stepwell.config.ages import seconds_of
 from stepwell_store.files.globs import compile_glob
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
@@ -70,6 +74,12 @@ def _provider(name: str) -> str:
 
 def _rate(given: object) -> object:
     parse_rate(given)
+    return given
+
+
+def _age(given: object) -> object:
+    if not (isinstance(given, str) and (seconds_of(given) or 0) >= 1):
+        raise ValueError('it must be a number and s, m, h, d or w, such as "30d", from "1s" up')
     return given
 
 
@@ -150,11 +160,11 @@ class TenantSettings(_Table):
 
 
 class RetentionSettings(_Table):
-    idle: str | None = None
+    idle: Annotated[str, BeforeValidator(_age)] | None = None
 
     @property
     def idle_seconds(self) -> float | None:
-        return None
+        return seconds_of(self.idle) if self.idle else None
 
 
 class ModelSettings(_Table):
@@ -188,27 +198,54 @@ class ProjectSettings(_Table):
 def load_settings(project: Path) -> ProjectSettings:
     """Read a project's settings, or raise `config.invalid` naming every key at fault."""
     path = project / FILE_NAME
+    text = _read(path)
     try:
-        return ProjectSettings.model_validate(_read(path))
+        return ProjectSettings.model_validate(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        problem = f"{path} is not valid TOML: {error}."
     except ValidationError as error:
-        problems = " ".join(_describe(detail) for detail in error.errors()[:10])
-        raise StepwellError(Code.CONFIG_INVALID, f"{path}: {problems}") from None
+        problem = " ".join(
+            f"{FILE_NAME if index else path}:{_line_of(text, detail['loc'])}: {_describe(detail)}"
+            for index, detail in enumerate(error.errors()[:10])
+        )
+    raise StepwellError(Code.CONFIG_INVALID, problem)
 
 
-def _read(path: Path) -> dict[str, object]:
+def _line_of(text: str, place: Sequence[str | int]) -> int:
+    """Where a key is set or, if it is missing, its table begins.
+
+    tomllib keeps no positions, so this looks for the shortest start of the file that has the key.
+    """
+    lines = text.split("\n")
+
+    def depth(count: int) -> int:
+        found: Any = {}
+        for end in range(count, len(lines) + 1):  # A value may go on for several lines.
+            with suppress(tomllib.TOMLDecodeError):
+                found = tomllib.loads("\n".join(lines[:end]))
+                break
+        for reached, key in enumerate(place):
+            try:
+                found = found[key]
+            except (LookupError, TypeError):
+                return reached
+        return len(place)
+
+    return bisect_left(range(len(lines)), depth(len(lines)), lo=1, key=depth)
+
+
+def _read(path: Path) -> str:
     try:
         if not path.parent.is_dir():
             problem = f"The project {path.parent} is not a folder. Point --project at one."
         elif found := _find(path):
-            return tomllib.loads(found.read_text(encoding="utf-8-sig"))
+            return found.read_text(encoding="utf-8-sig")
         else:
-            return {}
+            return ""
     except OSError as error:
         problem = f"{path} cannot be read: {error.strerror}."
     except UnicodeDecodeError:
         problem = f"{path} is not UTF-8 text. Save it as UTF-8."
-    except tomllib.TOMLDecodeError as error:
-        problem = f"{path} is not valid TOML: {error}."
     raise StepwellError(Code.CONFIG_INVALID, problem)
 
 

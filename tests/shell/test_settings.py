@@ -41,6 +41,8 @@ def test_a_project_without_the_file_has_the_defaults(tmp_path):
         "events": {"stream_bytes": 64 * 2**20},
         "api": {"cors_origins": []},
         "approvals": {"paths": [], "timeout_seconds": None},
+        "tenants": {"max_running": None},
+        "retention": {"idle": None},
         "model": None,
         "models": {},
     }
@@ -93,6 +95,9 @@ def test_the_file_is_found_in_any_letter_case(tmp_path):
         ('tools = ["tools.py"]', "not a module's name"),
         ('artifacts = "off"', "must be a table"),
         ('[api]\ncors_origins = ["https://example.com/app"]', "no path"),
+        ('[retention]\nidle = "6M"', "'retention.idle': it must be a number and s, m, h, d or w"),
+        ('[retention]\nidle = "0d"', "'retention.idle'"),
+        ("[retention]\nidle = 30", 'such as "30d"'),
         ("[model]", "'model.name' is missing"),
         ("\n[runs", "not valid TOML"),
         ("tools = []".encode("utf-16"), "Save it as UTF-8"),
@@ -104,6 +109,29 @@ def test_a_fault_is_refused_by_name(tmp_path, content, words):
     assert refusal.value.code == "config.invalid"
     assert "stepwell.toml" in refusal.value.message
     assert words in refusal.value.message
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        ('[model]\nname = "m"\nrate = "5 per second"\n', 3),
+        ('\ufeff[model]\r\nname = "m"\r\n\r\n# rate\r\nrate = 5', 5),
+        ('[models.a]\nname = "m"\nrate = "5/s"\n[models."b.c"]\nrate = "0/s"\nname = "m"', 5),
+        ('[model]\ninstructions = """\nrate = "x"\n"""\nrate = "5/d"\nname = "m"', 5),
+        ('\nmodel = { name = "m", rate = "" }\n\n', 2),
+        ('\ntools = [\n  "a",\n  "b.py",\n]\n', 2),
+        ("[runs]\n\n[model]\nconcurrency = 1\n", 3),
+        ("zebra = 1", 1),
+    ],
+)
+def test_a_fault_is_given_its_line(tmp_path, content, line):
+    with pytest.raises(StepwellError) as refusal:
+        load(tmp_path, content)
+    assert refusal.value.message.startswith(f"{tmp_path / 'stepwell.toml'}:{line}: ")
+
+
+def test_the_idle_time_is_read_as_an_age(tmp_path):
+    assert load(tmp_path, '[retention]\nidle = " 30 D"').retention.idle_seconds == 30 * 86_400
 
 
 def test_a_missing_project_is_refused(tmp_path):

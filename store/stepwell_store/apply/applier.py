@@ -9,6 +9,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import ModuleType
 
 from stepwell_store.apply import (
     approvals,
@@ -142,7 +143,7 @@ class Applier:
             if has_jumped:  # A deadline that has just passed may be ahead again in a moment.
                 self._forget_at = batch.steady + 60 * clock.SECOND
             with batch:
-                self._keep_house(batch, lapsed)
+                self._keep_house(batch, lapsed, has_jumped)
                 for each in unreadable:
                     claims.fail_unreadable(batch, each)
                 answers = [self._answer(batch, request, one_by_one) for request in requests]
@@ -151,13 +152,15 @@ class Applier:
                 checkpoints.make_due(batch.db)
             batch.tick()
             effects, skew = batch.effects, self._time.steady() - batch.now
-            is_saved = probe or has_jumped or batch.now < time or batch.position != start
+            has_changed = effects.timers_changed or has_jumped
+            is_saved = probe or has_changed or batch.now < time or batch.position != start
             if is_saved:
                 sql = "UPDATE store SET position = ?, clock = ?, skew = ?"
                 db.execute(sql, (batch.position, batch.now, skew))
             next_wake = backlog.next_wake(db) if effects.backlog_changed else self._next_wake
-            has_changed = effects.timers_changed or has_jumped
             timers_due = self._ask_timers() if has_changed else self._timers_due
+            if effects.ended_runs and not has_changed:  # A schedule's next run may have waited.
+                timers_due = timers_due | {schedules: schedules.next_due(db, self._policy, skew)}
         self._next_wake, self._timers_due = next_wake, timers_due
         if is_saved:
             self._stored = batch.position, batch.now
@@ -172,12 +175,12 @@ class Applier:
         """Until there is something to commit though no request has come."""
         if self._time.has_jumped():
             return 0
-        dues = [due for due in (self._next_wake, *self._timers_due) if due is not None]
+        dues = [due for due in (self._next_wake, *self._timers_due.values()) if due is not None]
         return max(min(dues, default=math.inf) - self._time.steady(), 0) / clock.SECOND
 
-    def _ask_timers(self) -> list[int | None]:
+    def _ask_timers(self) -> dict[ModuleType, int | None]:
         skew = self._time.steady() - self._time.date()
-        return [timer.next_due(self._db, self._policy, skew) for timer in _TIMERS]
+        return {timer: timer.next_due(self._db, self._policy, skew) for timer in _TIMERS}
 
     def skip(self, seconds: float) -> None:
         """For `stepwell.testing`: go on as if that much time had passed."""
@@ -217,14 +220,17 @@ class Applier:
             uploads.release_claim(batch, token)
         return spent
 
-    def _keep_house(self, batch: Batch, lapsed: Sequence[str]) -> None:
+    def _keep_house(self, batch: Batch, lapsed: Sequence[str], has_jumped: bool) -> None:
         batch.tick()
+        if has_jumped:
+            schedules.note_jump(batch)
+            retention.note_jump(batch)
         for token in lapsed:
             if run := claims.lapse(batch, token):
                 log.warning("lease.lapsed", extra={"fields": {"step": run.step_id}})
         if self._next_wake is not None and self._next_wake <= batch.steady:
             claims.wake(batch)
-        for timer, due in zip(_TIMERS, self._timers_due, strict=True):
+        for timer, due in self._timers_due.items():
             if due is not None and due <= batch.steady:
                 timer.run_due(batch)
                 batch.effects.timers_changed = True

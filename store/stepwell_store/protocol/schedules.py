@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Annotated, Literal
 
 from stepwell_store.protocol.codec import JsonObject
+from stepwell_store.protocol.errors import MEANINGS, Code, StepwellError
 from stepwell_store.protocol.resources import Error, Value
 
 
@@ -25,3 +26,12 @@ class Schedule(Value):
     last_at: Annotated[datetime | None, "The last of its times that has come."]
     last_run_id: str | None
     problem: Annotated[Error | None, "Why its last time gave no run."]
+    queued: Annotated[int, "How many of its times wait for its last run to end."] = 0
+
+
+def refusal(error: StepwellError) -> StepwellError:
+    """Of a schedule, given that of its `run`. A 404 would seem to be about the schedule."""
+    if error.code == Code.TENANT_DELETING:
+        return error
+    code = error.code if MEANINGS[error.code].status == 400 else Code.REQUEST_INVALID
+    return StepwellError(code, f"`run` would be refused ({error.code}): {error.message}")
