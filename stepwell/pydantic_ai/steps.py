@@ -54,6 +54,7 @@ class _Call:
     ctx: RunContext[Any] | None
     arguments: JsonObject
     asks_model: bool
+    model: str | None
 
 
 class _Unshared(ParameterTransport[Any, Any]):
@@ -152,7 +153,7 @@ class StepBackend(JournalCallableOperationBackend[Any]):
         # What a failed attempt has emitted reaches the handler, but is in no record.
         is_event = isinstance(operation_id, EventStreamHandlerId)
         variables = contextvars.copy_context()
-        action = CallFunction(step, variables, retries, None, call.arguments, is_event)
+        action = CallFunction(step, variables, retries, None, call.arguments, is_event, call.model)
         ending = await instance.ask((name, summary(call.arguments)), action)
         if error := ending.get("error"):
             if is_call and error["code"] == Code.APPROVAL_REJECTED:
@@ -179,7 +180,8 @@ class _Identity:
         elif ctx and hasattr(params, "tool_args"):
             call = approvals.present_call(ctx)
             arguments |= {"tool": params.name, "arguments": call and events.arguments(call)}
-        return (_Call(ctx, arguments, self.asks_model),)
+        model = ":".join(_model_of(params)) if self.asks_model else None
+        return (_Call(ctx, arguments, self.asks_model, model),)
 
 
 @dataclass(frozen=True)
@@ -195,6 +197,15 @@ class _WithUsage:
 
     def load(self, payload: object) -> Any:
         return self.codec.load(payload)
+
+
+def _model_of(params: Any) -> tuple[str, str]:
+    """The provider and the name of the model that an operation asks."""
+    if chosen := getattr(params, "model_id", None):  # Not the agent's own.
+        provider, colon, name = str(chosen).partition(":")
+        return (provider, name) if colon else ("unknown", provider)
+    model = getattr(getattr(params, "run_context", None), "model", None)
+    return getattr(model, "system", "unknown"), getattr(model, "model_name", "unknown")
 
 
 def _broke_off(reply: ModelResponse, was_streamed: bool) -> bool:

@@ -22,7 +22,7 @@ INSERT INTO inheritances SELECT 9, 1, inherits ->> '$[0][1]' FROM workspaces WHE
 INSERT INTO runs (id, name, workspace, priority, status, created_at, ended_at, queue, ready_at,
     step, sequence, position)
     VALUES (9, 'forked', 9, 1, 'completed', 0, 0, 'default', 0, 2, 1, 901);
-INSERT INTO requests VALUES (9, NULL, NULL, NULL, 0, '{}');
+INSERT INTO requests (run, refs, body) VALUES (9, 0, '{}');
 INSERT INTO steps (run, number, attempt, claim) VALUES (9, 1, 1, 'token');
 INSERT INTO events VALUES (900, 9, NULL, NULL, 'workspace.forked', 0, 0, '{}'),
     (901, 9, 9, 1, 'artifact.file.deleted', 0, 0, NULL);

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from stepwell_store.apply import approvals, children, endings, gates, usage, versions, waits
+from stepwell_store.apply import approvals, children, endings, gates, logs, usage, versions, waits
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.run import RunRow
 from stepwell_store.db import documents
@@ -10,6 +10,7 @@ from stepwell_store.db.database import scalar
 from stepwell_store.db.documents import Document
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.events import EventType, OfStep, RunWaiting, ToolResult
+from stepwell_store.protocol.logs import fitted
 from stepwell_store.protocol.messages import (
     Answer,
     Begin,
@@ -55,13 +56,16 @@ def apply(batch: Batch, event: WriteEvent) -> Answer:
         return _receipt(run, event, int(number)) if is_repeat else Fenced()
     if not _holds_claim(run, event):
         return Fenced()
-    step = run.step
+    step, checked = run.step, None
     if event.outcome:
         try:
             checked = _check(run, event.outcome, event.then)
         except StepwellError as error:
             batch.runs.update(run)  # It may know more paths now.
             return Failure.of(error)
+    if event.log:  # A step that waited for a person has sent a part of its log before.
+        logs.add(run, event.log, may_have_one=run.has_ties)
+    if event.outcome and checked:
         _record(run, event.outcome, checked)
     if not (event.waits and _settle_wait(run, event.waits, event.then)):
         _proceed(run, event.then)
@@ -185,6 +189,8 @@ def _proceed(run: RunRow, then: NextAction) -> None:
         case Fail():
             if then.reopens:
                 waits.reopen_last(run)
+            if then.traceback:
+                logs.add(run, fitted([], then.traceback, False), may_have_one=True)
             endings.fail(run, then.error)
         case Suspend():
             run.leave_gate()

@@ -308,6 +308,8 @@ class Fail(Message):
     error: Failure
     reopens: bool = False
     """The last step was a wait that ended in this error, and a resume should wait again."""
+    traceback: str | None = None
+    """Of an exception in a workflow's body."""
 
 
 class Suspend(Message):
@@ -435,6 +437,8 @@ class WriteEvent(Message):
     then: Annotated[NextAction, Field(discriminator="kind")]
     waits: Waits | None = None
     """If one of them is over, it becomes the next step and `then` does not happen."""
+    log: JsonObject | None = None
+    """Of the attempt that has just ended, as `logs.fitted` gives it."""
 
 
 class Started(Message):
@@ -680,6 +684,10 @@ class Grant(Message):
     verdict: Verdict | None = None
     max_file_bytes: int = limits.FILE_BYTES
     tenant: str | None = None
+    traceparent: str | None = None
+    """As the run at the top of its family was submitted with."""
+    root_id: str | None = None
+    """That run, if it is another."""
 
 
 class Receipt(Message):

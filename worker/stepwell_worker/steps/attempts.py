@@ -11,7 +11,8 @@ from subprocess import CalledProcessError
 from stepwell_store.protocol.errors import MEANINGS, Code, StepwellError
 from stepwell_store.protocol.messages import Failure, TryAgain
 from stepwell_worker.process.fibers import Interrupted
-from stepwell_worker.steps.execution import LoopBlocked
+from stepwell_worker.steps import tracebacks
+from stepwell_worker.steps.execution import LoopBlocked, TimedOut
 from stepwell_worker.steps.plan import Step
 from stepwell_worker.tools.context import Context
 from stepwell_worker.tools.declaration import Retry, ToolError
@@ -23,6 +24,12 @@ _LAST_BACK_OFF_SECONDS = 60
 _BLOCKED_DELAY_SECONDS = 1
 _MESSAGE_CHARACTERS = 7000
 _SIGNALLED = (-SIGINT, -SIGTERM, 128 + SIGINT, 128 + SIGTERM)
+
+
+class ModelStep(Step):
+    """One that asks a model. Its libraries' records are not kept, since they may quote a key."""
+
+    __slots__ = ()
 
 
 class Transient(StepwellError):
@@ -76,6 +83,18 @@ def classify_error(
     if failures >= step.retries:
         return failure
     return TryAgain(failure, back_off(failures), uses_retry=True)
+
+
+def traceback_of(error: BaseException, step: Step) -> str | None:
+    """None where the step's error says all that there is to say."""
+    if isinstance(error, TimedOut):
+        return error.stack and f"{error.stack}Timed out here, after {step.timeout:g} s.\n"
+    if isinstance(error, Interrupted | LoopBlocked | Retry):
+        return None
+    asks_model = isinstance(step, ModelStep)
+    if isinstance(error, StepwellError) and (asks_model or not tracebacks.passes_users_code(error)):
+        return None
+    return tracebacks.of_error(error, with_causes=not asks_model)
 
 
 def is_from_a_signal(error: BaseException) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import inspect
 import math
+import threading
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from stepwell_worker.process import fibers
 from stepwell_worker.process.fibers import Flag, Interrupted
 from stepwell_worker.process.threads import Threads
 from stepwell_worker.process.turns import Turns
+from stepwell_worker.steps import tracebacks
 from stepwell_worker.steps.event_loop import LoopName, SharedLoop, shared_loop, step_is_over
 from stepwell_worker.steps.fork_guard import ExitIfForked
 
@@ -26,6 +28,14 @@ class LoopBlocked(Exception):
 
     def __init__(self, place: str) -> None:
         self.place = place
+
+
+class TimedOut(Interrupted):
+    """`stack` is where the code was at its deadline."""
+
+    def __init__(self, stack: str | None) -> None:
+        super().__init__(timed_out=True)
+        self.stack = stack
 
 
 class Executor:
@@ -47,14 +57,22 @@ class Executor:
     ) -> Result:
         """`finish` of what `call` returns, awaited if need be. Raises what they raise,
         `Interrupted` or `LoopBlocked`. Waiting for the event loop does not count as time used."""
+        thread = 0
 
         def start() -> tuple[Awaitable[Any] | None, Any]:
+            nonlocal thread
+            thread = threading.get_ident()
             with ExitIfForked():
                 value = call()
             return (value, None) if inspect.isawaitable(value) else (None, finish(value))
 
         deadline = time.monotonic() + (timeout or math.inf)
-        work, result = self.run_in_thread(start, *give_up, until=deadline)
+        try:
+            work, result = self.run_in_thread(start, *give_up, until=deadline)
+        except Interrupted as interrupted:
+            if interrupted.timed_out:
+                raise TimedOut(tracebacks.of_thread(thread)) from None
+            raise
         if work is not None:
             value = self._await(work, deadline - time.monotonic(), self._loop(loop), give_up)
             result = self.run_in_thread(lambda: finish(value), *give_up)
@@ -121,9 +139,11 @@ class Executor:
                     raise LoopBlocked(shared.blocker()) from None
                 started = _result(results, give_up, math.inf)
             return _result(results, (*give_up, shared.retired), started + seconds)
-        except Interrupted:
+        except Interrupted as interrupted:
             if shared.retired.is_set:
                 raise LoopBlocked(shared.blocker()) from None
+            if interrupted.timed_out:
+                raise TimedOut(tracebacks.of_coroutine(work)) from None
             raise
         finally:
             is_over.set()

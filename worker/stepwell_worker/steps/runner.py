@@ -9,6 +9,7 @@ from stepwell_store.protocol.messages import Claim, Grant
 from stepwell_worker.bus.caller import Caller
 from stepwell_worker.process.fibers import Flag
 from stepwell_worker.process.shutdown import Shutdown
+from stepwell_worker.steps import log_capture
 from stepwell_worker.steps.budget import Budget
 from stepwell_worker.steps.claim import ClaimLost, HeldClaim, Renewer, Supervisor
 from stepwell_worker.steps.execution import Executor
@@ -36,6 +37,7 @@ class Runner:
         self._shared = Shared(Executor(), Budget(), shutdown, Flag(), self._caller.deltas)
         self._closed = Flag()
         self._active = 0
+        log_capture.install()
 
     def run(self, queue: str) -> None:
         self._active += 1

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from functools import partial
 from typing import Any, TypeAlias
 
+from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.deltas import Attempt
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import (
@@ -32,7 +33,7 @@ from stepwell_worker.bus.live_text import DeltaOutbox, LiveText
 from stepwell_worker.process.fibers import Flag, Interrupted
 from stepwell_worker.process.log_context import step_fields
 from stepwell_worker.process.shutdown import Shutdown
-from stepwell_worker.steps import approvals, attempts
+from stepwell_worker.steps import approvals, attempts, log_capture
 from stepwell_worker.steps.budget import Budget
 from stepwell_worker.steps.claim import ClaimLost, HeldClaim
 from stepwell_worker.steps.execution import Executor, LoopBlocked
@@ -79,6 +80,8 @@ class Session:
         self._view = claim.view()
         self._shared = shared
         self._grant, self._cursor = claim.grant, claim.cursor
+        self._log: JsonObject | None = None
+        """The last attempt's, until a write event that carries it is accepted."""
 
     def run(self) -> None:
         """Returns when the run has ended or been handed back. Raises `ClaimLost`."""
@@ -177,6 +180,10 @@ class Session:
         )
         outside = step_fields.set({"run": ctx.run_id, "step": ctx.step_id, "attempt": ctx.attempt})
         other = step_context.set(ctx)
+        capture = log_capture.Capture()
+        uncaptured = log_capture.current.set(
+            None if isinstance(step, attempts.ModelStep) else capture
+        )
         try:
             call, give_up = partial(step.call, ctx), (claim.void, shared.grace_over)
             return shared.executor.run(call, finish, step.timeout, step.loop, *give_up)
@@ -184,21 +191,27 @@ class Session:
             is_over = True
             if claim.void.is_set:
                 raise ClaimLost from None
-            return self._classify(error, step, ctx)
+            return self._classify(error, step, ctx, capture)
         finally:
             is_over = True
             shared.deltas.finish(live)
             step_fields.reset(outside)
             step_context.reset(other)
+            log_capture.current.reset(uncaptured)
+            self._log = capture.close()
             staging.discard()
 
-    def _classify(self, error: BaseException, step: Step, ctx: Context) -> Failure | TryAgain:
+    def _classify(
+        self, error: BaseException, step: Step, ctx: Context, capture: log_capture.Capture
+    ) -> Failure | TryAgain:
         shutdown = self._shared.shutdown
 
         def classify() -> Failure | TryAgain:
             # The signal may have reached the tool's child a moment before this process acts on it.
             if attempts.is_from_a_signal(error) and shutdown.wait_for(shutdown.has_begun, 1):
                 return attempts.interrupted(ctx.step_id)
+            with suppress(Exception):  # An odd exception must still fail only its step.
+                capture.traceback = attempts.traceback_of(error, step)
             return attempts.classify_error(error, step, ctx, self._cursor.failures)
 
         if isinstance(error, Interrupted | LoopBlocked):
@@ -262,10 +275,11 @@ class Session:
         self, outcome: Outcome | None, then: NextAction, waits: Waits | None = None
     ) -> Answer:
         attempt, token = self._cursor.attempt, self._claim.token
-        event = WriteEvent(self._step_id(), attempt, token, outcome, then, waits)
+        event = WriteEvent(self._step_id(), attempt, token, outcome, then, waits, self._log)
         answer = self._claim.send("writes", event)
         if isinstance(answer, Failure):
             raise _Refused(answer)
+        self._log = None
         return answer
 
 

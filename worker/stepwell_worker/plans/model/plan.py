@@ -24,6 +24,7 @@ from stepwell_worker.plans.model.conversations import Conversations, read_conver
 from stepwell_worker.plans.model.offer import Offer
 from stepwell_worker.plans.model.progress import Progress
 from stepwell_worker.plans.model.tool_calls import decode_json_text
+from stepwell_worker.steps.attempts import ModelStep
 from stepwell_worker.steps.claim import HeldClaim
 from stepwell_worker.steps.plan import Plan, Step, refused_step, tool_step
 from stepwell_worker.tools import results
@@ -99,7 +100,7 @@ class ModelPlan(Plan):
             return self._call_step(call, progress)
         if progress.output:
             return Complete(*progress.output)
-        return Step(self._take_turn, retries=RETRIES, loop="models", limit=self._limit)
+        return ModelStep(self._take_turn, retries=RETRIES, loop="models", limit=self._limit)
 
     def _call_step(self, call: JsonObject, progress: Progress) -> Step:
         name, arguments, offer = call["toolName"], call["arguments"], self._offer

@@ -45,6 +45,8 @@ class CallFunction:
     """What tells it from others of its name. The function is not given them."""
     may_be_left_out: bool = False
     """By a replay of unchanged code. An unused record of its name is then no divergence."""
+    model: str | None = None
+    """The one that it asks, if that is all it does."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, cast
 
-from stepwell_store.protocol import clock
+from stepwell_store.protocol import clock, logs
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Complete, Fail, Failure, Wait
@@ -18,7 +18,7 @@ from stepwell_worker.plans.workflow.asks import Action, Ask, Asks, Key
 from stepwell_worker.plans.workflow.awaits import Unawaited
 from stepwell_worker.plans.workflow.loop import NO_IO, Loop
 from stepwell_worker.process.log_context import step_fields
-from stepwell_worker.steps import attempts
+from stepwell_worker.steps import attempts, tracebacks
 from stepwell_worker.steps.event_loop import users_line
 from stepwell_worker.steps.fork_guard import ExitIfForked
 from stepwell_worker.tools import results
@@ -161,7 +161,7 @@ class Instance:
         try:
             value = main.result()
         except BaseException as error:
-            return Fail(self._failure(error))
+            return Fail(self._failure(error), traceback=_traceback(error))
         try:
             return Complete(results.to_json(value, _OUTPUT))
         except StepwellError as error:
@@ -181,6 +181,13 @@ class Instance:
         if advice := NO_IO if _wraps_refused_io(errors[0]) else advice_on(errors[0], self.registry):
             message += f". {advice}"
         return Failure.of(StepwellError(Code.WORKFLOW_FAILED, message))
+
+
+def _traceback(error: BaseException) -> str | None:
+    with suppress(Exception):  # An odd exception must still fail only its run.
+        if tracebacks.passes_users_code(error):
+            return logs.clip(tracebacks.of_error(error), logs.ATTEMPT_BYTES)
+    return None
 
 
 def _leaves(error: BaseException) -> Iterable[BaseException]:
@@ -204,4 +211,4 @@ def _blaming(forgotten: str, ending: Complete | Fail | None) -> Fail:
     if error.message == forgotten:
         return ending
     message = f"{error.message.removesuffix('.')}. Before that, {forgotten}"
-    return Fail(Failure.of(StepwellError(error.code, message)))
+    return Fail(Failure.of(StepwellError(error.code, message)), traceback=ending.traceback)

@@ -9,7 +9,7 @@ from typing import Any
 from stepwell_store.protocol import clock, codec, limits
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
-from stepwell_store.protocol.messages import DEFAULT_QUEUE, Children, Outcome, Submission
+from stepwell_store.protocol.messages import DEFAULT_QUEUE, Children, Limit, Outcome, Submission
 from stepwell_worker.plans.workflow.asks import (
     Approve,
     Ask,
@@ -19,6 +19,7 @@ from stepwell_worker.plans.workflow.asks import (
     StartChildren,
 )
 from stepwell_worker.process.log_context import step_fields
+from stepwell_worker.steps.attempts import ModelStep
 from stepwell_worker.steps.plan import Step, tool_step
 from stepwell_worker.tools.context import Context
 from stepwell_worker.tools.registry import Registry
@@ -35,13 +36,14 @@ def step_of(ask: Ask, number: int, registry: Registry, own_queue: str, here: str
         case CallTool():
             return tool_step(registry, ask.key[0], action.arguments)
         case CallFunction():
-            return Step(
+            return (ModelStep if action.model else Step)(
                 lambda ctx: call_function(action, ctx),
                 tool_name=ask.key[0],
                 arguments=action.arguments,
                 queue=own_queue,
                 retries=action.retries,
                 timeout=action.timeout,
+                limit=Limit(action.model) if action.model else None,
             )
         case Approve():
             return _approval(ask.key[0], own_queue, action.arguments)
