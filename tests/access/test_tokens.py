@@ -38,7 +38,8 @@ def owned(api, **options):
     thread = api.thread()
     run = api.run(write("a.txt", "private"), threadId=thread)
     token = body(api.post(f"/v1/threads/{thread}/tokens", options))["token"]
-    return {"thread": thread, "run": run["runId"], "path": "a.txt", "asset": "main.js"}, token
+    names = {"path": "a.txt", "asset": "main.js", "tenant": "nobody", "schedule": "none"}
+    return {"thread": thread, "run": run["runId"], **names}, token
 
 
 def status(api, method, route, token=None, **params):
@@ -216,3 +217,12 @@ def test_the_brokers_password_reaches_no_log_and_no_error(deploy, redis_server):
     answers = deployment.api.get("/health").text + deployment.api.post("/v1/threads", {}).text
     assert "broker" in answers
     assert "hunter2" not in answers + deployment.log_tails(10**6)
+
+
+@pytest.mark.parametrize("route", ["runs", "threads", "events", "events/stream", "approvals"])
+def test_a_threads_token_gains_nothing_by_naming_its_tenant(guarded, route):
+    api = guarded.api
+    own, sibling = api.thread(tenant="acme"), api.thread(tenant="acme")
+    token = body(api.post(f"/v1/threads/{own}/tokens", {}))["token"]
+    for more in {}, {"threadId": sibling}, {"parentId": "none"}, {"scheduleId": "any"}:
+        assert status(api, "GET", f"/v1/{route}", token, tenant="acme", **more) == 403
