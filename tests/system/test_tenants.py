@@ -127,7 +127,9 @@ def test_a_name_that_no_path_could_address_is_refused(served, name):
     api = served.api
     answers = [api.post("/v1/threads", {"tenant": name})]
     answers.append(api.post("/v1/runs", {"script": [call("echo")], "tenant": name}))
-    answers += [api.get(f"/v1/{k}", tenant=name) for k in ("runs", "threads", "events", "approvals")]
+    answers += [
+        api.get(f"/v1/{k}", tenant=name) for k in ("runs", "threads", "events", "approvals")
+    ]
     for answer in answers:
         assert refusal(answer) == (400, "request.invalid")
         assert "tenant" in answer.text
