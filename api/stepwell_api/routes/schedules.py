@@ -12,7 +12,7 @@ from stepwell_api.routes import submissions
 from stepwell_api.routing import parameters
 from stepwell_api.routing.answers import answer
 from stepwell_api.routing.endpoints import Endpoint
-from stepwell_api.routing.parameters import Before, Limit, next_cursor
+from stepwell_api.routing.parameters import Before, Limit, TenantFilter, next_cursor
 from stepwell_store.protocol import clock, codec, limits
 from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.cron import checked_line, checked_zone
@@ -21,7 +21,6 @@ from stepwell_store.protocol.messages import DeleteSchedule, PutSchedule
 from stepwell_store.protocol.schedules import refusal
 from stepwell_store.read import schedules
 
-_TENANT = parameters.Parameter("tenant", "Only this tenant's.", is_filter=True)
 _ID: TypeAdapter[str] = TypeAdapter(Tenant)  # The rule of every name that stands in a path.
 
 
@@ -79,7 +78,7 @@ async def put_schedule(backend: Backend, schedule: str, body: JsonBody[ScheduleR
 
 @Endpoint("GET /v1/schedules", {200: answer("Newest first.", "SchedulePage")})
 async def list_schedules(
-    backend: Backend, tenant: Annotated[str | None, _TENANT], before: Before, limit: Limit
+    backend: Backend, tenant: TenantFilter, before: Before, limit: Limit
 ) -> Json:
     """List schedules."""
     found, last = await backend.read.run_in_thread(schedules.page, before, limit, tenant)

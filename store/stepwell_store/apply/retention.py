@@ -33,17 +33,17 @@ def next_due(db: Connection, policy: Policy, skew: int) -> int | None:
 
 
 def note_jump(batch: Batch) -> None:
-    """What is written while the clock is far behind will look old once it is put right."""
+    """What is written while the clock is far behind will look old once it is put right.
+
+    The hold on it is counted in passes, since a restart can make even the steady clock leap.
+    """
     if batch.policy.idle_seconds is None:
         return
     db, (kept, pause) = batch.db, _kept_and_pause(batch.policy)
     db.execute("UPDATE retention SET passed_date = min(passed_date, ?)", (batch.now,))
     if batch.steady - scalar(db, "SELECT skew FROM store") - batch.now > pause:
-        db.execute(
-            """UPDATE retention SET set_back_at = ?1,
-                set_back_to = iif(set_back_at > ?3, min(set_back_to, ?2), ?2)""",
-            (batch.steady, batch.now, batch.steady - kept - pause),
-        )
+        sql = "UPDATE retention SET held = ?1, set_back_to = iif(held, min(set_back_to, ?2), ?2)"
+        db.execute(sql, (kept + pause, batch.now))
 
 
 def run_due(batch: Batch) -> None:
@@ -61,8 +61,11 @@ def run_due(batch: Batch) -> None:
             reached = each.id
             break
     if reached is None:
-        sql = "UPDATE retention SET reached = 0, passed_at = ?, passed_date = ?"
-        db.execute(sql, (batch.steady, batch.now))
+        db.execute(
+            """UPDATE retention
+            SET reached = 0, passed_at = ?, passed_date = ?, held = max(held - ?, 0)""",
+            (batch.steady, batch.now, _kept_and_pause(batch.policy)[1]),
+        )
     else:
         db.execute("UPDATE retention SET reached = ?", (reached,))
 
@@ -70,7 +73,7 @@ def run_due(batch: Batch) -> None:
 def _idle_since(batch: Batch) -> int:
     state, (kept, pause) = one(batch.db, "SELECT * FROM retention"), _kept_and_pause(batch.policy)
     since: int = min(batch.now, state.passed_date + pause) - kept
-    if state.set_back_at is not None and batch.steady < state.set_back_at + kept + pause:
+    if state.held:
         since = min(since, state.set_back_to - 1)
     return since
 

@@ -44,7 +44,7 @@ CREATE TABLE retention (
     reached     INTEGER NOT NULL,  -- the last workspace that this pass has seen; 0 between passes
     passed_at   INTEGER,           -- when the last pass ended, on the steady clock
     passed_date INTEGER,           -- and the date then
-    set_back_at INTEGER,           -- when the clock was last set far back, on the steady clock
-    set_back_to INTEGER
+    set_back_to INTEGER,           -- the clock was set far back to this date,
+    held        INTEGER NOT NULL   -- so what is later stays until pauses add up to this
 ) STRICT;
-INSERT INTO retention (reached) VALUES (0);
+INSERT INTO retention (reached, held) VALUES (0, 0);
