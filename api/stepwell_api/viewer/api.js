@@ -24,10 +24,11 @@ export function queryString(query = {}) {
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
-/** The route of a run, a thread or an approval, which is the same under `v1/` and under `#/`. */
+/** The route of a run, a thread, an approval or a schedule, which is the same under `v1/` and under `#/`. */
 export const ofRun = (id) => `runs/${encodeURIComponent(id)}`;
 export const ofThread = (id) => `threads/${encodeURIComponent(id)}`;
 export const ofApproval = (id) => `approvals/${encodeURIComponent(id)}`;
+export const ofSchedule = (id) => `schedules/${encodeURIComponent(id)}`;
 
 /** One try. It gives up on a server that falls silent, before its answer or in the middle of it. */
 export async function request(route, query, { method, body, range, signal } = {}) {
@@ -102,6 +103,7 @@ export const absent = (error) => (error.status === 404 || error.status === 403 ?
 
 /** `body` is JSON, as text. */
 export const post = (route, body) => read(route, {}, { method: "POST", body });
+export const put = (route, body) => read(route, {}, { method: "PUT", body });
 
 /** Keeps the digits of an integer that a JavaScript number would round. */
 export function parse(text) {

@@ -7,6 +7,7 @@ import { h, keyed, redraw } from "./dom.js";
 import { APPROVAL_CHANGES, feed, watch } from "./live.js";
 import { childrenNote, empty, href, segments } from "./parts.js";
 import { Listing, filterForm } from "./tables.js";
+import { filteredHeading } from "./tenant.js";
 
 const STATUSES = ["pending", "approved", "rejected", "expired", "cancelled", "all"];
 const PAGE = 20;
@@ -14,10 +15,11 @@ const PAGE = 20;
 export async function approvalsView(view) {
   const { access, signal, query: { status = "pending", runId, cursor } } = view;
   const threadId = access.threadId ?? view.query.threadId;
+  const tenant = access.threadId ? null : view.query.tenant;
   const listing = new Listing(view, (approval) => approval.id, (approval) => hasDraft(approval.id));
 
   async function refresh() {
-    const page = await get("approvals", { status, runId, threadId, cursor, limit: PAGE }, signal).catch(absent);
+    const page = await get("approvals", { status, runId, threadId, tenant, cursor, limit: PAGE }, signal).catch(absent);
     listing.set(page?.approvals ?? [], page?.nextCursor);
     const stale = listing.leftBehind.filter((approval) => approval.status === "pending");
     // One that is gone was deleted with its run.
@@ -31,7 +33,7 @@ export async function approvalsView(view) {
   const card = (approval) => keyed(approval.id, approvalCard(approval, access, (decided) => listing.update([decided])));
   view.title("Approvals");
   return () => [
-    h("header.heading", h("h1", "Approvals")),
+    filteredHeading(view, "Approvals"),
     h("div.toolbar", segments("Status", STATUSES.map(link)),
       filterForm(view, [{ name: "runId", placeholder: "Run ID" }, !access.threadId && { name: "threadId", placeholder: "Thread ID" }])),
     childrenNote(view, ask),
@@ -41,7 +43,7 @@ export async function approvalsView(view) {
 
 const nothing = ({ path, query }) =>
   Object.values(query).some((each) => each !== "pending")
-    ? empty("No approvals match", h("p", h("a", { href: href(path, { status: "all" }) }, "Clear the filters"), " to see them all."))
+    ? empty("No approvals match", h("p", h("a", { href: href(path, { status: "all", tenant: null }) }, "Clear the filters"), " to see them all."))
     : empty("Nothing waits for a decision", h("p", "When a run asks for an approval, it appears here."));
 
 export async function approvalView(view, id) {
@@ -55,7 +57,7 @@ export async function approvalView(view, id) {
   }
   view.title("Approval");
   return () => [
-    h("header.heading", h("p.crumbs", h("a", { href: "#/approvals" }, "Approvals")), h("div.title", h("h1.mono", id))),
+    h("header.heading", h("p.crumbs", h("a", { href: href("approvals") }, "Approvals")), h("div.title", h("h1.mono", id))),
     approval.status === "pending" && childrenNote(view, ask),
     approvalCard(approval, view.access, onDecided),
   ];

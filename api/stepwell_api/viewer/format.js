@@ -36,10 +36,12 @@ export function size(bytes) {
 
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
+export const dateTime = (time) => DATE.format(new Date(time));
+
 export function ago(time) {
   const minutes = Math.floor(between(time) / 60_000);
   if (minutes < 60) return minutes ? `${minutes} min ago` : "just now";
-  return minutes < 24 * 60 ? `${Math.floor(minutes / 60)} h ago` : DATE.format(new Date(time));
+  return minutes < 24 * 60 ? `${Math.floor(minutes / 60)} h ago` : dateTime(time);
 }
 
 export const isObject = (value) =>

@@ -7,16 +7,16 @@ import { toast } from "./controls.js";
 import { icon } from "./icons.js";
 import { href } from "./parts.js";
 
+const SECTIONS = { Overview: "", Runs: "runs", Threads: "threads", Approvals: "approvals", Schedules: "schedules", Usage: "usage" };
 const THEME = "stepwell.theme";
 const root = document.documentElement;
 root.style.colorScheme = localStorage.getItem(THEME) ?? "";
 
 export function frame({ path, access, signOut }, main) {
-  const section = path.split("/")[0] || "runs";
-  const lists = access?.threadId
-    ? [["Thread", href(ofThread(access.threadId)), "threads"]]
-    : [["Runs", "#/runs", "runs"], ["Threads", "#/threads", "threads"]];
-  const sections = [...lists, ["Approvals", "#/approvals", "approvals"], ...(access?.threadId ? [] : [["Usage", "#/usage", "usage"]])];
+  const section = path.split("/")[0];
+  const sections = access?.threadId
+    ? [["Thread", href(ofThread(access.threadId)), "threads"], ["Approvals", href("approvals"), "approvals"]]
+    : Object.entries(SECTIONS).map(([text, route]) => [text, href(route), route]);
   return [
     h("header.top",
       h("a.brand", { href: sections[0][1] }, h("img", { src: "viewer/logo.svg", alt: "", width: 26, height: 26 }), h("span", "Stepwell")),

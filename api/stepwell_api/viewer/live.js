@@ -88,8 +88,14 @@ async function* framesIn(chunks) {
   }
 }
 
+/** For what changes with no event. */
+export function keepAsking(view, refresh) {
+  pause(2000).then(() => repeat(view, refresh, 2000));
+  whileLive(() => new Promise((left) => (view.signal.aborted ? left() : view.signal.addEventListener("abort", left))));
+}
+
 /** Does `work` again and again while the view is in sight. A refusal ends the view. */
-export async function repeat(view, work, rest) {
+async function repeat(view, work, rest) {
   for (; !view.signal.aborted; await pause(rest)) {
     if (document.hidden) await new Promise((shown) => document.addEventListener("visibilitychange", shown, { once: true }));
     await work().catch(view.fail);

@@ -5,10 +5,12 @@ import { approvalView, approvalsView } from "./approvals.js";
 import { drafts } from "./decision.js";
 import { afterDraw, h, keyed, mount, redraw } from "./dom.js";
 import { frame } from "./frame.js";
-import { empty, href, problem } from "./parts.js";
+import { overviewView } from "./overview.js";
+import { carryTenant, empty, href, problem } from "./parts.js";
 import { enter, historyEntry } from "./place.js";
 import { runView } from "./run.js";
 import { runsView } from "./runs.js";
+import { scheduleView, schedulesView } from "./schedules.js";
 import { signIn } from "./sign-in.js";
 import { threadView } from "./thread.js";
 import { threadsView } from "./threads.js";
@@ -16,20 +18,25 @@ import { usageView } from "./usage.js";
 
 // A view loads what it shows, starts to follow it, and gives the function that describes it.
 const ROUTES = [
-  [/^(?:runs)?$/, runsView],
+  [/^$/, overviewView],
+  [/^runs$/, runsView],
   [/^threads$/, threadsView],
   [/^runs\/([^/]+)(?:\/(children|changes|files))?$/, runView],
   [/^threads\/([^/]+)(?:\/(files|conversation))?$/, threadView],
   [/^approvals$/, approvalsView],
   [/^approvals\/([^/]+)$/, approvalView],
+  [/^schedules$/, schedulesView],
+  [/^schedules\/([^/]+)$/, scheduleView],
   [/^usage$/, usageView],
 ];
 const NO_PAGE = { status: 404, message: "The viewer has no such page. Check the address." };
 const MISSING = {
   "run.not_found": "There is no such run. It may have been deleted.",
   "approval.not_found": "There is no such approval. It may have been deleted with its run.",
+  "schedule.not_found": "There is no such schedule. It may have been deleted.",
   "thread.not_found": "There is no such thread. It may have been deleted.",
 };
+const RUN_FILTERS = ["status", "kind", "waitingFor", "children", "threadId", "metadata", "find", "cursor"];
 let access; // What the token allows.
 let current; // The view that the URL names.
 let shown; // The one on the page, which stays until the next has loaded.
@@ -66,7 +73,7 @@ function failure(error) {
     access = null;
     return signIn(error, reload);
   }
-  const home = access?.threadId ? h("a.button", { href: href(ofThread(access.threadId)) }, "Open its thread") : h("a.button", { href: "#/runs" }, "See all runs");
+  const home = access?.threadId ? h("a.button", { href: href(ofThread(access.threadId)) }, "Open its thread") : h("a.button", { href: href("runs") }, "See all runs");
   if (error.status === 403 && access?.threadId) {
     return () => empty("Not open to this token", h("p", `It opens only the thread “${access.threadId}”.`), home);
   }
@@ -83,6 +90,8 @@ async function load(view) {
   if (!start) throw NO_PAGE;
   const [, id, tab] = view.path.match(pattern);
   if (access.threadId && !id && start !== approvalsView) return location.replace(href(ofThread(access.threadId)));
+  // Links to `/#/?status=failed` and the like mean the list of runs.
+  if (start === overviewView && RUN_FILTERS.some((name) => view.query[name])) return location.replace(href("runs", view.query));
   const describe = await start(view, id && decoded(id), tab);
   if (!view.signal.aborted) show(view, describe, entry.scrollY);
 }
@@ -118,6 +127,7 @@ function show(view, describe, top) {
 function navigate() {
   const [, path, search] = location.hash.match(/^#?\/?([^?]*?)\/?(?:\?(.*))?$/s);
   const query = Object.fromEntries(new URLSearchParams(search));
+  carryTenant(query.tenant);
   if (entry && current === shown) entry.scrollY = scrollY;
   entry = historyEntry();
   if (current === shown && current?.path === path && current.onQuery && !current.signal.aborted) {

@@ -6,7 +6,12 @@ import { component, h, keyed, redraw } from "./dom.js";
 import { ago, between, brief, count, duration, isObject, literal, size } from "./format.js";
 import { icon } from "./icons.js";
 
-export const href = (route, query) => `#/${route}${queryString(query)}`;
+let tenant;
+
+export const carryTenant = (name) => (tenant = name);
+
+/** Every link keeps the filter by tenant, unless `query` has a `tenant` of its own. */
+export const href = (route, query) => `#/${route}${queryString({ tenant, ...query })}`;
 
 export const status = (name) => h("span.status", { "data-state": name }, icon(name), name);
 

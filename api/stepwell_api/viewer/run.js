@@ -1,14 +1,16 @@
 // One run: its state and controls, above its timeline, children, changes or files.
 
-import { get, ofRun, ofThread, post } from "./api.js";
+import { get, ofRun, ofSchedule, ofThread, post } from "./api.js";
 import { changes } from "./changes.js";
 import { children } from "./children.js";
 import { pause } from "./connection.js";
 import { SECOND_CLICK, confirmedButton, showError } from "./controls.js";
 import { component, h, redraw } from "./dom.js";
-import { hasTokens, stepNumber, tokens } from "./format.js";
+import { duration, hasTokens, stepNumber, tokens } from "./format.js";
 import { RUN_CHANGES, USAGE_CHANGES, WAIT_CHANGES, feed, watch } from "./live.js";
+import { lastTraceback } from "./logs.js";
 import { childrenNote, crumb, elapsed, facts, href, metadataFact, problem, tabs, when } from "./parts.js";
+import { tenantFact } from "./tenant.js";
 import { laterRun } from "./thread-runs.js";
 import { timeline } from "./timeline.js";
 import { runStatus, waitNotice } from "./waiting.js";
@@ -73,24 +75,27 @@ export async function runView(view, id, tab = "timeline") {
   const names = Object.keys(content).filter((name) => name !== "children" || run.kind === "workflow");
   view.title(run.name ?? id);
   return () => [
-    heading(view, run, later, parent),
+    heading(view, run, later, parent, section.timeoutSeconds),
     tabs("Run", names.map(link)),
     tab === "children" && childrenNote(view, ask),
     section.describe(run),
   ];
 }
 
-const heading = (view, run, later, parent) =>
+const heading = (view, run, later, parent, timeoutSeconds) =>
   h("header.heading",
-    crumb(view, "Runs", "#/runs", parent && h("a", { href: href(`${ofRun(parent.runId)}/children`) }, parent.name)),
+    crumb(view, "Runs", href("runs"), parent && h("a", { href: href(`${ofRun(parent.runId)}/children`) }, parent.name)),
     h("div.title", h("h1.mono", run.name ?? run.runId), runStatus(run), view.access.mayWrite && steering(run, !later && !hasGoneOn(parent))),
     facts([
       ["Kind", run.kind],
       run.name && ["Run", h("code", run.runId)],
       parent && ["Parent", h("a", { href: href(ofRun(parent.runId)) }, parent.name)],
       run.threadId && ["Thread", h("a", { href: href(ofThread(run.threadId)) }, run.threadId)],
+      tenantFact(view, run, "runs"),
+      run.scheduleId && ["Schedule", view.access.threadId ? run.scheduleId : h("a", { href: href(ofSchedule(run.scheduleId)) }, run.scheduleId)],
       ["Created", when(run.createdAt)],
       ["Duration", elapsed(run.startedAt, run.endedAt)],
+      timeoutSeconds && ["Timeout", duration(timeoutSeconds * 1000)],
       hasTokens(run.usage) && ["Tokens", h("span.tokens", tokens(run.usage))],
       ["Priority", run.priority],
       metadataFact(run),
@@ -120,7 +125,8 @@ const steering = component(() => {
   };
 });
 
-function failure(view, { runId, error }, later, parent) {
+function failure(view, run, later, parent) {
+  const { runId, error } = run;
   const step = error.stepId && stepNumber(error.stepId);
   const url = href(ofRun(runId), { step });
   // Following a link to the present URL is no navigation.
@@ -129,5 +135,6 @@ function failure(view, { runId, error }, later, parent) {
     h("p.muted", step && [h("a", { href: url, onclick }, `Failed at step ${step}`), ". "],
       later ? ["It cannot be resumed, as ", h("a", { href: href(ofRun(later.runId)) }, "a later run"), " of its thread has started."]
         : hasGoneOn(parent) ? "It cannot be resumed, as its parent has ended."
-        : view.access.mayWrite && "Mend the cause, then resume: it goes on from there."));
+        : view.access.mayWrite && "Mend the cause, then resume: it goes on from there."),
+    step && !view.access.threadId && lastTraceback(ofRun(runId), run));
 }

@@ -10,8 +10,8 @@ import { replyText } from "./live-text.js";
 import { elapsed, fileChip, href, longText, problem, value } from "./parts.js";
 import { batched, disclosure } from "./place.js";
 
-/** `track` is the style that places the step in the run's time. */
-export function stepRow(step, route, track) {
+/** `track` is the style that places the step in the run's time, and `logs` describes its logs. */
+export function stepRow(step, route, track, logs) {
   const isModel = step.type === "model" || step.type === "compaction";
   const retries = step.setbacks.length;
   const { title, symbol: own, about } = LOOKS[step.type]?.(step) ?? {};
@@ -29,7 +29,7 @@ export function stepRow(step, route, track) {
   const symbol = (["completed", "waiting"].includes(step.state) && own) || step.state;
   return h("div.step", { "data-state": step.state, "data-model": isModel, "data-number": step.number },
     h("span.marker", { role: "img", "aria-label": step.state }, icon(symbol)),
-    h("div", disclosure(`step ${step.place}`, "", summary, () => body(step, route)), step.files.length > 0 && fileList(step, route)));
+    h("div", disclosure(`step ${step.place}`, "", summary, () => body(step, route, logs)), step.files.length > 0 && fileList(step, route)));
 }
 
 const cost = (spent) =>
@@ -67,7 +67,7 @@ function gist({ type, response, arguments: given, inputs: { files, paths, runId,
   return brief([runId && `as of ${runId}`, beforeRunId && `before ${beforeRunId}`, ...named].filter(Boolean).join(", "));
 }
 
-function body(step, route) {
+function body(step, route, logs) {
   const { place, arguments: given, inputs, result, error, response, draft, wasWatched, compaction, setbacks, approvals, childIds, state, type } = step;
   const part = (title, content) => h("section", h("h3", title), content);
   const setback = ({ label, error: cause }) => part(label, problem(cause));
@@ -93,7 +93,7 @@ function body(step, route) {
     result !== undefined && part(type === "signal" ? "Payload" : "Result", value(result)),
   ];
   const nothing = state === "pending" ? "This step has not run." : "This step has no arguments or result to show.";
-  return h("div.parts", parts, !parts.flat().some(Boolean) && h("p.muted", nothing));
+  return h("div.parts", parts, !parts.flat().some(Boolean) && h("p.muted", nothing), logs());
 }
 
 function whatWasShortened({ summarisedMessages, cutResults }) {

@@ -6,6 +6,7 @@ import { h } from "./dom.js";
 import { RUN_CHANGES, feed, watch } from "./live.js";
 import { crumb, facts, href, metadataFact, tabs, when } from "./parts.js";
 import { runList } from "./runs.js";
+import { tenantFact } from "./tenant.js";
 import { workspace } from "./workspace.js";
 
 export async function threadView(view, id, tab = "runs") {
@@ -24,8 +25,8 @@ export async function threadView(view, id, tab = "runs") {
   const link = (name) => [name, href(name === "runs" ? route : `${route}/${name}`), name === tab];
   view.title(id);
   return () => [
-    h("header.heading", crumb(view, "Threads", "#/threads"), h("h1", id),
-      facts([["Created", when(thread.createdAt)], metadataFact(thread)])),
+    h("header.heading", crumb(view, "Threads", href("threads")), h("h1", id),
+      facts([tenantFact(view, thread, "threads"), ["Created", when(thread.createdAt)], metadataFact(thread)])),
     tabs("Thread", Object.keys(content).map(link)),
     describe(),
   ];

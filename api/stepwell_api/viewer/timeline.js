@@ -5,6 +5,7 @@ import { afterDraw, h, keyed } from "./dom.js";
 import { between, count } from "./format.js";
 import { icon } from "./icons.js";
 import { LiveText } from "./live-text.js";
+import { stepLogs } from "./logs.js";
 import { attachmentList, facts, fileChip, href, longText, segments, value } from "./parts.js";
 import { disclosure, recall, reveal } from "./place.js";
 import { stepRow } from "./step.js";
@@ -42,6 +43,9 @@ export async function timeline(view, { runId, threadId, kind }) {
     afterDraw(view.onShown);
   };
 
+  const logsOf = ({ number, state, setbacks, endedAt }) => () =>
+    !!number && state !== "pending" && !view.access.threadId && stepLogs(route, `${runId}:${number}`, `${state} ${setbacks.length} ${endedAt}`);
+
   function describe(run) {
     // A resumed turn of the model has no event until it ends.
     const isClaimed = steps.state === "queued" && run.status === "running";
@@ -65,12 +69,12 @@ export async function timeline(view, { runId, threadId, kind }) {
         request.message && page === 1 && messageRow(request, runId, attached),
         kind === "workflow" && page === 1 && Object.keys(request.arguments ?? {}).length > 0 &&
           row("message", "workflow", "Arguments", value(request.arguments)),
-        shown.slice((page - 1) * PAGE, page * PAGE).map((step) => keyed(step.place, stepRow(actual(step), route, track(step, steps)))),
+        shown.slice((page - 1) * PAGE, page * PAGE).map((step) => keyed(step.place, stepRow(actual(step), route, track(step, steps), logsOf(step)))),
         show && !shown.length && row("completed", "completed", "No step has failed or been retried"),
         page === last && !isClaimed && !writing && lastRow(steps, kind, !!request.outputSchema)),
       last > 1 && pager(view, page, last));
   }
-  return { describe, refresh, source: () => liveText.source(), hasChildren: () => steps.list.some((step) => step.childIds) };
+  return { describe, refresh, timeoutSeconds: request.timeoutSeconds, source: () => liveText.source(), hasChildren: () => steps.list.some((step) => step.childIds) };
 }
 
 /** A request has only the paths. The versions are chosen as the run starts, and kept with its message. */

@@ -5,6 +5,7 @@ import { now } from "./connection.js";
 import { h, keyed } from "./dom.js";
 import { USAGE_CHANGES, feed, watch } from "./live.js";
 import { empty, href, problem, segments } from "./parts.js";
+import { filteredHeading } from "./tenant.js";
 
 const COLUMNS = {
   requests: "Requests",
@@ -47,14 +48,14 @@ export async function usageView(view) {
   const { fault } = bounds(period, query);
   let usage;
   if (!fault) {
-    const refresh = async () => ({ usage } = await get("usage", bounds(period, query), view.signal));
+    const refresh = async () => ({ usage } = await get("usage", { ...bounds(period, query), tenant: query.tenant }, view.signal));
     await refresh();
     watch(view, () => feed(USAGE_CHANGES), refresh, 2000);
   }
   const link = ([name, [text]]) => [text, href("usage", { period: name }), name === period];
   view.title("Usage");
   return () => [
-    h("header.heading", h("h1", "Usage")),
+    filteredHeading(view, "Usage"),
     h("div.toolbar", segments("Period", Object.entries(PERIODS).map(link)), dates(query)),
     fault ? problem({ message: fault })
       : usage.length ? table(usage)

@@ -31,7 +31,7 @@ export function waitText(run) {
     signal: () => ["Waiting for the signal ", h("code", wait.name), limit],
     approval: () => ["Waiting for ", link("an approval", ofApproval(wait.approvalId)), limit],
     children: () => ["Waiting for ", link("its children", `${ofRun(run.runId)}/children`)],
-    limit: () => "Waiting for its turn",
+    limit: () => "Waiting for its turn, under a limit on rate or concurrency",
     thread: () => ["Waiting for ", wait.runId ? link("an earlier run", ofRun(wait.runId)) : "an earlier run", " of its thread"],
   };
   return h("span.wait", texts[wait.type]());
