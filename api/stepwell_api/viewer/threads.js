@@ -51,7 +51,7 @@ const row = (view, { id, tenant, metadata, createdAt }) =>
 function nothing({ query, access }, more) {
   if (more) return empty("No match among these threads", h("p", "Go on to the older ones to search further."));
   if (query.find || query.tenant || query.cursor) {
-    return empty("No threads match", h("p", h("a", { href: "#/threads" }, "Clear the filter"), " to see them all."));
+    return empty("No threads match", h("p", h("a", { href: href("threads", { tenant: null }) }, "Clear the filter"), " to see them all."));
   }
   if (!access.mayWrite) return empty("No threads yet", h("p", "They appear here as they are made."));
   return empty("No threads yet", h("p", "Make one, and its runs share their files."),
