@@ -1,6 +1,7 @@
 """The workflows of the viewer's test project. Copied there, and imported by no test."""
 
 import asyncio
+import logging
 import random
 from typing import Any
 
@@ -25,6 +26,17 @@ def sheet(ctx: Context, number: int) -> int:
         raise ToolError("Sheet 3 is torn.")
     ctx.artifacts.write(f"sheets/{number}.txt", f"{number}")
     return number
+
+
+@tool(retries=1)
+def look_up(ctx: Context, key: str) -> str:
+    logging.getLogger("shelf").warning("Try %d for %s", ctx.attempt, key)
+    return {"known": "found"}[key]
+
+
+@tool(rate="1/h")
+def hourly() -> None:
+    return
 
 
 @workflow
