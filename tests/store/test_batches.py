@@ -117,6 +117,12 @@ def contents(store):
     tables = store.dump()
     tables["store"] = [row._replace(id=None, round=0) for row in tables["store"]]
     tables["lines"] = sorted(row._replace(id=0, turn=0) for row in tables["lines"])
+    # One batch may take a run through two statuses as one change, so their sums are compared.
+    tables["status_changes"] = database.rows(
+        store.db,
+        """SELECT tenant, sum(submitted) a, sum(completed) b, sum(failed) c, sum(cancelled) d,
+            sum(queued) e, sum(running) f FROM recent_activity GROUP BY tenant""",
+    )
     return {
         name: [
             {k: v is None if k in DATES else v for k, v in row._asdict().items()} for row in rows

@@ -66,7 +66,7 @@ export async function scheduleView(view, id) {
         ["If the last run is unfinished", schedule.overlap],
         tenantFact(view, schedule, "schedules"),
       ]),
-      schedule.problem && h("div.failure", problem(schedule.problem, 400), h("p.muted", "So its last time gave no run.")),
+      schedule.problem && h("div.failure", problem(schedule.problem, 400)),
       disclosure("request", ".request", "The run that it submits", () => value(schedule.run))),
     h("div.toolbar.subheading", h("h2", "Latest runs"), h("a", { href: href("runs", { scheduleId: id, tenant: null }) }, "All its runs")),
     runs.describe(),
