@@ -20,6 +20,7 @@ from pydantic_ai.durable_exec import (
     EventStreamHandlerId,
     EventStreamHandlerParams,
     JournalCallableOperationBackend,
+    ModelRequestId,
     ModelRequestParams,
     ParameterTransport,
     ParameterTransports,
@@ -36,6 +37,7 @@ from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_worker.plans.workflow.asks import CallFunction, WithResponse, summary
 from stepwell_worker.plans.workflow.instance import running_instance
+from stepwell_worker.steps import spans
 from stepwell_worker.tools.context import current_context
 
 step_replies: contextvars.ContextVar[list[ModelResponse]] = contextvars.ContextVar("step_replies")
@@ -103,8 +105,15 @@ class StepBackend(JournalCallableOperationBackend[Any]):
                 # The provider's library would wait for its retries on a worker, unrecorded.
                 settings: Any = {"max_retries": 0, **(params.model_settings or {})}
                 params = replace(params, model_settings=settings)
+            if not isinstance(operation.operation_id, ModelRequestId):
+                return await send(params, lambda reply: None)
+            with spans.model_request(*_model_of(params)) as describe:
+                return await send(params, describe)
+
+        async def send(params: Any, describe: Callable[[ModelResponse], None]) -> Any:
             result = await operation.handler(params)
             if isinstance(reply := getattr(result, "response", result), ModelResponse):
+                describe(reply)
                 if _broke_off(reply, getattr(operation.operation_id, "streaming", False)):
                     raise ModelConnectionError(reply.model_name or "", "The reply broke off.")
                 for call in reply.tool_calls:  # As text, any number can be stored.

@@ -100,6 +100,18 @@ def test_an_error_in_a_handler_joins_that_of_its_step(server):
     assert "KeyError: 'handler'" in log["traceback"]
 
 
+def test_a_threads_token_cannot_read_logs(deploy):
+    env = {"STEPWELL_TOKEN": "t" * 40}
+    api = deploy(files={"tools.py": TOOLS.read_text()}, env=env).start().api
+    api.http.headers["Authorization"] = f"Bearer {env['STEPWELL_TOKEN']}"
+    thread = body(api.post("/v1/threads", {}), 201)["threadId"]
+    route = f"/v1/runs/{api.submit(*call('quiet')['script'], threadId=thread)['runId']}"
+    assert api.get(f"{route}/logs").status_code == 200
+    token = api.post(f"/v1/threads/{thread}/tokens", {}).json()["token"]
+    api.http.headers["Authorization"] = f"Bearer {token}"
+    assert (api.get(route).status_code, api.get(f"{route}/logs").status_code) == (200, 403)
+
+
 _HOST = """
 import logging, sys
 from stepwell_worker.steps import log_capture

@@ -40,6 +40,14 @@ class Charge(NamedTuple):
     tokens: tuple[int, ...]
 
 
+class RunEnd(NamedTuple):
+    run_id: str
+    sequence: int
+    at: int
+    status: str
+    code: str | None
+
+
 @dataclass
 class Effects:
     """What the writer acts on once the batch is on disk."""
@@ -54,6 +62,7 @@ class Effects:
     ended_runs: bool = False
     charges: list[Charge] = field(default_factory=list)
     compactions: int = 0
+    ends: list[RunEnd] = field(default_factory=list)
 
     def add(self, other: "Effects") -> None:
         self.claims |= other.claims
@@ -64,6 +73,7 @@ class Effects:
         self.deleted_files |= other.deleted_files
         self.ended_runs |= other.ended_runs
         self.charges += other.charges
+        self.ends += other.ends
         self.compactions += other.compactions
 
 

@@ -8,7 +8,7 @@ from stepwell_store.apply.known_paths import KnownPaths
 from stepwell_store.apply.run import RunRow
 from stepwell_store.apply.submissions import SCRIPT_PAGE_BYTES
 from stepwell_store.db import documents
-from stepwell_store.db.database import CorruptError, one, scalar
+from stepwell_store.db.database import CorruptError, one
 from stepwell_store.protocol import codec, limits
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code
@@ -117,7 +117,9 @@ def _grant(run: RunRow, request: Claim) -> Grant:
     submitted = runs.body(db, run.id) if is_new else {}
     message = _first_message(run, submitted) if is_new and run.workflow is None else None
     verdict = verdict_of(db, run.id, run.step) if run.has_ties else None
-    stored = scalar(db, "SELECT metadata FROM requests WHERE run = ?", run.root or run.id)
+    sql = """SELECT metadata, traceparent, (SELECT name FROM runs WHERE id = ?) AS root_id
+        FROM requests WHERE run = ?"""
+    stored, traceparent, root_id = one(db, sql, run.root, run.root or run.id) or (None, None, None)
     metadata = stored and codec.loads(stored)
     every: list[Version] | None = []
     if run.started_at is None and run.thread_id is None and run.inherits is None:
@@ -155,6 +157,8 @@ def _grant(run: RunRow, request: Claim) -> Grant:
         verdict=verdict,
         max_file_bytes=policy.max_file_bytes,
         tenant=run.tenant or None,
+        traceparent=traceparent,
+        root_id=root_id,
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from stepwell_store.apply import approvals, children, uploads
-from stepwell_store.apply.batch import Batch
+from stepwell_store.apply.batch import Batch, RunEnd
 from stepwell_store.apply.run import RunRow
 from stepwell_store.db.database import rows
 from stepwell_store.protocol import clock
@@ -24,7 +24,7 @@ def complete(run: RunRow, output: Json) -> None:
 def fail(run: RunRow, error: Failure) -> None:
     """Its children go on, so that a resume finds their results."""
     payload = RunFailed(error={**error.to_json(), "stepId": run.step_id})
-    _end(run, RunStatus.FAILED, EventType.RUN_FAILED, payload)
+    _end(run, RunStatus.FAILED, EventType.RUN_FAILED, payload, error.code)
 
 
 def time_out(batch: Batch) -> None:
@@ -66,7 +66,13 @@ def cancel_all(batch: Batch, family: Iterable[tuple[int, int, bool]]) -> None:
             _end(run, RunStatus.CANCELLED, EventType.RUN_CANCELLED, {})
 
 
-def _end(run: RunRow, status: RunStatus, kind: EventType, payload: Mapping[str, object]) -> None:
+def _end(
+    run: RunRow,
+    status: RunStatus,
+    kind: EventType,
+    payload: Mapping[str, object],
+    code: str | None = None,
+) -> None:
     had_room = run.state != "blocked"
     if run.has_ties:
         approvals.withdraw(run)
@@ -77,6 +83,7 @@ def _end(run: RunRow, status: RunStatus, kind: EventType, payload: Mapping[str, 
             (run.id, status != RunStatus.FAILED),
         )
     run.end(status, kind, payload)
+    run.batch.effects.ends.append(RunEnd(run.name, run.sequence, run.batch.now, status, code))
     run.save()
     if run.parent:
         children.note_end(run, had_room)

@@ -28,7 +28,7 @@ _RUNS = Insert(
     """id name length workflow timeout schedule status created_at ready_at turn_at sequence position
     workspace state priority queue parent parent_step root depth tenant""",
 )
-_REQUESTS = Insert("requests", "run idempotency_key fingerprint metadata refs body")
+_REQUESTS = Insert("requests", "run idempotency_key fingerprint metadata refs body traceparent")
 _RUN_TERMS = Insert("run_terms", "term run")
 _SCRIPTS = Insert("scripts", "id run first size refs body")
 
@@ -188,7 +188,9 @@ class Intake:
         body = {k: v for k, v in submission.request.items() if k not in ("script", "metadata")}
         refs, text = documents.pack(rows, Owner.REQUEST, run, documents.prepare(body))
         key, fingerprint = submission.idempotency_key, submission.fingerprint
-        rows.add(_REQUESTS, run, key, fingerprint, _text(metadata), refs, text)
+        rows.add(
+            _REQUESTS, run, key, fingerprint, _text(metadata), refs, text, submission.traceparent
+        )
         for term in terms_of(metadata):
             rows.add(_RUN_TERMS, term, run)
         for first, size, steps in _pages(script or []):

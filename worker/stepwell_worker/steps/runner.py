@@ -7,6 +7,7 @@ import time
 from stepwell_store.protocol.bus import CallersBus
 from stepwell_store.protocol.messages import Claim, Grant
 from stepwell_worker.bus.caller import Caller
+from stepwell_worker.process import tracing
 from stepwell_worker.process.fibers import Flag
 from stepwell_worker.process.shutdown import Shutdown
 from stepwell_worker.steps import log_capture
@@ -62,6 +63,7 @@ class Runner:
         self._renewer.close()
         self._caller.close()
         self._shared.executor.close()
+        tracing.flush()
 
     def _claim(self, queue: str, is_dispatched: bool) -> bool:
         """Work on the queue's next run, if it has one."""

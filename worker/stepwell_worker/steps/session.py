@@ -30,10 +30,11 @@ from stepwell_store.protocol.messages import (
     step_id,
 )
 from stepwell_worker.bus.live_text import DeltaOutbox, LiveText
+from stepwell_worker.process import tracing
 from stepwell_worker.process.fibers import Flag, Interrupted
 from stepwell_worker.process.log_context import step_fields
 from stepwell_worker.process.shutdown import Shutdown
-from stepwell_worker.steps import approvals, attempts, log_capture
+from stepwell_worker.steps import approvals, attempts, log_capture, spans
 from stepwell_worker.steps.budget import Budget
 from stepwell_worker.steps.claim import ClaimLost, HeldClaim
 from stepwell_worker.steps.execution import Executor, LoopBlocked
@@ -178,20 +179,27 @@ class Session:
             tenant=grant.tenant,
             _on_start=partial(claim.tell_start, self._cursor.step) if has_rate else None,
         )
+        capture = log_capture.Capture()
+
+        def execute() -> Outcome | Failure | TryAgain:
+            nonlocal is_over
+            try:
+                call, give_up = partial(step.call, ctx), (claim.void, shared.grace_over)
+                return shared.executor.run(call, finish, step.timeout, step.loop, *give_up)
+            except BaseException as error:
+                is_over = True
+                if claim.void.is_set:
+                    raise ClaimLost from None
+                return self._classify(error, step, ctx, capture)
+
         outside = step_fields.set({"run": ctx.run_id, "step": ctx.step_id, "attempt": ctx.attempt})
         other = step_context.set(ctx)
-        capture = log_capture.Capture()
         uncaptured = log_capture.current.set(
             None if isinstance(step, attempts.ModelStep) else capture
         )
         try:
-            call, give_up = partial(step.call, ctx), (claim.void, shared.grace_over)
-            return shared.executor.run(call, finish, step.timeout, step.loop, *give_up)
-        except BaseException as error:
-            is_over = True
-            if claim.void.is_set:
-                raise ClaimLost from None
-            return self._classify(error, step, ctx, capture)
+            tracer = None if only_checks else tracing.tracer()
+            return spans.attempt(tracer, grant, step, ctx, execute) if tracer else execute()
         finally:
             is_over = True
             shared.deltas.finish(live)

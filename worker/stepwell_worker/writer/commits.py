@@ -19,6 +19,7 @@ from stepwell_worker.writer.inbox import Inbox
 from stepwell_worker.writer.leases import Leases
 from stepwell_worker.writer.meter import Meter
 from stepwell_worker.writer.registration import Registration
+from stepwell_worker.writer.run_spans import RunSpans
 
 log = logging.getLogger("stepwell.writer")
 
@@ -47,6 +48,7 @@ class Commits:
         on_events: Callable[[], None],
         meter: Meter,
         errands: Errands,
+        spans: RunSpans,
     ) -> None:
         self._applier = applier
         self._inbox = inbox
@@ -56,6 +58,7 @@ class Commits:
         self._on_events = on_events
         self._meter = meter
         self._errands = errands
+        self._spans = spans
         self._swept_at = 0.0
 
         @app.task(name=APPLY_WRITES, shared=False, lazy=False, throws=(DatabaseError,))
@@ -66,7 +69,9 @@ class Commits:
 
     def turn(self) -> None:
         sweeping = self._applier.needs_sweep
-        self.commit(self._inbox.take(0 if sweeping or self._errands else self._time_to_wake()))
+        is_busy = sweeping or self._errands or self._spans
+        self.commit(self._inbox.take(0 if is_busy else self._time_to_wake()))
+        self._spans.emit_some()
         self._errands.do_one()
         if sweeping:
             try:
@@ -92,6 +97,7 @@ class Commits:
             return
         effects = commit.effects
         self._leases.update(effects.claims)
+        self._spans.add(effects.ends)
         if batch.probe:
             self._registration.problem = None
             log.info("store.writable")

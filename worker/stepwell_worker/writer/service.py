@@ -29,6 +29,7 @@ from stepwell_worker.writer.packer import Packer
 from stepwell_worker.writer.publisher import Publisher, ResultStream
 from stepwell_worker.writer.queries import SLOW_THREADS, Queries
 from stepwell_worker.writer.registration import Registration
+from stepwell_worker.writer.run_spans import RunSpans
 from stepwell_worker.writer.stalls import QueueWatch, Watchdog
 from stepwell_worker.writer.uploads import Uploads
 
@@ -89,8 +90,9 @@ def run_writer(
 
         checkpointer = stack.enter_context(closing(database.Checkpointer(path)))
         uploads = Uploads(bus, applier, errands, checkpointer, on_streamed)
+        spans = stack.enter_context(closing(RunSpans(reader())))
         commits = Commits(
-            app, applier, writes, leases, dispatcher, registration, on_events, meter, errands
+            app, applier, writes, leases, dispatcher, registration, on_events, meter, errands, spans
         )
         with suppress(BusError):
             gate.renew()

@@ -30,6 +30,7 @@ from stepwell_worker.plans.model.chat_stream import AnswerText, ChatStream
 from stepwell_worker.plans.model.config import ModelConfig
 from stepwell_worker.plans.model.endpoints import Endpoint, Streaming, endpoint
 from stepwell_worker.plans.model.request_settings import TIMEOUT_SECONDS
+from stepwell_worker.steps import spans
 from stepwell_worker.steps.attempts import Transient
 from stepwell_worker.tools.context import step_context
 
@@ -104,6 +105,11 @@ class _Request:
     on_text: Callable[[str], None]
 
     async def send(self) -> ModelResponse:
+        with spans.model_request(self.config.provider, self.config.name) as describe:
+            describe(response := await self._send())
+        return response
+
+    async def _send(self) -> ModelResponse:
         """A server that refuses to stream is asked for less, and what it takes is remembered."""
         streaming, ctx = self.target.streaming, step_context.get(None)
         while True:
