@@ -104,7 +104,7 @@ def test_a_threads_token_cannot_read_logs(deploy):
     env = {"STEPWELL_TOKEN": "t" * 40}
     api = deploy(files={"tools.py": TOOLS.read_text()}, env=env).start().api
     api.http.headers["Authorization"] = f"Bearer {env['STEPWELL_TOKEN']}"
-    thread = body(api.post("/v1/threads", {}), 201)["threadId"]
+    thread = body(api.post("/v1/threads", {}), 201)["id"]
     route = f"/v1/runs/{api.submit(*call('quiet')['script'], threadId=thread)['runId']}"
     assert api.get(f"{route}/logs").status_code == 200
     token = api.post(f"/v1/threads/{thread}/tokens", {}).json()["token"]

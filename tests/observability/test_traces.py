@@ -83,8 +83,9 @@ def sent(tmp_path_factory, redis_server):
         }
         files = {"tools.py": Path(__file__).with_name("traced_tools.py").read_text()}
         options = {"files": files, "settings": provider.settings("openai"), "env": env}
-        with Deployment(folder, redis_server.url, cold=True, **options) as deployment:
-            flags = "--queues", "far", "--pool", "processes", "--concurrency", "1"
+        options |= {"cold": True, "worker_flags": ["--queues", "default"]}
+        with Deployment(folder, redis_server.url, **options) as deployment:
+            flags = "--queues", "far", "--pool", "supervised", "--concurrency", "1"
             deployment.launch("worker-2", *flags, env={"OTEL_SERVICE_NAME": "far"})
             runs = submit_all(deployment.start().api)
             for role in "worker", "worker-2", "writer":
