@@ -32,7 +32,7 @@ class _Check:
         self._watch = watch.Watch()
         page = engine.read(journal.page, ReadJournal(run["runId"], 1, with_request=True))
         self._arguments = (page.request or {}).get("arguments") or {}
-        info = RunInfo(run["runId"], run["threadId"], metadata, page.started_at)
+        info = RunInfo(run["runId"], run["threadId"], metadata, page.started_at, run["tenant"])
         self._instance = Instance(info, engine.toolkit.registry)
 
     def run(self, executor: Executor) -> None:

@@ -49,6 +49,7 @@ def context(
     *,
     run_id: str = "run_test",
     thread_id: str | None = None,
+    tenant: str | None = None,
     attempt: int = 1,
     metadata: Mapping[str, Any] | None = None,
     cancelled: bool = False,
@@ -79,6 +80,7 @@ def context(
         attempt,
         dict(metadata or {}),
         lambda: cancelled,
+        tenant=tenant,
     )
 
 

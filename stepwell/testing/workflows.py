@@ -35,6 +35,7 @@ def start(
     tools: Iterable[Callable[..., Any]] = (),
     approval_paths: Sequence[str] = (),
     metadata: Mapping[str, Any] | None = None,
+    tenant: str | None = None,
     max_skips: int = 1000,
 ) -> "WorkflowRun[T]":
     """Run a workflow in memory, on a thread that holds `files`, until it has to wait.
@@ -50,7 +51,7 @@ def start(
         raise TypeError("approval_paths must be a list of globs")
     declared = tool_of(workflow)
     engine = Engine(Toolkit(StandIns(declared, tools, results or {}), approval_paths))
-    engine.command(CreateThread(_THREAD))
+    engine.command(CreateThread(_THREAD, tenant=tenant))
     if entries := _entries(engine, files):
         _write(engine, entries)
     request = {"workflow": declared.name, "arguments": targets.plain(arguments)}
