@@ -88,6 +88,7 @@ Queues = Annotated[
 Grace = Annotated[
     float, _flag("grace", "SECONDS", "How long steps in flight may go on after a stop signal.")
 ]
+Reload = Annotated[bool, _flag("reload", "", "Take up tools and workflows as they are saved.")]
 Url = Annotated[
     str | None,
     _flag("url", "URL", "The server; by default the project's own, or none.", callback=_trimmed),

@@ -27,13 +27,14 @@ def _configure(
     pool: flags.Pool = None,
     queues: flags.Queues = None,
     grace: flags.Grace = Options.grace,
+    reload: flags.Reload = False,
     log_format: flags.LogFormat = "text",
     log_level: flags.LogLevel = "info",
 ) -> Options:
     """Every flag of a process. Each command names those that it takes."""
     logs.configure(log_level, log_format)
     return Options(
-        project, db, broker, namespace, host, port, concurrency, pool, _names(queues), grace
+        project, db, broker, namespace, host, port, concurrency, pool, _names(queues), grace, reload
     )
 
 

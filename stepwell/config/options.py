@@ -30,6 +30,7 @@ class Options:
     pool: str | None = None
     queues: tuple[str, ...] | None = None
     grace: float = 30
+    reload: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "project", Path(self.project).expanduser().absolute())
@@ -65,6 +66,10 @@ class Options:
         if self.pool is not None and self.pool not in POOLS:
             raise _invalid(
                 "pool", f"{quoted(self.pool)} is unknown; use supervised, prefork or threads"
+            )
+        if self.reload and self.pool == "threads":
+            raise _invalid(
+                "reload", "it replaces the tools' process, and --pool threads has none; drop one"
             )
         if self.queues is not None and not self.queues:
             raise _invalid("queues", "it names no queue; name some, or leave it out to take all")

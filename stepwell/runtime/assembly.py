@@ -5,7 +5,7 @@ import logging
 import os
 import socket
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from stepwell.config.options import Options
-from stepwell.config.settings import load_settings
+from stepwell.config.settings import ProjectSettings, load_settings
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.bus import Bus, BusError, CallersBus, Worker
 from stepwell_store.protocol.codec import JsonObject
@@ -39,11 +39,15 @@ class Assembly:
     """`fatal` is told, on any thread, of a fault that this process cannot go on with."""
 
     def __init__(
-        self, options: Options, fatal: Callable[[StepwellError], None], tools: Sequence["Tool"] = ()
+        self,
+        options: Options,
+        fatal: Callable[[StepwellError], None],
+        tools: Sequence["Tool"] = (),
+        settings: ProjectSettings | None = None,
     ) -> None:
         self._inline_tools = tools
         self.options = options
-        self.settings = load_settings(options.project)
+        self.settings = settings or load_settings(options.project)
         self.shutdown = Shutdown(options.grace)
         self._fatal = fatal
         open_files.raise_limit()
@@ -64,12 +68,12 @@ class Assembly:
 
         return self.options.broker or MemoryBroker()
 
-    def toolkit(self) -> "ProjectToolkit":
+    def toolkit(self, known: Collection[str] | None = None) -> "ProjectToolkit":
         from stepwell_worker.plans.model.config import Models
         from stepwell_worker.plans.project import ProjectToolkit
         from stepwell_worker.tools.registry import Registry, load_tools
 
-        tools = load_tools(self.options.project, self.settings.tools)
+        tools = load_tools(self.options.project, self.settings.tools, known)
         tools += [tool for tool in self._inline_tools if tool not in tools]
         models = Models.declared(self.settings.model_dump(include={"model", "models"}))
         artifacts = self.settings.artifacts
@@ -245,7 +249,7 @@ class Assembly:
         """A worker in child processes: one for all its slots, or with `prefork` one for each."""
         from stepwell_worker.bus import sockets
         from stepwell_worker.bus.local import LocalBus
-        from stepwell_worker.process.supervisor import Care, supervise
+        from stepwell_worker.process.supervisor import Care, Crew, supervise
 
         def vouch(holder: str, is_alive: bool) -> None:
             with suppress(BusError):  # No lease lapses in an outage.
@@ -260,7 +264,15 @@ class Assembly:
         relay = None
         if isinstance(bus, LocalBus) and not isinstance(broker, str):
             relay = partial(sockets.relay, bus, broker)
-        return supervise(work, self._processes, self.shutdown, Care(vouch, relay), ready)
+        care = Care(vouch, relay)
+        if self.options.reload:
+            from stepwell.runtime.reload import Reloader
+
+            project, count = self.options.project, self._processes
+            reloader = Reloader(project, self.settings, work, count, self.shutdown, care, ready)
+            return reloader.running()
+        crew = Crew(lambda: work, self._processes, self.shutdown, care, ready)
+        return supervise([crew], self.shutdown)
 
     def as_child(self, parent: "Parent", toolkit: "ProjectToolkit") -> AbstractContextManager[None]:
         from stepwell_worker.bus.sockets import ParentsBroker, ParentsBus

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from stepwell.config.options import Options
+from stepwell.config.settings import ProjectSettings
 from stepwell.runtime import logs, server_files
 from stepwell.runtime.assembly import Assembly
 from stepwell_store.protocol.bus import BusError
@@ -15,15 +16,16 @@ from stepwell_worker.process import forks
 from stepwell_worker.process.loops import relax_collector
 
 if TYPE_CHECKING:
+    from stepwell.runtime.reload import Edition
     from stepwell_worker.process.child import Parent, Work
 
 log = logging.getLogger("stepwell")
 
 
 class _Process:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, settings: ProjectSettings | None = None) -> None:
         self._fault: StepwellError | None = None
-        self.parts = Assembly(options, self._failed)
+        self.parts = Assembly(options, self._failed, settings=settings)
 
     def run(self, role: AbstractContextManager[object], url: str | None = None) -> None:
         forks.handle_stop_signals(self._signalled)
@@ -94,13 +96,21 @@ def _work(options: Options) -> "Work":
     return partial(_child, options, logging.root.level, "json" if logs.is_json() else "text")
 
 
-def _child(options: Options, log_level: int, log_format: str, parent: "Parent") -> None:
+def _child(
+    options: Options,
+    log_level: int,
+    log_format: str,
+    parent: "Parent",
+    edition: "Edition | None" = None,
+) -> None:
     """The work of a worker's child process, which alone imports the tools."""
     logs.configure(log_level, log_format)
-    process = _Process(options)
+    process = _Process(options, edition.settings if edition else None)
     parts = process.parts
     parent.relay_to(parts.shutdown)
-    toolkit = parts.toolkit()
+    if edition:
+        edition.install(options.project, parent)
+    toolkit = parts.toolkit(edition.modules if edition else None)
     forks.handle_stop_signals(parts.shutdown.begin)  # An import may have replaced the handlers.
     with parts.as_child(parent, toolkit):
         process.wait()

@@ -29,6 +29,10 @@ class FiberPool(BasePool):
     def free_slots(self) -> int:
         return int(self.limit - self._busy)
 
+    def hold_consumer(self) -> None:
+        """For good, from its next task on."""
+        self.limit = 0
+
     def on_start(self) -> None:
         self._hub = Hub()
         self._hub.spawn(self.app.set_current)  # For that thread alone: Celery finds the task by it.

@@ -55,7 +55,7 @@ def run_threads(
         is_stopping = shutdown.has_begun()
         free = 0 if is_stopping else cast("FiberPool", controller.pool).free_slots
         worker = replace(share.worker, free_slots=free, is_stopping=is_stopping)
-        _heartbeat(bus, worker, thread.is_alive())
+        _heartbeat(bus, worker, thread.is_alive() and not shutdown.is_retired)
 
     thread = threading.Thread(target=consume, name="stepwell-consumer", daemon=True)
     thread.start()
@@ -64,9 +64,12 @@ def run_threads(
     try:
         yield
     finally:
-        shutdown.begin()
+        if not shutdown.is_retired:
+            shutdown.begin()
         if app.memory:
             app.memory.close()
+        elif shutdown.is_retired:  # Or it would go on taking its successor's tasks, to drop them.
+            cast("FiberPool", controller.pool).hold_consumer()
         runner.close()
         heartbeats.stop()
         heartbeats.join(1)

@@ -7,6 +7,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import TypeAlias
 
@@ -15,11 +16,18 @@ from stepwell_store.protocol.errors import StepwellError
 from stepwell_worker.process import forks
 from stepwell_worker.process.shutdown import Shutdown
 
-BEGIN, HURRY = "begin", "hurry"
+GO, RETIRE, BEGIN, HURRY = "go", "retire", "begin", "hurry"
 EXIT_SECONDS = 2
 
 Report: TypeAlias = JsonObject | StepwellError | str
 """What a child says of itself when it has started, or else why it has not."""
+
+
+@dataclass(frozen=True)
+class Note:
+    """What a child may say at any time. The supervisor passes it on."""
+
+    content: object
 
 
 class Parent:
@@ -33,6 +41,9 @@ class Parent:
     def __init__(self, line: Connection) -> None:
         self._line = line
         self._has_reported = False
+        self._may_go = threading.Event()
+        self._sending = threading.RLock()
+        self._pid = os.getpid()
 
     def relay_to(self, shutdown: Shutdown) -> None:
         """Have `shutdown` follow the parent's. Call it on the main thread, before slow work."""
@@ -44,26 +55,46 @@ class Parent:
         ).start()
 
     def ready(self, details: JsonObject) -> None:
-        """Call it before any tool runs. A death after it is no failure to start."""
+        """Call it before any tool runs. A death after it is no failure to start.
+
+        It returns when the parent lets this process take work.
+        """
         self._report(details)
+        self._may_go.wait()
 
     def expect_word(self, seconds: float | None) -> None:
-        with suppress(OSError):
-            self._line.send(seconds)
+        self._send(seconds)
+
+    def note(self, content: object) -> None:
+        if os.getpid() == self._pid:  # A tool's fork has no line, and may find the lock held.
+            self._send(Note(content))
+
+    def _send(self, message: object) -> None:
+        with self._sending, suppress(OSError):
+            self._line.send(message)
 
     def _report(self, report: Report) -> bool:
         """The parent reads only the first. Gives whether this was it."""
         is_first, self._has_reported = not self._has_reported, True
         if is_first:
-            with suppress(OSError):
-                self._line.send(report)
+            self._send(report)
         return is_first
 
     def _listen(self, shutdown: Shutdown) -> None:
+        def retire() -> None:
+            shutdown.retire()
+            self.note(RETIRE)
+
+        orders = {
+            GO: self._may_go.set,
+            RETIRE: retire,
+            BEGIN: shutdown.begin,
+            HURRY: shutdown.hurry,
+        }
         with suppress(EOFError, OSError):
             while True:
-                {BEGIN: shutdown.begin, HURRY: shutdown.hurry}[self._line.recv()]()
-                if not self._has_reported:  # It holds no run, and an import may never end.
+                orders[self._line.recv()]()
+                if not self._may_go.is_set():  # It holds no run, and an import may never end.
                     os._exit(0)
         os._exit(1)  # The parent was killed.
 

@@ -17,6 +17,12 @@ class Shutdown:
         self._grace = grace
         self._ends_at = math.inf
         self._waiters: list[SimpleQueue[None]] = []
+        self.is_retired = False
+
+    def retire(self) -> None:
+        """Take no new step. Steps in flight have all the time they need, until `begin`."""
+        self.is_retired = True
+        self.notify()
 
     def begin(self) -> None:
         """Take no new step. Steps in flight have the grace time to finish."""
@@ -27,7 +33,7 @@ class Shutdown:
         self._end_within(0)
 
     def has_begun(self) -> bool:
-        return self._ends_at < math.inf
+        return self.is_retired or self._ends_at < math.inf
 
     def grace_is_over(self) -> bool:
         return time.monotonic() >= self._ends_at

@@ -97,15 +97,20 @@ def _closest(name: str, names: Collection[str]) -> str:
     return f"Use one of: {', '.join(closest)}{', …' if len(names) > _NAMES_SHOWN else ''}."
 
 
-def load_tools(project: Path, modules: Sequence[str] | None) -> list[Tool]:
-    """Import `modules` from `project`, packages with their submodules, and give their tools."""
+def load_tools(
+    project: Path, modules: Sequence[str] | None, known: Collection[str] | None = None
+) -> list[Tool]:
+    """Import `modules` from `project`, packages with their submodules, and give their tools.
+
+    `known` names the project's modules, where those are not the ones that are on disk now.
+    """
     imports = ProjectImports.of(project)
     if modules is None:
-        modules = ["tools"] if "tools" in imports.names else []
+        modules = ["tools"] if "tools" in (imports.names if known is None else known) else []
     if not modules:
         return []
     with imports.importing(modules):
-        loaded = [module for name in modules for module in _with_submodules(name, imports.root)]
+        loaded = [each for name in modules for each in _with_submodules(name, imports.root, known)]
     # One function that several modules import is still one tool.
     found = [value for module in loaded for value in vars(module).values() if is_tool(value)]
     # A method is a new object each time that it is looked up, but an equal one.
@@ -113,19 +118,30 @@ def load_tools(project: Path, modules: Sequence[str] | None) -> list[Tool]:
     return [replace(tool_of(each), enter_project=imports.enter) for each in functions.values()]
 
 
-def _with_submodules(name: str, root: Path) -> Iterator[ModuleType]:
+def _with_submodules(name: str, root: Path, known: Collection[str] | None) -> Iterator[ModuleType]:
     try:
         module = importlib.import_module(name)
     except (Exception, SystemExit) as error:
         raise StepwellError(Code.TOOL_IMPORT_FAILED, _import_problem(name, root, error)) from error
     yield module
-    folders = list(vars(module).get("__path__", ()))
+    if known is not None and name in known:
+        children = {each.removeprefix(f"{name}.") for each in known if each.startswith(f"{name}.")}
+    else:
+        children = submodules(list(vars(module).get("__path__", ())))
+    for child in sorted(filter(_is_loaded, children)):
+        yield from _with_submodules(f"{name}.{child}", root, known)
+
+
+def submodules(folders: list[str]) -> set[str]:
+    """The names of those that are loaded with a package of tools."""
     children = {child.name for child in pkgutil.iter_modules(folders)}
     # pkgutil passes over a folder that has no __init__.py.
     children.update(file.parent.name for folder in folders for file in Path(folder).glob("*/*.py"))
-    for child in sorted(children):
-        if "." not in child and not child.startswith("__"):
-            yield from _with_submodules(f"{name}.{child}", root)
+    return set(filter(_is_loaded, children))
+
+
+def _is_loaded(child: str) -> bool:
+    return "." not in child and not child.startswith("__")
 
 
 def _import_problem(name: str, root: Path, error: BaseException) -> str:
