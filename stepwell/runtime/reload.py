@@ -5,6 +5,7 @@ the new ones take work, so a run never goes back to older code.
 """
 
 import logging
+import math
 import sys
 import threading
 import time
@@ -70,6 +71,7 @@ class _Generation:
         self.crew = new_crew(work=self._next_work, on_note=self._hear)
         self.changed = changed
         self.started_at = time.monotonic()
+        self.importing_since = math.inf
         self.readings: dict[Path, bytes | None] = {}
         self.place: str | None = None
         """How far the import is known to have come."""
@@ -83,6 +85,7 @@ class _Generation:
         return partial(self._work, edition=Edition(self._settings, modules))
 
     def _hear(self, note: object) -> None:
+        self.importing_since = min(self.importing_since, time.monotonic())
         if isinstance(note, Reading):
             self.readings.setdefault(note.path, note.content)
         elif isinstance(note, Module):
@@ -172,7 +175,7 @@ class Reloader:
         self._latest.crew.start()
 
     def _follow_trial(self, trial: _Generation) -> None:
-        seconds = time.monotonic() - trial.started_at
+        now = time.monotonic()
         if failure := trial.crew.failure:
             has_place = failure.code != Code.WORKER_CANNOT_START
             self._give_up(failure.message, None if has_place else trial.place)
@@ -181,9 +184,9 @@ class Reloader:
             trial.crew.engage()
             self._serving = trial
             _log(logging.INFO, "reload.done", changed=self._names(trial.changed))
-        elif seconds > LONGEST_IMPORT_SECONDS:
+        elif now - trial.started_at > LONGEST_IMPORT_SECONDS:
             self._give_up(f"The import has not ended in {LONGEST_IMPORT_SECONDS} s.", trial.place)
-        elif seconds > SLOW_IMPORT_SECONDS and not self._has_said_slow:
+        elif now - trial.importing_since > SLOW_IMPORT_SECONDS and not self._has_said_slow:
             self._has_said_slow = True
             advice = "The import has not ended yet. The old tools stay until it does."
             _log(logging.WARNING, "reload.slow", at=trial.place, advice=advice)
