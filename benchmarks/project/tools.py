@@ -31,6 +31,11 @@ def produce_many(ctx: Context, first: int, count: int, seed: str, size: int) -> 
         produce(ctx, f"{number}.bin", f"{seed}/{number}", size)
 
 
+@tool(rate="5/s")
+def paced() -> float:
+    return time.monotonic()
+
+
 @tool
 def pause_and_produce(ctx: Context, path: str, seed: str, size: int) -> dict[str, int]:
     """Wait 100 ms, as for a model or a web service, then write."""

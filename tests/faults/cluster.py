@@ -22,6 +22,7 @@ _PROJECT = ("__init__.py", "tools.py", "workflows.py")
 _SETTINGS = """
 runs.lease_seconds = {lease}
 artifacts.extra_tools = ["move_file"]
+tenants.max_running = 2
 approvals.paths = ["guarded/**"]
 """
 _UNSWEPT = """SELECT 1 FROM sweeps UNION ALL SELECT 1 FROM loose_bases

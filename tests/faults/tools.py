@@ -30,7 +30,7 @@ def stamp(
     return _end(ctx, text, fail)
 
 
-@tool(retries=1)
+@tool(retries=1, rate="100/s", concurrency=2)
 async def stamp_async(ctx: Context, seconds: float = 0, fail: str = "never") -> str:
     text = _begin(ctx, awaits=True)
     await asyncio.sleep(seconds)

@@ -12,7 +12,7 @@ from tests.support.api import ENDED, body
 from tests.support.steps import call, file, tolerated, write_all
 
 _CLIENTS = 8
-_THREADS = 3
+_TENANTS = (None, "north", "south")
 FORKS = ("a pool", "a child that exits", "a child that lingers")
 
 
@@ -72,7 +72,7 @@ class Client(Actors):
 class Workload(Client):
     def __init__(self, api, seed):
         super().__init__(api)
-        self.threads = [api.thread() for _ in range(_THREADS)]
+        self.threads = [api.thread(tenant=tenant) for tenant in _TENANTS]
         self.scripts = {}
         """By idempotency key, from before the request is first sent."""
         self.keys = {}
@@ -88,10 +88,10 @@ class Workload(Client):
             chance = random.Random(f"{self._seed}/client/{number}")
             self.repeat(lambda chance=chance: self._one_run(chance), pause=0.2)
 
-    def submit(self, script, thread=None):
+    def submit(self, script, thread=None, **more):
         key = uuid.uuid4().hex
         self.scripts[key] = script
-        request = {"script": script, "threadId": thread, "idempotencyKey": key}
+        request = {"script": script, "threadId": thread, "idempotencyKey": key, **more}
         run_id = body(self.insist("POST", "/v1/runs", json=request), 202)["runId"]
         self.keys[run_id] = key
         return run_id
@@ -120,7 +120,9 @@ class Workload(Client):
 
     def _one_run(self, chance):
         thread = chance.choice(self.threads) if chance.random() < 0.4 else None
-        run_id = self.submit([_step(chance) for _ in range(chance.randint(2, 6))], thread)
+        script = [_step(chance) for _ in range(chance.randint(2, 6))]
+        tenant = None if thread else chance.choice(_TENANTS)
+        run_id = self.submit(script, thread, tenant=tenant)
         self.in_flight.add(run_id)
         run = self.wait(run_id)
         self.in_flight.discard(run_id)

@@ -8,10 +8,9 @@ from stepwell_store.db.database import insert, one, scalar
 from stepwell_store.protocol import clock
 from stepwell_store.protocol.messages import Limit
 
-_MOST_MARGIN = clock.SECOND // 2
-_FREE_AT = f"""?1 + (SELECT period + min(period / 50, {_MOST_MARGIN})
-    FROM gates WHERE name = gate)"""
+_COUNTS_FOR = f"({{0}} + min({{0}} / 50, {clock.SECOND // 2}))"
 """A worker tells of a start a moment before it, so a start counts for 2% more than its period."""
+_FREE_AT = f"?1 + (SELECT {_COUNTS_FOR.format('period')} FROM gates WHERE name = gate)"
 
 
 def is_free(batch: Batch, limit: Limit) -> bool:
@@ -24,35 +23,46 @@ def is_free(batch: Batch, limit: Limit) -> bool:
 
 def admit(batch: Batch, limit: Limit, claim: str, step: int, has_permit: bool) -> bool:
     """Whether the step may begin now. It then has a permit."""
-    db = batch.db
+    define(batch, limit)
+    if has_permit:  # It is given anew, since the limit may have changed or the gate been paused.
+        release(batch, claim)
+    elif _has_line(batch, limit.name):
+        return False
+    if scalar(batch.db, "SELECT room FROM gates WHERE name = ?", limit.name) <= 0:
+        return False
+    reserve(batch, limit.name, claim, step)
+    return True
+
+
+def define(batch: Batch, limit: Limit) -> None:
+    """The starts that still count do so for the new period."""
+    db, period = batch.db, clock.span(limit.seconds)
+    values = limit.starts, period, limit.concurrency
+    old = one(db, "SELECT starts, period, concurrency FROM gates WHERE name = ?", limit.name)
+    if old == values:
+        return
     db.execute(
         """INSERT INTO gates (name, starts, period, concurrency) VALUES (?1, ?2, ?3, ?4)
-        ON CONFLICT DO UPDATE SET starts = ?2, period = ?3, concurrency = ?4
-        WHERE (starts, period, concurrency) IS NOT (?2, ?3, ?4)""",
-        (limit.name, limit.starts, clock.span(limit.seconds), limit.concurrency),
+        ON CONFLICT DO UPDATE SET starts = ?2, period = ?3, concurrency = ?4""",
+        (limit.name, *values),
     )
-    batch.effects.backlog_changed |= db.changes() > 0
-    gate = one(db, "SELECT room, paused_until FROM gates WHERE name = ?", limit.name)
-    if has_permit:  # A limit may have been lowered, or the gate paused, since it was given.
-        if gate.room < 0 or gate.paused_until is not None:
-            return False
-    elif gate.room <= 0 or _has_line(batch, limit.name):
-        return False
-    else:
-        reserve(batch, limit.name, claim)
-    db.execute("UPDATE starts SET step = ? WHERE claim = ?", (step, claim))
-    return True
+    if old and old.period != period:
+        change = f"{_COUNTS_FOR.format('?2')} - {_COUNTS_FOR.format('?3')}"
+        sql = f"UPDATE starts SET free_at = free_at + {change} WHERE gate = ?1"
+        db.execute(sql, (limit.name, period, old.period))
+    batch.effects.backlog_changed = True
 
 
 def _has_line(batch: Batch, gate: str) -> bool:
     return bool(scalar(batch.db, "SELECT 1 FROM lines WHERE gate != '' AND gate = ?", gate))
 
 
-def reserve(batch: Batch, gate: str, claim: str) -> None:
+def reserve(batch: Batch, gate: str, claim: str, step: int | None = None) -> None:
     insert(batch.db, "permits", claim=claim, gate=gate)
     batch.db.execute(
-        "INSERT INTO starts (gate, claim) SELECT name, ? FROM gates WHERE name = ? AND starts",
-        (claim, gate),
+        """INSERT INTO starts (gate, claim, step)
+        SELECT name, ?, ? FROM gates WHERE name = ? AND starts""",
+        (claim, step, gate),
     )
 
 

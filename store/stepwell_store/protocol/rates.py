@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-_RATE = re.compile(r"\s*([0-9]{1,9})\s*/\s*([smh])\s*", re.IGNORECASE)
+_RATE = re.compile(r"\s*([0-9]{1,9})\s*/\s*([smh])\s*", re.IGNORECASE | re.ASCII)
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 
