@@ -77,6 +77,8 @@ def test_every_route_with_every_kind_of_token(guarded, client, endpoint):
     ] * 4
     assert verdict(READ) == reading
     out_of_scope = 403
+    if route.endswith("/logs"):
+        in_scope = 403
     if route.startswith("/v1/access"):
         in_scope = out_of_scope = "allowed"
     assert verdict(scoped) == verdict(access_token=scoped) == in_scope

@@ -26,6 +26,7 @@ from tests.support.waiting import PATIENCE
 
 EXAMPLES = int(os.environ.get("OPENAPI_EXAMPLES", "8"))
 LABELS = [f"{each.method} {each.path.replace(':path', '')}" for each in ENDPOINTS]
+SCHEDULE = {"at": "2999-01-01T00:00:00Z", "run": {"script": [call("echo")]}}
 CHECKS = [
     checks.not_a_server_error,
     checks.status_code_conformance,
@@ -84,11 +85,12 @@ def seed(described, client, provider, tmp_path_factory):
 
     def seed(afresh=False):
         routes = (
-            f"/v1/{key if key in ('thread', 'approval') else 'run'}s/{made[key]}" for key in made
+            f"/v1/{key if key in ('thread', 'approval', 'schedule') else 'run'}s/{made[key]}"
+            for key in made
         )
         if made and not afresh and all(api.get(route).is_success for route in routes):
             return made
-        thread = api.thread(metadata={"team": "web"})
+        thread = api.thread(metadata={"team": "web"}, tenant="acme")
         large = body(api.post("/v1/uploads", content=bytes(MIB + 1)), 201)
         run = api.run(
             *(write("d/a.txt", "one\n"), write("d/a.txt", "two\n"), write("b.png", b"\x89PNG")),
@@ -120,7 +122,8 @@ def seed(described, client, provider, tmp_path_factory):
         held = parked.family(client)
         made.update(approval=held.approval, waiting=held.run)
         made.update(thread=thread, run=run["runId"], failed=failed["runId"])
-        made.update(cancelled=cancelled["runId"])
+        body(api.http.put("/v1/schedules/later", json=SCHEDULE))
+        made.update(cancelled=cancelled["runId"], schedule="later")
         return made
 
     return seed
@@ -132,6 +135,7 @@ def real_values(label, made):
     run = special.get(label.rpartition("/")[2])
     path = {"thread": made["thread"], "run": run or made["run"], "path": "d%2Fa.txt"}
     path |= {"asset": "index.html", "approval": made["approval"], "tenant": "nobody"}
+    path |= {"schedule": made["schedule"]}
     query = {"path": "d/a.txt", "version": 1, "fromVersion": 1, "toVersion": 2, "pattern": "w"}
     query |= {"since": made["run"], "threadId": made["thread"], "cursor": "1", "after": 1}
     query |= {"runId": made["run"], "parentId": made["waiting"], "url": "/v1/runs"}
@@ -144,6 +148,7 @@ def plain_case(operation, real):
     script = {"script": [write("a.txt", "a")]}
     bodies = {"/v1/runs": script, "/v1/runs/batch": {"runs": [script]}}
     bodies |= dict.fromkeys(["/v1/uploads", "/v1/threads/{thread}/workspace/files/{path}"], b"a")
+    bodies["/v1/schedules/{schedule}"] = SCHEDULE
     bodies["/v1/prune"] = {"olderThan": 0, "dryRun": True}
     bodies["/v1/runs/{run}/signals"] = {"name": "other"}
     bodies["/v1/approvals/{approval}"] = {"decision": "approve"}

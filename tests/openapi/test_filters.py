@@ -15,7 +15,7 @@ TAKEN = {
     path: {p["name"] for p in each.get("parameters", ()) if p["in"] == "query"}
     for path, methods in document.build(ENDPOINTS)["paths"].items()
     if (each := methods.get("get")) and path != "/v1/file-tools"
-    if each["operationId"].startswith(LISTS) or path.endswith(("/workspace", "/usage"))
+    if each["operationId"].startswith(LISTS) or path.endswith(("/workspace", "/usage", "/activity"))
 }
 FILTERS = set().union(*TAKEN.values()) - NO_FILTER
 
@@ -32,7 +32,7 @@ def test_a_list_refuses_the_filters_of_other_lists_and_takes_its_own(route, desc
     values |= {"createdAfter": "2030-01-01T00:00:00Z", "types": "run.failed", "kind": "model"}
     values |= {"runId": made["run"], "parentId": made["run"], "waitingFor": "signal"}
     values |= {"status": "cancelled", "until": "2030-01-01"}
-    values |= {"since": "2020-01-01"} if route == "/v1/usage" else {}
+    values |= {"since": "2020-01-01"} if route in ("/v1/usage", "/v1/activity") else {}
     needed = {"pattern": "a"} if "pattern" in TAKEN[route] else {}
     for name in FILTERS:
         sent = "metadata.team" if name == "metadata" else name

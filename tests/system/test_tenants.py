@@ -48,6 +48,10 @@ def customer(api, client, tenant, mark):
     family = parked.family(client, thread, text=mark * 50, count=2)
     client.runs.signal(family.run, "go", mark * 50)
     (alone,) = api.submit_batch([{"script": [call("echo", value=mark)], "tenant": tenant}])
+    api.failure(call("explode"), tenant=tenant)
+    for name, owner in ("own", {"tenant": tenant}), ("threaded", {"threadId": thread}):
+        later = {"at": "2999-01-01T00:00Z", "run": {"script": [call("echo", value=mark)], **owner}}
+        body(api.http.put(f"/v1/schedules/{thread}-{name}", json=later))
     answers = [first, put, fork, alone, body(api.cancel(api.wait(alone)))]
     answers += [body(api.get(f"/v1/runs/{family.child}")), body(api.get(f"/v1/threads/{thread}"))]
     answers.append(body(api.get(f"/v1/approvals/{family.approval}")))
@@ -69,7 +73,7 @@ def test_lists_filter_by_tenant_and_a_deletion_leaves_only_the_others(served, cl
     api, tenant, mark = served.api, "Müller & Söhne", "for-their-eyes"
     gone, kept = customer(api, client, tenant, mark), customer(api, client, "kept", "other-text")
     api.run(write("doc.md", SHARED))
-    for key in "runs", "threads", "events", "approvals":
+    for key in "runs", "threads", "events", "approvals", "schedules":
         own = [each for each in listed(api, key) if each.get("tenant") == tenant]
         assert own == listed(api, key, tenant=tenant) != []
     for key in "runs", "events", "approvals":
@@ -77,12 +81,14 @@ def test_lists_filter_by_tenant_and_a_deletion_leaves_only_the_others(served, cl
         assert not listed(api, key, tenant="kept", threadId=gone.thread)
     wait_for(lambda: "stepwell_unpacked_events 0.0" in api.get("/metrics").text, "packing")
     assert served.query("SELECT 1 FROM blobs WHERE base IS NOT NULL")
+    assert served.query("SELECT count(*) FROM logs") == [(2,)]
 
     delete(api, tenant)
 
-    for key in "runs", "threads", "approvals":
+    assert served.query("SELECT count(*) FROM logs") == [(1,)]
+    for key in "runs", "threads", "approvals", "schedules":
         assert not listed(api, key, tenant=tenant)
-    assert [e["type"] for e in listed(api, "events", tenant=tenant)] == ["workspace.deleted"] * 5
+    assert [e["type"] for e in listed(api, "events", tenant=tenant)] == ["workspace.deleted"] * 6
     routes = f"threads/{gone.fork}/workspace", f"runs/{gone.child}", f"approvals/{gone.approval}"
     assert {api.get(f"/v1/{route}").status_code for route in routes} == {404}
     reuse = {"script": [write_all([{"path": "a", "uploadId": gone.upload}])]}
@@ -90,7 +96,7 @@ def test_lists_filter_by_tenant_and_a_deletion_leaves_only_the_others(served, cl
     tables = [name for (name,) in served.query("SELECT name FROM sqlite_schema WHERE type='table'")]
     stored = {table: repr(served.query(f"SELECT * FROM {table}")) for table in tables}
     naming = {table for table, text in stored.items() if tenant in text}
-    assert naming - {"commands"} == {"workspaces", "events"}
+    assert naming - {"commands", "activity"} == {"workspaces", "events"}
     assert not [table for table, text in stored.items() if mark in text]
     path = served.db
     assert mark.encode() not in b"".join(f.read_bytes() for f in path.parent.glob(f"{path.name}*"))
@@ -152,3 +158,18 @@ CONTEXT = f"{'ab' * 16}-{'cd' * 8}-01"
 )
 def test_only_a_valid_traceparent_is_passed_on(header, is_valid):
     assert TRACEPARENT.parse(header) == (f"00-{CONTEXT}" if is_valid else None)
+
+
+def test_each_route_that_submits_keeps_the_traceparent_out_of_the_fingerprint(served):
+    api, request = served.api, {"script": [call("echo")]}
+    file = f"/v1/threads/{api.thread()}/workspace/files/a"
+    for header in f"00-{CONTEXT}", "nonsense":
+        for method, route, sent in [
+            ("POST", "/v1/runs", request),
+            ("POST", "/v1/runs/batch", {"runs": [request]}),
+            ("PUT", file, "text"),
+        ]:
+            headers = {"traceparent": header, "Idempotency-Key": route}
+            body(api.http.request(method, route, json=sent, headers=headers), 202)
+    stored = served.query("SELECT traceparent FROM requests WHERE idempotency_key NOT NULL")
+    assert stored == [(f"00-{CONTEXT}",)] * 3
