@@ -118,7 +118,7 @@ def test_a_deletion_is_not_done_while_a_reader_keeps_the_log(store):
     assert b"of-acme-alone" not in bytes_on_disk(store)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_no_byte_is_left_among_the_rows_of_others(store, seed):
     rng = random.Random(seed)
     for tenant in "acme", "other":

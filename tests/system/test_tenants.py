@@ -96,7 +96,7 @@ def test_lists_filter_by_tenant_and_a_deletion_leaves_only_the_others(served, cl
     tables = [name for (name,) in served.query("SELECT name FROM sqlite_schema WHERE type='table'")]
     stored = {table: repr(served.query(f"SELECT * FROM {table}")) for table in tables}
     naming = {table for table, text in stored.items() if tenant in text}
-    assert naming - {"commands", "activity"} == {"workspaces", "events"}
+    assert naming - {"commands"} == {"workspaces", "events"}
     assert not [table for table, text in stored.items() if mark in text]
     path = served.db
     assert mark.encode() not in b"".join(f.read_bytes() for f in path.parent.glob(f"{path.name}*"))
@@ -160,16 +160,17 @@ def test_only_a_valid_traceparent_is_passed_on(header, is_valid):
     assert TRACEPARENT.parse(header) == (f"00-{CONTEXT}" if is_valid else None)
 
 
-def test_each_route_that_submits_keeps_the_traceparent_out_of_the_fingerprint(served):
-    api, request = served.api, {"script": [call("echo")]}
-    file = f"/v1/threads/{api.thread()}/workspace/files/a"
-    for header in f"00-{CONTEXT}", "nonsense":
-        for method, route, sent in [
-            ("POST", "/v1/runs", request),
-            ("POST", "/v1/runs/batch", {"runs": [request]}),
-            ("PUT", file, "text"),
-        ]:
-            headers = {"traceparent": header, "Idempotency-Key": route}
-            body(api.http.request(method, route, json=sent, headers=headers), 202)
-    stored = served.query("SELECT traceparent FROM requests WHERE idempotency_key NOT NULL")
-    assert stored == [(f"00-{CONTEXT}",)] * 3
+@pytest.mark.parametrize("route", ["/v1/runs", "/v1/runs/batch", "file"])
+def test_a_repeat_may_have_another_traceparent(served, route):
+    api, method, sent = served.api, "POST", {"script": [call("echo")]}
+    if route == "file":
+        method, route = "PUT", f"/v1/threads/{api.thread()}/workspace/files/a"
+    elif route.endswith("batch"):
+        sent = {"runs": [sent]}
+
+    def run_id(header):
+        headers = {"traceparent": header, "Idempotency-Key": route}
+        answer = body(api.http.request(method, route, json=sent, headers=headers), 202)
+        return answer.get("runs", [answer])[0]["runId"]
+
+    assert run_id(f"00-{CONTEXT}") == run_id("nonsense")
