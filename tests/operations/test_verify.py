@@ -70,6 +70,8 @@ def test_a_sound_store_has_no_findings(copy, sql):
 
 
 DAMAGE = {
+    "INSERT INTO logs VALUES (77, 999, 1, 1, '{}')": "the log 77 belongs to no run",
+    "INSERT INTO logs SELECT 77, min(id), 9, 9, '{' FROM runs": "cannot be read, or is too long",
     "DELETE FROM blobs WHERE data = x'ff'": "'b.txt' version 1 in workspace thread-0 has lost",
     "UPDATE blobs SET data = x'00' WHERE id IN (SELECT blob FROM refs)": "a value in run run-",
     "INSERT INTO blobs (hash, data) VALUES (x'01', x'01')": "nothing uses the content 01",
