@@ -14,7 +14,7 @@ export PATH := $(PATH):$(CURDIR)/.tools/conda/bin:$(CURDIR)/.tools/bin
 # The tests start hundreds of processes, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-programs test-model model-programs lint faults bench bench-programs pins
+.PHONY: demo test test-programs test-model model-programs lint faults bench bench-programs pins which-python
 
 demo: .venv/.product
 	@$(BIN)/stepwell demo $(ARGS)
@@ -70,6 +70,9 @@ $(MODEL): tests/real_model/convert.py tests/real_model/requirements.txt | .venv/
 	@.tools/gguf/bin/python -m pip install --quiet --disable-pip-version-check \
 		--requirement tests/real_model/requirements.txt
 	@.tools/gguf/bin/python tests/real_model/convert.py $@
+
+which-python:
+	@test -n "$(PYTHON)" && echo "$(PYTHON)"
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "Python 3.11 or later is needed. Install it, or pass PYTHON=path." >&2; exit 1; }

@@ -81,10 +81,15 @@ def install(name: str) -> bool:
 
 def _from_conda(name: str) -> None:
     packages = _packages(name)
-    package, prefix = packages.conda, TOOLS / packages.prefix
-    conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
-    if package and conda:
-        print(f"Installing {name} from conda-forge in .tools/{prefix.name} ...", flush=True)
+    if packages.conda:
+        from_conda(packages.conda, packages.prefix)
+
+
+def from_conda(package: str, folder: str) -> None:
+    """Installs it in that folder of .tools, if conda or mamba is at hand."""
+    prefix = TOOLS / folder
+    if conda := next(filter(shutil.which, ("micromamba", "mamba", "conda")), None):
+        print(f"Installing {package} from conda-forge in .tools/{folder} ...", flush=True)
         verb = "install" if (prefix / "conda-meta").is_dir() else "create"
         channel = ("--override-channels", "--channel", "conda-forge")
         _attempt(conda, verb, "--yes", "--quiet", "--prefix", str(prefix), *channel, package)

@@ -5,7 +5,6 @@ import http.client
 import os
 import random
 import shutil
-import sysconfig
 from pathlib import Path
 from urllib.parse import quote
 
@@ -13,17 +12,17 @@ import orjson
 import pytest
 
 from tests.support.api import body
+from tests.support.library import LIBRARY
 from tests.support.steps import MIB, file, sha256
 
 
 def standard_library():
-    root = Path(sysconfig.get_path("stdlib"))
     files = {}
-    for folder, subfolders, names in os.walk(root):
+    for folder, subfolders, names in os.walk(LIBRARY):
         subfolders[:] = sorted(set(subfolders) - {"site-packages", "dist-packages"})
         for path in (Path(folder, name) for name in sorted(names)):
             if path.is_file() and path.stat().st_size < MIB:
-                files[path.relative_to(root).as_posix()] = path.read_bytes()
+                files[path.relative_to(LIBRARY).as_posix()] = path.read_bytes()
     return files
 
 

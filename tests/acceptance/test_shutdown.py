@@ -26,7 +26,8 @@ LONG_LEASE = "[runs]\nlease_seconds = 300\n"
 
 @pytest.fixture
 def deploy(deploy):
-    return functools.partial(deploy, cold=True)
+    """A fork cannot show the interpreter's exit, so a process that is to be stopped starts cold."""
+    return functools.partial(deploy, cold={"serve", "worker"})
 
 
 @pytest.mark.parametrize(
@@ -67,7 +68,8 @@ def test_a_stuck_tool_is_left_behind_after_the_grace_time(deploy, broker, probe)
 
 
 def test_a_writer_that_is_stopped_with_its_worker_commits_the_step(deploy, redis_server, probe):
-    deployment = deploy(redis_server.url, settings=LONG_LEASE, concurrency=1).start()
+    cold = {"writer", "worker"}
+    deployment = deploy(redis_server.url, settings=LONG_LEASE, concurrency=1, cold=cold).start()
     api, (writer, _, worker) = deployment.api, deployment.processes.values()
     run = api.submit(probe.step("held", hold=True), probe.step("next"))
     probe.wait_for("held")
@@ -142,7 +144,7 @@ def test_ctrl_c_that_also_ends_a_tools_child_fails_no_run(deploy, broker, probe)
 
 
 def test_everything_is_there_after_a_stop_and_a_start(deploy, broker):
-    deployment = deploy(broker, concurrency=1).start()
+    deployment = deploy(broker, concurrency=1, cold={"serve", "writer", "api", "worker"}).start()
     api = deployment.api
     script, fields = [write("a.txt", "kept")], {"threadId": api.thread(), "idempotencyKey": "k"}
     run = api.run(*script, **fields)

@@ -1,5 +1,6 @@
 """Environments outside the checkout, which hold Stepwell and its declared dependencies alone."""
 
+import filecmp
 import os
 import subprocess
 import sys
@@ -13,6 +14,9 @@ from tests.support.process import Process
 
 ROOT = Path(__file__).parents[2]
 UV = find_uv_bin()
+SOURCES = {"stepwell": ROOT} | {
+    f"stepwell_{part}": ROOT / part for part in ("api", "store", "worker")
+}
 # Nothing of the checkout, and bytecode is kept so that only the first process compiles it.
 ISOLATED = {"PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""}
 
@@ -40,10 +44,22 @@ def share_bytecode(environment):
     packages = Path(sysconfig.get_path("purelib", vars={"base": environment}))
     shared = Path(sysconfig.get_path("purelib"))
     for folder in [Path(each) for each, _, _ in os.walk(packages)]:
-        twin = shared / folder.relative_to(packages)
+        name = folder.relative_to(packages)
+        source = SOURCES.get(name.parts[0]) if name.parts else None
+        twin = (source or shared) / name
+        if source:
+            _copy_dates(twin, folder)
         if any(twin.glob("*.py")):
             (twin / "__pycache__").mkdir(exist_ok=True)  # Whoever imports it first compiles it.
             (folder / "__pycache__").symlink_to(twin / "__pycache__")
+
+
+def _copy_dates(source, folder):
+    """Python knows a source by its date and size, so only an identical file may get the date."""
+    names = [file.name for file in folder.glob("*.py")]
+    for name in filecmp.cmpfiles(source, folder, names, shallow=False)[0]:
+        status = (source / name).stat()
+        os.utime(folder / name, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 class InstalledDeployment(Deployment):

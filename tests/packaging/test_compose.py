@@ -25,6 +25,7 @@ from tests.support.waiting import wait_for
 
 IMAGE_VARIABLES = dict(re.findall(r"(STEPWELL_\w+)=(\S+)", DOCKERFILE))
 ROLES = ("writer", "api", "worker")
+READY = {"writer": "writer.ready", "api": "api.listening", "worker": "worker.ready"}
 TOKEN = "compose-test-token"
 KEY_NAMES = [*KEYS, "GEMINI_API_KEY"]
 
@@ -98,7 +99,7 @@ class Containers(ExitStack):
         require("redis-server")
         self.services, self.folder, self.programs = services, folder, programs
         self.redis_port, self.api_port = free_port(), free_port()
-        self.processes = []
+        self.processes, self._latest = [], {}
 
     def up(self):
         """Starts one container of each service, and gives them by name."""
@@ -131,6 +132,7 @@ class Containers(ExitStack):
         process = Process(command, log, cwd=self.folder, env=self._variables(name))
         self.callback(process.kill)
         self.processes.append(process)
+        self._latest[name] = process
         return process
 
     def health(self, name):
@@ -145,7 +147,9 @@ class Containers(ExitStack):
         def healthy():
             for process in self.processes:
                 assert process.running, process.log
-            return self.health(name).returncode == 0
+            # Each check starts an interpreter, so none is made before it can pass.
+            has_started = READY.get(name, "") in self._latest[name].log
+            return has_started and self.health(name).returncode == 0
 
         wait_for(healthy, f"{name} to be healthy")
 

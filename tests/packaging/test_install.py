@@ -7,7 +7,6 @@ import random
 import re
 import shutil
 import sys
-import sysconfig
 import tomllib
 import zipfile
 from pathlib import Path
@@ -20,13 +19,13 @@ from packaging.version import Version
 
 from tests.packaging.installing import ISOLATED, ROOT, UV, InstalledDeployment, install, run
 from tests.support.api import body
+from tests.support.library import LIBRARY
 from tests.support.process import Process, free_port
 from tests.support.providers import KEYS, Provider, Reply
 from tests.support.steps import MIB, call, sha256
 from tests.support.waiting import wait_for
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-LIBRARY = Path(sysconfig.get_path("stdlib"))
 LIBRARY_TOOLS = Path(__file__).with_name("library_tools.py").read_text()
 LARGEST_WRITE = 8 * MIB
 # An extra, the provider that its job asks, and where the job runs.

@@ -22,7 +22,8 @@ class Deployment:
     A role is a command's name, with any suffix after a dash: `serve`, `api`, `writer`, `worker`,
     `worker-2`. `files` maps the project's paths to their content and defaults to the sample tools;
     `settings` is the text of stepwell.toml; `worker_flags` go to whatever executes tools.
-    With `cold`, each role starts in a new interpreter instead of being `Forked`.
+    With `cold`, each role starts in a new interpreter instead of being `Forked`. It may also be a
+    set of roles: only their first processes then do.
     """
 
     def __init__(
@@ -88,8 +89,11 @@ class Deployment:
 
     def command(self, name, *arguments, env=None):
         """Start `stepwell` with exactly these arguments, as `processes[name]`."""
-        process = (Process if self.cold else Forked)(
-            [sys.executable, "-m", "stepwell", *arguments] if self.cold else arguments,
+        cold = self.cold
+        if isinstance(cold, set):
+            cold = name in cold and name not in self.processes
+        process = (Process if cold else Forked)(
+            [sys.executable, "-m", "stepwell", *arguments] if cold else arguments,
             self.folder / f"{len(self._launched) + 1}-{name}.log",
             cwd=self.folder,
             env=self.env | (env or {}),
