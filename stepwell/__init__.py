@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from stepwell.client.clients import AsyncClient, Client
     from stepwell.embedded import local
     from stepwell_store.protocol.errors import StepwellError
+    from stepwell_store.protocol.logs import AttemptLog
     from stepwell_store.protocol.resources import (
         Access,
         Approval,
@@ -26,11 +27,13 @@ if TYPE_CHECKING:
         Pruned,
         Run,
         RunError,
+        Tenant,
         Thread,
         TokenUsage,
         Upload,
         Version,
     )
+    from stepwell_store.protocol.schedules import Schedule
     from stepwell_worker.plans.workflow.api import Child, Decision, Workflow
     from stepwell_worker.tools.context import Context, current_context
     from stepwell_worker.tools.declaration import Retry, ToolError, tool
@@ -42,6 +45,7 @@ __all__ = [
     "Approval",
     "Artifacts",
     "AsyncClient",
+    "AttemptLog",
     "Change",
     "Child",
     "Client",
@@ -60,7 +64,9 @@ __all__ = [
     "Retry",
     "Run",
     "RunError",
+    "Schedule",
     "StepwellError",
+    "Tenant",
     "Thread",
     "TokenUsage",
     "ToolError",
@@ -78,11 +84,13 @@ __all__ = [
 _HOMES = {
     "Artifacts": "stepwell_worker.workspace.artifacts",
     "AsyncClient": "stepwell.client.clients",
+    "AttemptLog": "stepwell_store.protocol.logs",
     "Child": "stepwell_worker.plans.workflow.api",
     "Client": "stepwell.client.clients",
     "Context": "stepwell_worker.tools.context",
     "Decision": "stepwell_worker.plans.workflow.api",
     "Retry": "stepwell_worker.tools.declaration",
+    "Schedule": "stepwell_store.protocol.schedules",
     "StepwellError": "stepwell_store.protocol.errors",
     "ToolError": "stepwell_worker.tools.declaration",
     "Workflow": "stepwell_worker.plans.workflow.api",

@@ -15,8 +15,11 @@ from stepwell.cli import (
     maintenance,
     processes,
     project,
+    run_logs,
     runs,
+    schedules,
     single_files,
+    tenants,
     usage,
 )
 from stepwell.runtime import logs
@@ -31,12 +34,15 @@ app = typer.Typer(
 for group in (
     project,
     runs,
+    run_logs,
+    schedules,
     approvals,
     files,
     single_files,
     folders,
     history,
     usage,
+    tenants,
     processes,
     maintenance,
 ):

@@ -10,6 +10,7 @@ import typer
 from stepwell.cli import flags
 from stepwell.cli.location import PLACE, Location, with_location
 from stepwell.cli.runs import Limit, RunId
+from stepwell.cli.tenants import OnlyTenant
 
 if TYPE_CHECKING:
     from stepwell.cli.output import Output
@@ -67,6 +68,7 @@ def approvals(
     ] = None,
     run: Annotated[str | None, typer.Option(metavar="ID", help="Only this run's own.")] = None,
     thread: flags.Thread = None,
+    tenant: OnlyTenant = None,
     limit: Limit = 50,
     patch: Annotated[
         bool, typer.Option("--patch", help="Print only its changes, for git apply.")
@@ -77,7 +79,7 @@ def approvals(
 
     if patch and approval is None:
         raise typer.BadParameter("give --patch with an APPROVAL.")
-    if approval is not None and (status, run, thread) != (None, None, None):
+    if approval is not None and (status, run, thread, tenant) != (None, None, None, None):
         raise typer.BadParameter("give APPROVAL or filters, not both.")
     with location.connect("read") as (connection, out):
         store = connection.client.approvals
@@ -92,7 +94,9 @@ def approvals(
             if one.changes:
                 out.patch(lambda file: store.patch(approval, to=file), is_exact=patch)
             return
-        listing = store.list(status=status or "pending", run_id=run, thread_id=thread)
+        listing = store.list(
+            status=status or "pending", run_id=run, thread_id=thread, tenant=tenant
+        )
         found = list(islice(listing, limit or None))
         rows = [(a.id, a.status, a.run_id, a.created_at, clipped(a.message)) for a in found]
         heads = ("approval", "status", "run", "asked", "message")

@@ -8,6 +8,7 @@ import typer
 
 from stepwell.cli import flags
 from stepwell.cli.location import Location, WorkspaceLocation, with_location, with_workspace
+from stepwell.cli.tenants import Tenant
 from stepwell_store.protocol.errors import Code, StepwellError
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ def push(
     delete: Annotated[
         bool, typer.Option("--delete", help="Delete the thread's files that the folder lacks.")
     ] = False,
+    tenant: Tenant = None,
 ) -> None:
     """Write the files of a folder that differ to a thread.
 
@@ -42,7 +44,8 @@ def push(
         stopped = "Stopped. What was already sent is kept; push again for the rest."
         wait, database = partial(following.wait, connection, out), location.options.database
         with out.on_interrupt(stopped), out.progress("Pushing") as progress:
-            done = Push(connection.client, thread, database, progress, wait).run(folder, delete)
+            job = Push(connection.client, thread, database, progress, wait)
+            done = job.run(folder, delete, tenant)
         _report(out, Code.PUSH_INCOMPLETE, done)
 
 

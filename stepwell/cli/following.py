@@ -3,7 +3,7 @@
 import json
 from collections import deque
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
@@ -55,7 +55,16 @@ def follow(connection: Connection, out: Output, run: Run, last: Event | None = N
         print_event(out, last)
     if not out.is_json and (used := _tokens(by_json_key(run.usage))):
         out.note(f"The run used {used}.")
+    if run.error:
+        _point_to_logs(connection, out, run.id, run.error.step_id)
     run.result()
+
+
+def _point_to_logs(connection: Connection, out: Output, run_id: str, step_id: str | None) -> None:
+    with suppress(StepwellError):  # The run's own error matters more.
+        if logs := connection.client.runs.logs(run_id, step_id=step_id):
+            what = "traceback" if logs[-1].traceback else "logs"
+            out.note(f"To see the {what}: stepwell logs {run_id}")
 
 
 class _Rows:

@@ -48,7 +48,7 @@ class Hints:
         self._lock = threading.Lock()
         self._said: set[str] = set()
         self._of_others = 0
-        self._is_watching = self._is_closed = False
+        self._is_watching = self._is_closed = self._has_met_limit = False
 
     def start(self, position: int) -> None:
         """`run` was read after the event at `position`."""
@@ -117,6 +117,10 @@ class Hints:
                 until = datetime.fromisoformat(waiting["until"])
                 if until - datetime.now(UTC) > _LONG_SLEEP:
                     self._say(run_id, f"{who} sleeps until {waiting['until']}.")
+            case "limit" if not self._has_met_limit:
+                self._has_met_limit = True
+                cause = "a rate or concurrency limit"
+                self._out.note(f"{who} waits for {cause}, and goes on by itself.")
             case "thread":
                 earlier = self._client.runs.get(waiting["runId"])
                 self._out.note(f"{who} waits for an earlier run of its thread, {earlier.id}.")

@@ -6,6 +6,7 @@ import typer
 
 from stepwell.cli.location import Location, with_location
 from stepwell.cli.runs import RunId
+from stepwell.cli.tenants import Tenant
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 
@@ -26,10 +27,11 @@ def fork(
     thread: Annotated[
         str | None, typer.Option(metavar="ID", help="The new thread's ID; by default a random one.")
     ] = None,
+    tenant: Tenant = None,
 ) -> None:
     """Start a thread from the files and conversation as of a run, and print its ID."""
     with location.connect("change") as (connection, out):
-        made = connection.client.threads.fork(run, thread)
+        made = connection.client.threads.fork(run, thread, tenant=tenant)
         out.json(made) if out.is_json else out.line(out.styled(made.id))
 
 

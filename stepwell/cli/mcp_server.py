@@ -28,8 +28,8 @@ _READ_ONLY = {tool.name for tool in BUILT_IN["read-only"] + EXTRA["read-only"]}
 class _Tools:
     """Calls the thread's file tools, through whichever server the project has now."""
 
-    def __init__(self, connect: _Connect, thread: str) -> None:
-        self._connect, self._thread = connect, thread
+    def __init__(self, connect: _Connect, thread: str, tenant: str | None) -> None:
+        self._connect, self._thread, self._tenant = connect, thread, tenant
         self._lock, self._stack = threading.Lock(), ExitStack()
         self._connection: Connection | None = None
         self.close = self._stack.close
@@ -41,7 +41,7 @@ class _Tools:
                 self._stack.close()
                 self._connection = None
                 connection = self._stack.enter_context(self._connect())
-                ensure_thread(connection.client.threads, self._thread)
+                ensure_thread(connection.client.threads, self._thread, self._tenant)
                 self._connection = connection
             return self._connection.client
 
@@ -64,9 +64,9 @@ class _Tools:
         return driver.run(one_step_for_model(driver.server, self._thread, step)).result()
 
 
-def serve(connect: _Connect, thread_id: str, wire: TextIO) -> None:
+def serve(connect: _Connect, thread_id: str, tenant: str | None, wire: TextIO) -> None:
     """Answer on `wire` until stdin closes."""
-    with closing(_Tools(connect, thread_id)) as tools:
+    with closing(_Tools(connect, thread_id, tenant)) as tools:
         tools.client()
         anyio.run(_serve, tools, wire)
 

@@ -62,6 +62,7 @@ def write(
     connection: "Connection",
     out: "Output",
     thread: str | None,
+    tenant: str | None,
     files: list["Attachment"],
     waits: bool,
 ) -> str:
@@ -70,7 +71,7 @@ def write(
 
     client = connection.client
     if thread is None:
-        thread = client.threads.create().id
+        thread = client.threads.create(tenant=tenant).id
         out.note(f"The attachments go into a new thread. To go on in it: --thread {thread}")
     with out.on_interrupt("Stopped. The message was not sent."):
         run = attachments.send(

@@ -11,6 +11,7 @@ import typer
 
 from stepwell.cli import flags
 from stepwell.cli.location import PLACE, Location
+from stepwell.cli.tenants import Tenant
 from stepwell.runtime import logs
 from stepwell_store.protocol.errors import Code, StepwellError
 
@@ -60,7 +61,7 @@ def init(
 
 @commands.command()
 @flags.group("location", Location, *PLACE)
-def mcp(location: Location, thread: flags.RequiredThread) -> None:
+def mcp(location: Location, thread: flags.RequiredThread, tenant: Tenant = None) -> None:
     """Offer a thread's file tools to an MCP client, on stdio."""
     if find_spec("mcp") is None:
         message = "`stepwell mcp` needs the MCP SDK. Install Stepwell's extra: stepwell[mcp]."
@@ -72,4 +73,4 @@ def mcp(location: Location, thread: flags.RequiredThread) -> None:
     logs.configure(logging.WARNING)
     out, options = Output(), location.options
     out.reserve_stdout()
-    mcp_server.serve(partial(connect, location.url, options, "host"), thread, out.stream)
+    mcp_server.serve(partial(connect, location.url, options, "host"), thread, tenant, out.stream)

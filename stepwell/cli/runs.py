@@ -1,14 +1,20 @@
 """The commands that submit, list and steer runs."""
 
+from collections.abc import Sequence
 from itertools import islice
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from stepwell.cli import flags
 from stepwell.cli.location import PLACE, Location, with_location
 from stepwell.cli.messages import MessageOptions
+from stepwell.cli.tenants import OnlyTenant
+from stepwell.cli.work import Work
+
+if TYPE_CHECKING:
+    from stepwell.cli.output import Rows
+    from stepwell_store.protocol.resources import Run, Thread
 
 commands = typer.Typer()
 
@@ -32,62 +38,43 @@ def _entries(pairs: list[str] | None) -> dict[str, str]:
     return entries
 
 
+def _with_tenants(
+    found: "Sequence[Run | Thread]", heads: Sequence[str], rows: "Rows"
+) -> "tuple[Sequence[str], Rows]":
+    """A last column, which those who have no tenants are spared, as are their scripts."""
+    if not any(each.tenant for each in found):
+        return heads, rows
+    return (*heads, "tenant"), [(*row, each.tenant) for row, each in zip(rows, found, strict=True)]
+
+
 @commands.command()
 @with_location
 @flags.group("asking", MessageOptions)
+@flags.group("work", Work)
 def run(
     location: Location,
     asking: MessageOptions,
-    script: Annotated[
-        Path | None, typer.Argument(metavar="[SCRIPT]", help="A JSON file of steps; - for stdin.")
-    ] = None,
-    tool: Annotated[str | None, typer.Option(metavar="NAME", help="Call one tool.")] = None,
-    args: Annotated[
-        str | None, typer.Option(metavar="JSON", help="The tool's or the workflow's arguments.")
-    ] = None,
-    message: Annotated[str | None, typer.Option(metavar="TEXT", help="Ask the model.")] = None,
-    thread: Annotated[
-        str | None, typer.Option(metavar="ID", help="Run in this thread, created if need be.")
-    ] = None,
+    work: Work,
     detach: Annotated[
         bool, typer.Option("--detach", help="Print the run's ID, and do not wait.")
     ] = False,
-    workflow: Annotated[str | None, typer.Option(metavar="NAME", help="Run a workflow.")] = None,
 ) -> None:
     """Run a script, a tool, a workflow or a message, and follow its events.
 
     Exits 1 if the run fails or is cancelled.
     """
-    from stepwell.cli import following, messages, scripts
+    from stepwell.cli import following, messages
     from stepwell.client.threads import ensure_thread
 
-    if sum(work is not None for work in (script, tool, workflow, message)) != 1:
-        problem = "give one of SCRIPT, --tool NAME, --workflow NAME and --message TEXT."
-        raise typer.BadParameter(problem)
-    if args is not None and tool is None and workflow is None:
-        raise typer.BadParameter("--args goes with --tool or --workflow.")
-    if message is None and asking.given:
-        raise typer.BadParameter(f"{asking.given[0]} goes with --message.")
-    if thread is None and asking.attach_path:
-        raise typer.BadParameter(
-            "--attach-path goes with --thread. For a local file, give --attach."
-        )
-    options, files = asking.read()
-    steps = scripts.steps_of(script, tool, args)
-    arguments = None if workflow is None else scripts.arguments_of(args)
+    request, files = work.read(asking)
     with location.connect("submit" if detach else "work") as (connection, out):
-        if thread is not None:
-            ensure_thread(connection.client.threads, thread)
+        if work.thread is not None:
+            ensure_thread(connection.client.threads, work.thread, work.tenant)
         if files:
-            thread = messages.write(connection, out, thread, files, waits=not detach)
-        submitted = connection.client.runs.create(
-            steps,
-            message=message,
-            thread_id=thread,
-            workflow=workflow and workflow.strip(),
-            arguments=arguments,
-            **options,
-        )
+            request["thread_id"] = messages.write(
+                connection, out, work.thread, work.tenant, files, waits=not detach
+            )
+        submitted = connection.client.runs.create(**request)
         if detach:
             following.detach(connection, out, submitted)
         else:
@@ -130,6 +117,10 @@ def runs(
         Literal["sleep", "signal", "approval", "children", "retry", "limit", "thread"] | None,
         typer.Option(case_sensitive=False, help="Only the runs that wait for this."),
     ] = None,
+    tenant: OnlyTenant = None,
+    schedule: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only the runs that this schedule submitted.")
+    ] = None,
 ) -> None:
     """List runs, newest first."""
     from stepwell.cli.hints import describe
@@ -143,6 +134,8 @@ def runs(
             kind=kind,
             parent_id=parent,
             waiting_for=waiting_for,
+            tenant=tenant,
+            schedule_id=schedule,
         )
         found = list(islice(listing, limit or None))
         rows = [
@@ -163,7 +156,7 @@ def runs(
             "parent",
             "waits for",
         )
-        out.table(found, heads, rows, "No runs.")
+        out.table(found, *_with_tenants(found, heads, rows), "No runs.")
         if next(listing, None):
             out.note("There are more; --limit 0 lists all.")
             if parent is None and any(each.parent_id for each in found):
@@ -172,14 +165,16 @@ def runs(
 
 @commands.command()
 @with_location
-def threads(location: Location, metadata: Metadata = None, limit: Limit = 50) -> None:
+def threads(
+    location: Location, metadata: Metadata = None, limit: Limit = 50, tenant: OnlyTenant = None
+) -> None:
     """List threads, newest first."""
     wanted = _entries(metadata)
     with location.connect("read") as (connection, out):
-        listing = connection.client.threads.list(metadata=wanted)
+        listing = connection.client.threads.list(metadata=wanted, tenant=tenant)
         found = list(islice(listing, limit or None))
         rows = [(t.id, t.created_at) for t in found]
-        out.table(found, ("thread", "created"), rows, "No threads.")
+        out.table(found, *_with_tenants(found, ("thread", "created"), rows), "No threads.")
         if next(listing, None):
             out.note("There are more; --limit 0 lists all.")
 
@@ -196,18 +191,19 @@ def events(
     after: Annotated[
         int, typer.Option(min=0, metavar="N", help="Skip those up to this number.")
     ] = 0,
+    tenant: OnlyTenant = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:
     """Print the events of one run, or of all."""
     from stepwell.cli import following
 
-    if run is not None and thread is not None:
-        raise typer.BadParameter("give RUN or --thread, not both.")
+    if run is not None and (thread, tenant) != (None, None):
+        raise typer.BadParameter(f"give RUN or {'--tenant' if tenant else '--thread'}, not both.")
     with location.connect("read") as (connection, out):
         client = connection.client
         if run is None:
             feed = client.events.follow if follow else client.events.list
-            found = feed(after=after, thread_id=thread, content=as_json)
+            found = feed(after=after, thread_id=thread, tenant=tenant, content=as_json)
         else:
             found = client.runs.events(run, after=after, content=as_json, follow=follow)
         if follow and connection.is_embedded:

@@ -12,6 +12,7 @@ from typing import IO, Annotated
 import typer
 
 from stepwell.cli.location import Location, WorkspaceLocation, with_location, with_workspace
+from stepwell.cli.tenants import Tenant
 from stepwell_store.protocol.errors import Code, StepwellError
 
 commands = typer.Typer()
@@ -34,6 +35,7 @@ def upload(
     if_version: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Only over this version; 0 for none.")
     ] = None,
+    tenant: Tenant = None,
 ) -> None:
     """Write one file of any size to a thread.
 
@@ -44,8 +46,8 @@ def upload(
     from stepwell.client.threads import ensure_thread
 
     is_stdin = str(file) == "-"
-    if thread is None and (path, mime_type, if_version) != (None, None, None):
-        raise typer.BadParameter("PATH, --type and --if-version go with --thread ID.")
+    if thread is None and (path, mime_type, if_version, tenant) != (None, None, None, None):
+        raise typer.BadParameter("PATH, --type, --if-version and --tenant go with --thread ID.")
     if thread is not None and is_stdin and path is None:
         raise typer.BadParameter("give the PATH that stdin is written to.")
     if thread is None:
@@ -56,7 +58,7 @@ def upload(
         return
     path = file.name if path is None else path
     with reading(file) as source, location.connect("work") as (connection, out):
-        ensure_thread(connection.client.threads, thread)
+        ensure_thread(connection.client.threads, thread, tenant)
         driver = connection.client._driver
         with out.on_interrupt("Stopped. The file is written only if all of it was sent."):
             with out.progress("Uploading") as progress:

@@ -8,6 +8,7 @@ import typer
 
 from stepwell.cli import flags
 from stepwell.cli.location import Location, with_location
+from stepwell.cli.tenants import OnlyTenant
 
 commands = typer.Typer()
 
@@ -21,7 +22,7 @@ def usage(
         typer.Option(metavar="WHEN", help="From this date or time, or this long ago, as in 7d."),
     ] = None,
     until: Annotated[str | None, typer.Option(metavar="WHEN", help="Before this one.")] = None,
-    tenant: Annotated[str | None, typer.Option(metavar="NAME", help="Only this tenant's.")] = None,
+    tenant: OnlyTenant = None,
 ) -> None:
     """Count the models' requests and tokens, by tenant and model."""
     start, end = _moment(since, "--since"), _moment(until, "--until")

@@ -20,9 +20,10 @@ class Approvals(RequestGroup[Driver]):
         status: ApprovalStatus | Literal["all"] = "pending",
         run_id: str | None = None,
         thread_id: str | None = None,
+        tenant: str | None = None,
     ) -> Items[Approval]:
         """Newest first. A thread's include those of its runs' children."""
-        query = {"status": status, "runId": run_id, "threadId": thread_id}
+        query = {"status": status, "runId": run_id, "threadId": thread_id, "tenant": tenant}
         parse = Approval.from_json
         return exchanges.pages(self._server, "/v1/approvals", query, "approvals", parse)
 

@@ -13,8 +13,10 @@ from stepwell.client.events import Events
 from stepwell.client.messages import Attachments, OutputSchema
 from stepwell.client.operations import Operation
 from stepwell.client.runs import Runs
+from stepwell.client.schedules import Schedules
 from stepwell.client.server import Server
 from stepwell.client.targets import Target
+from stepwell.client.tenants import Tenants
 from stepwell.client.threads import Threads
 from stepwell.client.uploads import Uploads
 from stepwell_store.protocol.codec import JsonObject
@@ -52,6 +54,8 @@ class _BaseClient(RequestGroup[Driver]):
         self.events: Events[Driver] = Events(driver)
         self.approvals: Approvals[Driver] = Approvals(driver)
         self.uploads: Uploads[Driver] = Uploads(driver)
+        self.schedules: Schedules[Driver] = Schedules(driver)
+        self.tenants: Tenants[Driver] = Tenants(driver)
 
     @property
     def url(self) -> str | None:
@@ -69,14 +73,18 @@ class _BaseClient(RequestGroup[Driver]):
         metadata: Mapping[str, Any] | None = None,
         priority: Priority | None = None,
         idempotency_key: str | None = None,
+        tenant: str | None = None,
+        timeout_seconds: float | timedelta | None = None,
     ) -> Operation[Any]:
         """Run a tool or a workflow, and give its result or raise its error.
 
         Given the function and not its name, the result is of the function's return type. Past
-        `timeout` this raises `client.timeout`, and the run goes on.
+        `timeout` this raises `client.timeout`, and the run goes on. Past `timeout_seconds` the run
+        itself fails, with `run.timed_out`.
         """
         request = targets.request(target, arguments) | {"idempotency_key": idempotency_key}
         request |= {"thread_id": thread_id, "metadata": metadata, "priority": priority}
+        request |= {"tenant": tenant, "timeout_seconds": timeout_seconds}
         ended = yield from submissions.submit_and_wait(self._server, request, timeout)
         return targets.typed(target, ended.result())
 
@@ -97,15 +105,18 @@ class _BaseClient(RequestGroup[Driver]):
         metadata: Mapping[str, Any] | None = None,
         priority: Priority | None = None,
         idempotency_key: str | None = None,
+        tenant: str | None = None,
+        timeout_seconds: float | timedelta | None = None,
     ) -> Operation[Any]:
         """Run a message, and give the model's answer or raise the run's error.
 
-        Given a type as `output_schema`, the answer is of that type. `timeout` is as for `run`.
+        Given a type as `output_schema`, the answer is of that type. Timeouts are as for `run`.
         """
         request: dict[str, Any] = {"message": message, "model": model, "tools": tools}
         request |= {"output_schema": output_schema, "attachments": attachments}
         request |= {"instructions": instructions, "max_turns": max_turns, "max_tokens": max_tokens}
         request |= {"thread_id": thread_id, "metadata": metadata, "priority": priority}
+        request |= {"tenant": tenant, "timeout_seconds": timeout_seconds}
         request |= {"idempotency_key": idempotency_key}
         ended = yield from submissions.submit_and_wait(self._server, request, timeout)
         return messages.typed(output_schema, ended.result(), ended.id)
@@ -122,8 +133,7 @@ class _BaseClient(RequestGroup[Driver]):
     @call
     def prune(self, older_than: float | timedelta, *, dry_run: bool = False) -> Operation[Pruned]:
         """Delete the threads, and the runs without one, that have been idle so many seconds."""
-        seconds = older_than.total_seconds() if isinstance(older_than, timedelta) else older_than
-        body = {"olderThan": seconds, "dryRun": dry_run}
+        body = {"olderThan": exchanges.seconds(older_than), "dryRun": dry_run}
         # Once only, unless it is dry: a repeat would count from a later moment, and so delete more.
         server = self._server if dry_run else replace(self._server, retries=0)
         return Pruned.from_json((yield from exchanges.mutate(server, "POST", "/v1/prune", body)))

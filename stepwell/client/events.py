@@ -17,9 +17,10 @@ class Events(RequestGroup[Driver]):
         types: Iterable[str] | None = None,
         thread_id: str | None = None,
         content: bool = True,
+        tenant: str | None = None,
     ) -> Items[Event]:
         """The events of all runs past the position `after`, in order, until none is left."""
-        query = _filter(types, thread_id, content)
+        query = _filter(types, thread_id, tenant, content)
         while True:
             page = yield from exchanges.get(self._server, "/v1/events", query | {"after": after})
             if not page["events"]:
@@ -36,15 +37,18 @@ class Events(RequestGroup[Driver]):
         types: Iterable[str] | None = None,
         thread_id: str | None = None,
         content: bool = True,
+        tenant: str | None = None,
     ) -> Items[Event]:
         """As `list`, and then each new event as it is committed. It never ends by itself.
 
         `after="latest"` skips all that has happened when the iteration starts.
         """
-        query = _filter(types, thread_id, content)
+        query = _filter(types, thread_id, tenant, content)
         return exchanges.follow(self._server, "/v1/events/stream", query, after)
 
 
-def _filter(types: Iterable[str] | None, thread_id: str | None, content: bool) -> dict[str, object]:
+def _filter(
+    types: Iterable[str] | None, thread_id: str | None, tenant: str | None, content: bool
+) -> dict[str, object]:
     names = types if types is None or isinstance(types, str) else ",".join(types)
-    return {"types": names, "threadId": thread_id, "content": content}
+    return {"types": names, "threadId": thread_id, "tenant": tenant, "content": content}

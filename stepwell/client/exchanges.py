@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import httpx
@@ -42,6 +42,7 @@ def mutate(
     path: str,
     body: JsonObject | None = None,
     if_repeated: tuple[Code, Callable[[StepwellError], Operation[Json]]] | None = None,
+    headers: dict[str, str] | None = None,
 ) -> Operation[Json]:
     """A request that must be safe to repeat.
 
@@ -49,10 +50,9 @@ def mutate(
     `if_repeated` is the code of such a refusal, and an operation that finds the lost answer.
     """
     tries = Tries(server)
+    send = Send(method, path, {}, _encoded(body or {}), headers=headers or {})
     try:
-        response = yield from response_to(
-            server, Send(method, path, {}, _encoded(body or {})), tries
-        )
+        response = yield from response_to(server, send, tries)
     except StepwellError as error:
         if tries.may_have_worked and if_repeated and error.code == if_repeated[0]:
             return (yield from if_repeated[1](error))
@@ -74,6 +74,10 @@ def metadata_filter(metadata: Mapping[str, Any] | None) -> dict[str, object]:
         f"metadata.{key}": "null" if value is None else value
         for key, value in (metadata or {}).items()
     }
+
+
+def seconds(span: float | timedelta | None) -> float | None:
+    return span.total_seconds() if isinstance(span, timedelta) else span
 
 
 def instant(moment: date | None) -> str | None:

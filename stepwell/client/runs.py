@@ -3,7 +3,7 @@
 import builtins
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from stepwell.client import exchanges, submissions, targets
@@ -15,6 +15,7 @@ from stepwell.client.targets import Target
 from stepwell.client.workspaces import Workspace
 from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.logs import AttemptLog
 from stepwell_store.protocol.resources import Event, Kind, Priority, Run, Status, Upload, WaitType
 
 
@@ -38,24 +39,29 @@ class Runs(RequestGroup[Driver]):
         max_tokens: int | None = None,
         output_schema: OutputSchema | None = None,
         attachments: Attachments | None = None,
+        tenant: str | None = None,
+        timeout_seconds: float | timedelta | None = None,
     ) -> Operation[Run]:
         """Submit a script, a message for the model or a workflow. It is on disk on return.
 
         `output_schema` is a JSON Schema or a type. A Run's output is JSON with either, and
         `client.ask` gives it as the type. `attachments` are paths in the thread's workspace.
+        `timeout_seconds` after its start, a run that has not ended fails with `run.timed_out`.
         """
         work: dict[str, Any] = {"script": script, "workflow": workflow, "arguments": arguments}
         work |= {"message": message, "instructions": instructions, "tools": tools, "model": model}
         work |= {"max_turns": max_turns, "max_tokens": max_tokens}
         work |= {"output_schema": output_schema, "attachments": attachments}
-        place = {"thread_id": thread_id, "metadata": metadata, "priority": priority}
+        place: dict[str, Any] = {"thread_id": thread_id, "metadata": metadata, "priority": priority}
+        place |= {"tenant": tenant, "timeout_seconds": timeout_seconds}
         return submissions.submit(self._server, work | place | {"idempotency_key": idempotency_key})
 
     @call
     def create_batch(self, runs: Iterable[Mapping[str, Any]]) -> Operation[builtins.list[Run]]:
         """Submit up to 1,000 runs, all or none. Each is a dict of `create`'s arguments."""
         body = {"runs": [submissions.run_body(run) for run in runs]}
-        sent = yield from exchanges.mutate(self._server, "POST", "/v1/runs/batch", body)
+        path, headers = "/v1/runs/batch", submissions.trace_headers()
+        sent = yield from exchanges.mutate(self._server, "POST", path, body, headers=headers)
         return [Run.from_json(run) for run in sent["runs"]]
 
     @call
@@ -64,9 +70,9 @@ class Runs(RequestGroup[Driver]):
         return Run.from_json((yield from exchanges.get(self._server, route("run", run_id))))
 
     @call
-    def wait(self, run_id: str, timeout: float | None = None) -> Operation[Run]:
+    def wait(self, run_id: str, timeout: float | timedelta | None = None) -> Operation[Run]:
         """The run once it has ended, however it ended. Past `timeout`, raises `client.timeout`."""
-        return submissions.wait(self._server, run_id, timeout)
+        return submissions.wait(self._server, run_id, exchanges.seconds(timeout))
 
     @iterate
     def list(
@@ -79,6 +85,8 @@ class Runs(RequestGroup[Driver]):
         kind: Kind | None = None,
         parent_id: str | None = None,
         waiting_for: WaitType | None = None,
+        tenant: str | None = None,
+        schedule_id: str | None = None,
     ) -> Items[Run]:
         """The runs that match every filter, newest first. A naive time is local time.
 
@@ -86,6 +94,7 @@ class Runs(RequestGroup[Driver]):
         """
         query = exchanges.metadata_filter(metadata) | {"status": status, "threadId": thread_id}
         query |= {"kind": kind, "parentId": parent_id, "waitingFor": waiting_for}
+        query |= {"tenant": tenant, "scheduleId": schedule_id}
         query["createdAfter"] = exchanges.instant(created_after)
         return exchanges.pages(self._server, "/v1/runs", query, "runs", Run.from_json)
 
@@ -163,6 +172,15 @@ class Runs(RequestGroup[Driver]):
             for event in page:
                 yield Emit(Event.from_json(event))
             after = page[-1]["sequence"]
+
+    @call
+    def logs(
+        self, run_id: str, *, step_id: str | None = None
+    ) -> Operation[builtins.list[AttemptLog]]:
+        """The `logging` records and the traceback of each attempt that has any, oldest first."""
+        path = f"{route('run', run_id)}/logs"
+        sent = yield from exchanges.get(self._server, path, {"stepId": step_id})
+        return [AttemptLog.from_json(each) for each in sent["logs"]]
 
     def workspace(self, run_id: str) -> Workspace[Driver]:
         """The files as of this run: what it found, and what it has written."""

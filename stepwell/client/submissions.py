@@ -1,6 +1,7 @@
 """Submitting runs and waiting for them."""
 
 import logging
+import sys
 import time
 import uuid
 from collections.abc import Mapping
@@ -22,6 +23,11 @@ _PATIENCE_SECONDS = 10
 
 def run_body(request: Mapping[str, Any]) -> JsonObject:
     """A run's request as the API takes it. The key is chosen here, once for all its tries."""
+    return {"idempotencyKey": uuid.uuid4().hex} | run_request(request)
+
+
+def run_request(request: Mapping[str, Any]) -> JsonObject:
+    """The arguments of `runs.create` in the API's spelling."""
     given = {camel(name): value for name, value in request.items() if value is not None}
     if callable(given.get("script")) or isinstance(given.get("script"), str):
         raise StepwellError(
@@ -39,11 +45,25 @@ def run_body(request: Mapping[str, Any]) -> JsonObject:
         given["outputSchema"] = messages.schema_of(given["outputSchema"])
     if "attachments" in given:
         given["attachments"] = messages.paths_of(given["attachments"])
-    return {"idempotencyKey": uuid.uuid4().hex} | given
+    if "timeoutSeconds" in given:
+        given["timeoutSeconds"] = exchanges.seconds(given["timeoutSeconds"])
+    return given
+
+
+def trace_headers() -> dict[str, str]:
+    """The caller's current span. A program that has not imported OpenTelemetry has none."""
+    headers: dict[str, str] = {}
+    if "opentelemetry.trace" in sys.modules:
+        # Not the global propagator, which would send the caller's baggage too.
+        from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+        TraceContextTextMapPropagator().inject(headers)
+    return headers
 
 
 def submit(server: Server, request: Mapping[str, Any]) -> Operation[Run]:
-    sent = yield from exchanges.mutate(server, "POST", "/v1/runs", run_body(request))
+    body, headers = run_body(request), trace_headers()
+    sent = yield from exchanges.mutate(server, "POST", "/v1/runs", body, headers=headers)
     return Run.from_json(sent)
 
 
@@ -66,8 +86,7 @@ def submit_and_wait(
     server: Server, request: Mapping[str, Any], timeout: float | timedelta | None
 ) -> Operation[Run]:
     run = yield from submit(server, request)
-    seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
-    return (yield from wait(server, run.id, seconds))
+    return (yield from wait(server, run.id, exchanges.seconds(timeout)))
 
 
 def one_step(server: Server, thread_id: str, step: JsonObject) -> Operation[Run]:
@@ -116,7 +135,8 @@ def _until_held(server: Server, run: Run) -> Operation[tuple[Run, Run | None]]:
             front = yield from _get(server, run.waiting_for["runId"], 0)
         kind = front.waiting_for and front.waiting_for["type"]
         is_late = time.monotonic() - started > _PATIENCE_SECONDS
-        if kind in ("approval", "signal") or (is_late and kind in ("sleep", "children")):
+        is_slow = front is not run and kind in ("sleep", "children", "limit")
+        if kind in ("approval", "signal") or (is_late and is_slow):
             return run, front
         seconds = min(2 * seconds, _PATIENCE_SECONDS)
         yield Pause(0.05)
@@ -127,6 +147,8 @@ def _cause(held: Run) -> str:
     assert held.waiting_for
     if approval := held.waiting_for.get("approvalId"):
         return f"the run {held.id} waits for a person to decide (stepwell approvals {approval})"
+    if held.waiting_for["type"] == "limit":
+        return f"the run {held.id} of this thread waits for a rate or concurrency limit"
     return f"the run {held.id} of this thread is waiting ({held.waiting_for['type']})"
 
 

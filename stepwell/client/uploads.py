@@ -6,7 +6,7 @@ import uuid
 from contextlib import ExitStack
 from functools import partial
 
-from stepwell.client import exchanges
+from stepwell.client import exchanges, submissions
 from stepwell.client.drivers import Driver, RequestGroup, call
 from stepwell.client.operations import Offload, Operation, Send
 from stepwell.client.server import Server, route, segment
@@ -42,7 +42,7 @@ def put(
     if not re.fullmatch(r"[!-~]+( +[!-~]+)*", key):
         message = "An upload's idempotency key is sent as a header. Use printable ASCII."
         raise StepwellError(Code.REQUEST_INVALID, message)
-    headers = {"Idempotency-Key": key}
+    headers = {"Idempotency-Key": key} | submissions.trace_headers()
     if mime_type is not None:
         headers["Content-Type"] = media_types.checked(mime_type)
     url = f"{route('thread', thread_id)}/workspace/files/{segment(paths.normalize(path))}"

@@ -16,7 +16,7 @@ max_file_bytes = 10_000_000
 paths = ["contracts/**"]
 """
 TOOLS = """
-import pathlib, time
+import logging, pathlib, time
 from stepwell import ToolError, tool
 
 print("importing")
@@ -33,6 +33,15 @@ def hold(file: str) -> str:
     while not pathlib.Path(file).exists():
         time.sleep(0.02)
     return "released"
+
+@tool
+def look_up() -> str:
+    logging.getLogger("shop").warning("[red]\\x1b[2Jone\\rtwo\\nthree")
+    return {}["missing"]
+
+@tool(rate="1/h")
+def hourly() -> None:
+    pass
 """
 
 

@@ -52,8 +52,8 @@ class Push:
         self._done = self._total = 0
         self._has_modes = True
 
-    def run(self, folder: Path, delete: bool = False) -> Transfer:
-        ensure_thread(self._client.threads, self._thread_id)
+    def run(self, folder: Path, delete: bool = False, tenant: str | None = None) -> Transfer:
+        ensure_thread(self._client.threads, self._thread_id, tenant)
         latest = {v.path: v for v in self._client.threads.workspace(self._thread_id).versions()}
         self._stored = {path: version for path, version in latest.items() if not version.deleted}
         scan = Scan(folder.resolve(), self._database)
