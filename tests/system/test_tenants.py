@@ -161,7 +161,7 @@ def test_only_a_valid_traceparent_is_passed_on(header, is_valid):
 
 
 @pytest.mark.parametrize("route", ["/v1/runs", "/v1/runs/batch", "file"])
-def test_a_repeat_may_have_another_traceparent(served, route):
+def test_a_traceparent_is_kept_and_a_repeat_may_have_another(served, route):
     api, method, sent = served.api, "POST", {"script": [call("echo")]}
     if route == "file":
         method, route = "PUT", f"/v1/threads/{api.thread()}/workspace/files/a"
@@ -174,3 +174,5 @@ def test_a_repeat_may_have_another_traceparent(served, route):
         return answer.get("runs", [answer])[0]["runId"]
 
     assert run_id(f"00-{CONTEXT}") == run_id("nonsense")
+    sql = f"SELECT traceparent FROM requests WHERE idempotency_key IN ('{route}', '{route}#0')"
+    assert served.query(sql) == [(f"00-{CONTEXT}",)]
