@@ -56,7 +56,7 @@ def test_a_run_is_followed_live_from_the_list_to_its_end(page, visit, api, threa
 
     expect(page.locator(".title .status")).to_have_text("completed")
     expect(steps.last).to_contain_text(f"Output{2**62 + 1}")
-    expect(steps.first.get_by_text("attempt 1 was dropped")).to_be_visible()
+    expect(steps.first.locator(".problem").get_by_text("attempt 1 was dropped")).to_be_visible()
     steps.nth(1).get_by_role("link", name="slow.txt").click()
     expect(page.locator(".code .text")).to_have_text("slow")
 

@@ -101,6 +101,9 @@ export async function listVersions(route, path, signal) {
 /** For `catch`: null for what does not exist, or is outside the token's thread. */
 export const absent = (error) => (error.status === 404 || error.status === 403 ? null : Promise.reject(error));
 
+/** One try, for a control that must not act long after its click. */
+export const getText = async (route) => (await read(route, {}, {})).text();
+
 /** `body` is JSON, as text. */
 export const post = (route, body) => read(route, {}, { method: "POST", body });
 export const put = (route, body) => read(route, {}, { method: "PUT", body });

@@ -118,7 +118,7 @@ const row = (run, withThread, view) =>
 
 function nothing({ path, query, access }, threadId, more) {
   if (more) return empty("No match among these runs", h("p", "Go on to the older ones to search further."));
-  if (Object.keys(query).length) {
+  if (Object.keys(query).some((name) => name !== "tenant" || !threadId)) {
     return empty("No runs match", h("p", h("a", { href: href(path, { tenant: null }) }, "Clear the filters"), " to see them all."));
   }
   if (!access.mayWrite) return empty("No runs yet", h("p", "They appear here as they happen."));

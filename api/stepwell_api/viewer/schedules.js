@@ -1,6 +1,6 @@
 // The list of schedules, and the page of one.
 
-import { absent, get, getBlob, ofRun, ofSchedule, put } from "./api.js";
+import { absent, get, getText, ofRun, ofSchedule, put } from "./api.js";
 import { now, pause } from "./connection.js";
 import { SECOND_CLICK, showError } from "./controls.js";
 import { component, h, redraw } from "./dom.js";
@@ -99,7 +99,7 @@ const pauseButton = component(() => {
 
 /** A `PUT` replaces the whole schedule, so it is read afresh, with each number as it is written. */
 async function setPaused(id, paused) {
-  const text = await (await getBlob(ofSchedule(id), {}, AbortSignal.timeout(10_000))).text();
+  const text = await getText(ofSchedule(id));
   const exact = (_, each, context) => (typeof each === "number" && JSON.rawJSON ? JSON.rawJSON(context.source) : each);
   const { cron, at, timezone, run, overlap } = JSON.parse(text, exact);
   await put(ofSchedule(id), JSON.stringify({ ...(cron ? { cron } : { at }), timezone, run, overlap, paused }));

@@ -52,7 +52,7 @@ const LOOKS = {
   "child.merged": (step) => ({ title: `Merged ${howMany(step)}`, symbol: "children", about: count(step.files.length, "file change") }),
   wait({ state, waitingFor: { type, name, until } }) {
     const [sleeps, waits] = state === "waiting" ? ["Sleeping", "Waiting"] : ["Slept", "Waited"];
-    const title = type === "sleep" ? sleeps : [`${waits} for `, name ? ["the signal ", h("span.mono", name)] : type];
+    const title = type === "sleep" ? sleeps : [`${waits} for `, name ? ["the signal ", h("span.mono", name)] : type === "limit" ? "a limit" : type];
     return { title, symbol: type, about: until ? `until ${new Date(until).toLocaleString()}${name ? " at most" : ""}` : "" };
   },
 };
