@@ -1,7 +1,6 @@
 """The flags that commands share, each with its `STEPWELL_*` variable."""
 
 import inspect
-import re
 from collections.abc import Callable, Collection
 from functools import wraps
 from pathlib import Path
@@ -12,8 +11,6 @@ import typer
 from stepwell.runtime import logs
 
 Command: TypeAlias = Callable[..., None]
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def group(name: str, build: Callable[..., object], *only: str) -> Callable[[Command], Command]:
@@ -36,12 +33,6 @@ def group(name: str, build: Callable[..., object], *only: str) -> Callable[[Comm
         return with_group
 
     return decorate
-
-
-def seconds_of(age: str) -> float | None:
-    """A capital M is no unit: it might mean months, and `prune` would take it for minutes."""
-    found = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) *([smhdwSHDW])", age.strip())
-    return float(found[1]) * _SECONDS[found[2].lower()] if found else None
 
 
 def _flag(name: str, metavar: str, help: str, **more: Any) -> Any:

@@ -7,6 +7,7 @@ import typer
 
 from stepwell.cli import flags
 from stepwell.cli.location import Location, with_location
+from stepwell.config.ages import seconds_of
 from stepwell.config.options import Options
 from stepwell.runtime import logs
 from stepwell_store.protocol.errors import Code, StepwellError
@@ -57,7 +58,7 @@ def prune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would go.")] = False,
 ) -> None:
     """Delete idle threads, and idle runs that have no thread, for good."""
-    if (seconds := flags.seconds_of(older_than)) is None:
+    if (seconds := seconds_of(older_than)) is None:
         problem = "give a number and one of s, m (minutes), h, d and w, as in 30d."
         raise typer.BadParameter(problem, param_hint="--older-than")
     with location.connect("change") as (connection, out):

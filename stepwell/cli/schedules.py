@@ -13,6 +13,7 @@ from stepwell.cli.messages import MessageOptions
 from stepwell.cli.runs import Limit
 from stepwell.cli.tenants import OnlyTenant
 from stepwell.cli.work import Work
+from stepwell.config.ages import seconds_of
 
 if TYPE_CHECKING:
     from stepwell.cli.output import Output
@@ -127,7 +128,7 @@ def delete(location: Location, schedule: ScheduleId) -> None:
 
 def _moment(text: str) -> datetime:
     try:
-        if (seconds := flags.seconds_of(text)) is not None:
+        if (seconds := seconds_of(text)) is not None:
             return datetime.now(UTC) + timedelta(seconds=seconds)
         return datetime.fromisoformat(text.strip().upper())
     except (ValueError, OverflowError):

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from stepwell.cli import flags
 from stepwell.cli.location import Location, with_location
 from stepwell.cli.tenants import OnlyTenant
+from stepwell.config.ages import seconds_of
 
 commands = typer.Typer()
 
@@ -43,7 +43,7 @@ def _moment(text: str | None, flag: str) -> datetime | None:
     if text is None:
         return None
     with suppress(ValueError, OverflowError):
-        if (seconds := flags.seconds_of(text)) is not None:
+        if (seconds := seconds_of(text)) is not None:
             return datetime.now(UTC) - timedelta(seconds=seconds)
         return datetime.fromisoformat(text.strip().upper()).astimezone()
     problem = "give a date, a time or an age, as in 2026-03-01, 2026-03-01T09:00Z or 7d."

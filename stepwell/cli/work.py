@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stepwell.cli import flags
 from stepwell.cli.messages import MessageOptions
 from stepwell.cli.tenants import Tenant
+from stepwell.config.ages import seconds_of
 
 if TYPE_CHECKING:
     from stepwell.cli.attachments import Attachment
@@ -68,7 +68,7 @@ class Work:
     def _timeout_seconds(self) -> float | None:
         if self.timeout is None:
             return None
-        if seconds := flags.seconds_of(self.timeout) or flags.seconds_of(f"{self.timeout}s"):
+        if seconds := seconds_of(self.timeout) or seconds_of(f"{self.timeout}s"):
             return seconds
         problem = "give seconds above 0, or a number and one of s, m (minutes), h, d and w."
         raise typer.BadParameter(problem, param_hint="--timeout")

@@ -165,11 +165,13 @@ class Assembly:
         )
         stream = None
         if self.options.broker:
-            from stepwell_worker.bus.redis_connections import connect
+            from stepwell_worker.bus.redis_connections import Connections, connect
             from stepwell_worker.writer.publisher import ResultStream
 
             budget = self.settings.events.stream_bytes
-            stream = ResultStream(connect(self.options.broker), self.options.namespace, budget)
+            stream = ResultStream(
+                Connections(connect(self.options.broker)), self.options.namespace, budget
+            )
         with (
             self._withholding(".lock"),
             run_writer(self.options.database, policy, bus, app, stream, self._fatal, self.shutdown),

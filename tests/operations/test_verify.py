@@ -17,7 +17,7 @@ TEXT = "the quick brown fox " * 500
 # Versions 1 and 2 of a.txt, and b.txt, are inherited. The fork then deletes a.txt.
 FORK = """
 INSERT INTO workspaces VALUES (9, 'fork', 1, 0, NULL,
-    json_array(json_array(1, (SELECT max(position) FROM versions WHERE version = 2))), NULL);
+    json_array(json_array(1, (SELECT max(position) FROM versions WHERE version = 2))), NULL, '');
 INSERT INTO inheritances SELECT 9, 1, inherits ->> '$[0][1]' FROM workspaces WHERE id = 9;
 INSERT INTO runs (id, name, workspace, priority, status, created_at, ended_at, queue, ready_at,
     step, sequence, position)

@@ -216,7 +216,8 @@ class Session:
 
         def classify() -> Failure | TryAgain:
             # The signal may have reached the tool's child a moment before this process acts on it.
-            if attempts.is_from_a_signal(error) and shutdown.wait_for(shutdown.has_begun, 1):
+            may_be_stop = attempts.is_from_a_signal(error) and not shutdown.is_retired
+            if may_be_stop and shutdown.wait_for(shutdown.has_begun, 1):
                 return attempts.interrupted(ctx.step_id)
             with suppress(Exception):  # An odd exception must still fail only its step.
                 capture.traceback = attempts.traceback_of(error, step)

@@ -3,13 +3,14 @@
 import threading
 import time
 from collections import deque
-
-import redis
+from typing import TYPE_CHECKING
 
 from stepwell_store.db import database, gaps
 from stepwell_store.db.database import Connection
 from stepwell_store.read import events
-from stepwell_worker.bus.redis_connections import Connections
+
+if TYPE_CHECKING:  # An embedded writer has no use for Redis's client.
+    from stepwell_worker.bus.redis_connections import Connections
 
 _GATHER_SECONDS = 0.01
 """Under load, one page for several commits costs far less than one for each."""
@@ -37,8 +38,8 @@ return last
 
 
 class ResultStream:
-    def __init__(self, client: redis.Redis, namespace: str, budget: int) -> None:
-        self._redis = Connections(client)
+    def __init__(self, connections: "Connections", namespace: str, budget: int) -> None:
+        self._redis = connections
         self._key = f"{namespace}:events"
         self.budget = budget
 
