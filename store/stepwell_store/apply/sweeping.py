@@ -27,7 +27,8 @@ class Sweeper:
     def __init__(self, db: Connection) -> None:
         self._db = db
         # At all times, since packing frees copies of content long before its owner is deleted.
-        db.pragma("secure_delete", 1)
+        # Whole free pages need no zeros: the file is shrunk until it has none.
+        db.execute("PRAGMA secure_delete = fast").fetchall()
         has_deleted = one(
             db,
             """SELECT 1 FROM sweeps UNION ALL SELECT 1 FROM loose_bases
