@@ -2,6 +2,7 @@
 
 import pytest
 
+import stepwell
 from tests.support.api import body
 from tests.support.deployment import Deployment
 from tests.support.steps import call
@@ -101,6 +102,19 @@ def test_asking_for_approval_uses_up_no_rate(stack):
         if run is runs[0]:
             assert api.completed(run)["output"] == "done"
     wait_for(lambda: (api.current(run)["waitingFor"] or {}).get("type") == "limit", "the wait")
+
+
+@pytest.mark.parametrize("changed", ["100/s", None], ids=["raised", "removed"])
+def test_calls_that_wait_get_a_changed_limit(tmp_path, changed):
+    def serve(rate):
+        return stepwell.local(tmp_path, tools=[stepwell.tool(name="rare", rate=rate)(lambda: 1)])
+
+    with serve("1/h") as client:
+        client.runs.wait(client.runs.create(script=[call("rare")]).id)
+        run = client.runs.create(script=[call("rare")])
+        wait_for(lambda: client.runs.get(run.id).waiting_for, "the call to wait")
+    with serve(changed) as client:
+        wait_for(lambda: client.runs.get(run.id).status == "completed", "the call to go on")
 
 
 def test_a_timeout_tells_a_tool_in_flight_to_stop(stack):

@@ -48,6 +48,7 @@ from stepwell_store.protocol.messages import (
     DeleteTenant,
     DeleteThread,
     Failure,
+    Limits,
     Prune,
     PutSchedule,
     Receipt,
@@ -267,6 +268,9 @@ class Applier:
         if isinstance(body, Claim):
             repeated = self._seen(body.token)
             return claims.claim(batch, body, repeated, repeated or body.token in self._live_tokens)
+        if isinstance(body, Limits):
+            gates.update(batch, body.limits)
+            return Receipt()
         if isinstance(body, Started):
             gates.note_start(batch, body.token, body.step)
             return Receipt()

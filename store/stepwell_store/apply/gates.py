@@ -4,7 +4,7 @@ A claim at a gate gets its permit at once, so nothing overtakes the run before i
 """
 
 from stepwell_store.apply.batch import Batch
-from stepwell_store.db.database import insert, one, scalar
+from stepwell_store.db.database import insert, one, rows, scalar
 from stepwell_store.protocol import clock
 from stepwell_store.protocol.messages import Limit
 
@@ -32,6 +32,14 @@ def admit(batch: Batch, limit: Limit, claim: str, step: int, has_permit: bool) -
         return False
     reserve(batch, limit.name, claim, step)
     return True
+
+
+def update(batch: Batch, limits: list[Limit]) -> None:
+    """Of the gates that exist. Another is made by the first step that needs it."""
+    known = {name for (name,) in rows(batch.db, "SELECT name FROM gates")}
+    for limit in limits:
+        if limit.name in known:
+            define(batch, limit)
 
 
 def define(batch: Batch, limit: Limit) -> None:

@@ -448,6 +448,12 @@ class Started(Message):
     step: Number
 
 
+class Limits(Message):
+    """A worker's tools and models as it starts, so that calls that wait meet a changed limit."""
+
+    limits: list[Limit]
+
+
 class Renew(Message):
     """Answered with the tokens that are no longer live."""
 
@@ -572,7 +578,7 @@ FileQuery: TypeAlias = (
 Query: TypeAlias = (
     FileQuery | ReadScript | ReadConversation | ReadAnswer | ReadJournal | ReadResults
 )
-Body: TypeAlias = Command | Piece | Claim | WriteEvent | Started | Renew | Vouch | Query
+Body: TypeAlias = Command | Piece | Claim | WriteEvent | Started | Limits | Renew | Vouch | Query
 
 
 # Answers.

@@ -42,6 +42,7 @@ def run_threads(
 ) -> Iterator[None]:
     """Work in the background. Leaving the block waits for steps in flight, up to the grace time."""
     runner = Runner(bus, toolkit, shutdown, share.supervisor)
+    runner.tell_limits(share.worker.queues)
     _declare(app, runner.run)
     controller = _controller(app, share.worker.queues, share.slots, share.on_ready)
 

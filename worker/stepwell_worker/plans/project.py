@@ -1,9 +1,10 @@
 """A project's tools and model, and the plan that each kind of run follows with them."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from stepwell_store.files.globs import compile_glob
+from stepwell_store.protocol.messages import DEFAULT_QUEUE, Limit
 from stepwell_worker.plans.model.config import Models
 from stepwell_worker.plans.model.conversations import Conversations
 from stepwell_worker.plans.model.plan import ModelPlan
@@ -30,6 +31,11 @@ class ProjectToolkit:
         return [
             tool.name for tool in self.registry.offered if tool.queue == queue and not tool.limit
         ]
+
+    def limits(self, queues: Collection[str]) -> list[Limit]:
+        tools = [tool for tool in self.registry.offered if tool.queue in queues]
+        models = [model.limit for model in self._models if DEFAULT_QUEUE in queues]
+        return [tool.limit or Limit(f"tool:{tool.name}") for tool in tools] + models
 
     def is_guarded(self, path: str) -> bool:
         return any(glob.matches(path) for glob in self._guarded)

@@ -1,6 +1,6 @@
 """What a run does next. For every kind of run, that follows from what is recorded alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, TypeAlias
@@ -84,6 +84,9 @@ class Toolkit(Protocol):
 
     def tools_on(self, queue: str) -> list[str]:
         """Those whose steps a grant may begin: the ones with no limit."""
+
+    def limits(self, queues: Collection[str]) -> list[Limit]:
+        """One for each tool and model that executes on these queues, even if it limits nothing."""
 
     def is_guarded(self, path: str) -> bool:
         """Whether a tool's change to this file needs a person's approval."""

@@ -3,9 +3,10 @@
 import logging
 import os
 import time
+from collections.abc import Collection
 
 from stepwell_store.protocol.bus import CallersBus
-from stepwell_store.protocol.messages import Claim, Grant
+from stepwell_store.protocol.messages import Claim, Grant, Limits
 from stepwell_worker.bus.caller import Caller
 from stepwell_worker.process import tracing
 from stepwell_worker.process.fibers import Flag
@@ -39,6 +40,9 @@ class Runner:
         self._closed = Flag()
         self._active = 0
         log_capture.install()
+
+    def tell_limits(self, queues: Collection[str]) -> None:
+        self._caller.start("writes", Limits(self._toolkit.limits(queues)), lambda answer: None)
 
     def run(self, queue: str) -> None:
         self._active += 1
