@@ -21,7 +21,7 @@ _WORKERS = 3
 def tenants(sizes: Sizes) -> Iterator[Figure]:
     yield _behind_a_backlog(sizes)
     count = math.ceil(sizes.queued / 10)
-    rounds = [(_rate(count, count), _rate(count, 1)) for _ in range(math.ceil(sizes.rounds / 2))]
+    rounds = [(_rate(count, count), _rate(count, 1)) for _ in range(sizes.rounds)]
     many, one = map(list, zip(*rounds, strict=True))
     yield Figure(f"{count:,} tenants", "steps/s", many, ("at least", 0.8), "one tenant", one)
     yield from _beside_a_rate(sizes)
@@ -63,18 +63,25 @@ def _beside_a_rate(sizes: Sizes) -> Iterator[Figure]:
         await_start(lambda: log.read_text().count("worker.ready") >= _WORKERS, app.folder)
         _load(app, sizes)
         alone = [_load(app, sizes) for _ in range(sizes.rounds)]
-        seconds = math.ceil(sizes.seconds * 5)
-        ids = work.submit(app, [{"script": [work.call("paced")]}] * _RATE * (seconds + 1))
+        calls = [{"script": [work.call("paced")]}] * _RATE * (math.ceil(sizes.seconds * 2) + 1)
+        undisturbed = _achieved(app, work.submit(app, calls))
+        ids = work.submit(app, calls)
         beside = [_load(app, sizes)]
         while app.read(f"/v1/runs/{ids[-1]}")["endedAt"] is None:
             beside.append(_load(app, sizes))
-        starts = sorted(work.wait(app, run_id)["output"] for run_id in ids)
+        loaded = _achieved(app, ids)
+    name = f"a tool at {_RATE}/s, {_WORKERS} workers on Redis"
+    yield Figure(name, "starts/s", [undisturbed], ("at least", 0.9), "its rate", [_RATE])
+    name = "the same, with every slot and both cores busy"
+    yield Figure(name, "starts/s", [loaded], ("at least", 0.9), "its rate", [_RATE])
+    yield Figure("other tools beside it", "steps/s", beside, ("at least", 0.9), "alone", alone)
+
+
+def _achieved(app: Stepwell, ids: list[str]) -> float:
+    starts = sorted(work.wait(app, run_id)["output"] for run_id in ids)
     spans = [last - first for first, last in zip(starts, starts[_RATE:], strict=False)]
     require(min(spans) >= 1, f"{_RATE + 1} calls started in {min(spans):.3f} s")
-    achieved = _RATE * len(spans) / sum(spans)
-    name = f"a tool at {_RATE}/s, {_WORKERS} workers on Redis"
-    yield Figure(name, "starts/s", [achieved], ("at least", 0.9), "its rate", [_RATE])
-    yield Figure("other tools beside it", "steps/s", beside, ("at least", 0.9), "alone", alone)
+    return _RATE * len(spans) / sum(spans)
 
 
 def _load(app: Stepwell, sizes: Sizes) -> float:

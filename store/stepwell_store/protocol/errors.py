@@ -131,7 +131,9 @@ class Code(StrEnum):
         "The run has not failed, or a later run of its thread has started.", 409
     )
     RUN_TIMED_OUT = _code("The run had not ended after its `timeoutSeconds`.")
-    RUN_UNFINISHED = _code("A run that would be forked or deleted has not ended.", 409)
+    RUN_UNFINISHED = _code(
+        "A run that is in the way of a fork, a deletion or a schedule goes on.", 409
+    )
     SCHEDULE_NOT_FOUND = _code("There is no such schedule.", 404)
     STEP_ENDED = _code("A tool used its files after its attempt was over.")
     STEP_FORKED_CHILD = _code("A tool's forked child used its files.")
