@@ -15,6 +15,9 @@ from stepwell_store.protocol.messages import (
     Complete,
     CreateThread,
     DeleteTenant,
+    Fail,
+    Failure,
+    Resume,
     Submission,
     Submit,
 )
@@ -102,6 +105,15 @@ def test_a_deletion_fences_at_once_goes_by_slices_and_outlives_restarts(store, l
     assert store.applier.seconds_until_due() > 0
     assert store.send(CreateThread("own", tenant="acme")).code == "thread.exists"
     assert store.run(store.submit(tenant="acme"))["tenant"] == "acme"
+
+
+def test_a_leaving_tenants_run_is_not_resumed(store, least_slices):
+    failed = store.submit(tenant="acme")
+    store.send(store.claim().event(then=Fail(Failure("tool.failed", "No."))))
+    submit_many(store, 60, tenant="acme")
+    store.send(DeleteTenant("acme"))
+    assert store.send(Resume(failed)).code == "tenant.deleting"
+    assert store.run(failed)["status"] == "failed"
 
 
 def test_a_deletion_is_not_done_while_a_reader_keeps_the_log(store):

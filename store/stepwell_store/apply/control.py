@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from stepwell_store.apply import approvals, children, endings, uploads
+from stepwell_store.apply import approvals, children, endings, submissions, uploads
 from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.run import RunRow
 from stepwell_store.db.database import one, rows, scalar
@@ -17,6 +17,7 @@ def cancel(batch: Batch, run_id: str) -> None:
 
 def resume(batch: Batch, run_id: str) -> None:
     db, run = batch.db, RunRow.named(batch, run_id)
+    submissions.check_staying(batch, run.tenant)
     if run.status != RunStatus.FAILED:
         raise _refusal(f"Only a failed run can be resumed, and this one is {run.status}.")
     later = scalar(

@@ -44,7 +44,7 @@ def create_thread(batch: Batch, command: CreateThread) -> JsonObject:
         sql = "SELECT tenant FROM runs WHERE id = ?"
         if inherited := scalar(batch.db, sql, runs.head(batch.db, command.fork_from).id):
             tenant = _agreed(command.tenant, inherited, "A fork belongs to the tenant of its run")
-    _check_staying(batch, tenant)
+    check_staying(batch, tenant)
     workspace = insert(
         batch.db,
         "workspaces",
@@ -88,7 +88,7 @@ def _agreed(given: str | None, inherited: str, rule: str) -> str:
     return inherited
 
 
-def _check_staying(batch: Batch, tenant: str) -> None:
+def check_staying(batch: Batch, tenant: str) -> None:
     if tenant and one(batch.stale_db, "SELECT 1 FROM leaving_tenants WHERE name = ?", tenant):
         raise StepwellError(
             Code.TENANT_DELETING,
@@ -154,7 +154,7 @@ class Intake:
         workspace, behind, tenant = self._workspace_for(submission)
         if submission.thread_id is not None:
             _agreed(submission.tenant, tenant, "A run belongs to the tenant of its thread")
-        _check_staying(batch, tenant)
+        check_staying(batch, tenant)
         priority = PRIORITIES.index(submission.priority)
         run = self.add(
             submission, Place(workspace, "blocked" if behind else "ready", priority, tenant=tenant)

@@ -47,7 +47,6 @@ def _take_turn(batch: Batch, tenant: str) -> None:
 
 
 def _close_some(batch: Batch, tenant: str) -> bool:
-    """Each stage is tried afresh, since a caller may resume a run until it is hidden."""
     unfinished = f"""INDEXED BY runs_unfinished_by_tenant WHERE {_OWN} AND ended_at IS NULL
         ORDER BY id DESC LIMIT {_ROWS}"""
     return (
