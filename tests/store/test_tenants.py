@@ -116,6 +116,14 @@ def test_a_leaving_tenants_run_is_not_resumed(store, least_slices):
     assert store.run(failed)["status"] == "failed"
 
 
+def test_a_damaged_answer_does_not_stop_a_deletion(store, least_slices):
+    submit_many(store, 20, tenant="acme")
+    store.db.execute("UPDATE commands SET outcome = '{'")
+    store.send(DeleteTenant("acme"))
+    finish(store)
+    assert store.count("runs") == 0
+
+
 def test_a_deletion_is_not_done_while_a_reader_keeps_the_log(store):
     store.submit(tenant="acme", metadata={"note": "of-acme-alone"})
     with closing(database.open_reader(store.path)) as reader, database.transaction(reader):

@@ -86,7 +86,7 @@ def _forget_outcomes(batch: Batch, tenant: str) -> None:
     """The answers that are kept for commands' repeats hold whole runs, threads and schedules."""
     refusal = Failure(Code.TENANT_DELETING, f"The tenant {quoted(tenant)} has been deleted.")
     batch.db.execute(
-        """UPDATE commands SET outcome = ?2 WHERE ?1 IN (
+        """UPDATE commands SET outcome = ?2 WHERE json_valid(outcome) AND ?1 IN (
             outcome ->> '$.value.tenant', outcome ->> '$.value.run.tenant',
             (SELECT tenant FROM workspaces
                 WHERE is_thread AND name = outcome ->> '$.value.run.threadId'))""",
