@@ -87,6 +87,7 @@ def put(
     if (cron is None) == (at is None):
         raise typer.BadParameter("give either --cron LINE or --at WHEN.")
     moment = None if at is None else _moment(at)
+    _check_times(cron, timezone)
     request, _ = work.read(asking)
     with location.connect("submit") as (connection, out):
         if work.thread is not None:
@@ -124,6 +125,19 @@ def delete(location: Location, schedule: ScheduleId) -> None:
     """Remove a schedule. Its runs stay."""
     with location.connect("change") as (connection, _):
         connection.client.schedules.delete(schedule)
+
+
+def _check_times(line: str | None, zone: str | None) -> None:
+    """Before the thread is made, so that a slip leaves none behind."""
+    from stepwell_store.protocol.cron import checked_line, checked_zone
+    from stepwell_store.protocol.errors import Code, StepwellError
+
+    for flag, text, check in ("--cron", line, checked_line), ("--timezone", zone, checked_zone):
+        try:
+            if text is not None:
+                check(text)
+        except ValueError as error:
+            raise StepwellError(Code.REQUEST_INVALID, f"{flag} is wrong: {error}.") from None
 
 
 def _moment(text: str) -> datetime:

@@ -57,6 +57,16 @@ def test_a_schedule_is_set_shown_paused_and_deleted(sh, name):
     assert b"schedule.not_found" in sh("schedules", name, status=1).stderr
 
 
+def test_a_schedule_with_bad_times_makes_no_thread(sh, client, name):
+    work = "--tool", "list_files", "--thread", name, "--tenant", name
+    for times, cause in [
+        (["--cron", "61 * * * *"], b"bad minute"),
+        (["--cron", "@daily", "--timezone", "Paris"], b"no time zone 'Paris'"),
+    ]:
+        assert cause in sh("schedule", "set", name, *times, *work, status=1).stderr
+    assert list(client.threads.list(tenant=name)) == []
+
+
 def test_a_failed_run_leads_to_its_logs_which_stay_text(sh, client, name):
     said = sh("run", "--tool", "look_up", "--thread", name, status=1).stderr.decode()
     (run,) = client.runs.list(thread_id=name)
