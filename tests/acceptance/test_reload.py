@@ -112,6 +112,19 @@ def test_a_step_in_flight_ends_on_the_old_code_and_all_else_gets_the_new(serve, 
     assert "worker.died" not in served.process.log
 
 
+def test_calls_that_wait_get_a_reloaded_limit(serve):
+    def rated(rate):
+        return {"tools/other.py": EXTRA.replace("@tool", f"@tool(rate={rate!r})")}
+
+    served = serve()
+    served.save(rated("1/h"))
+    assert served.result("extra") == 7
+    runs = [served.api.submit(call("extra")) for _ in range(3)]
+    wait_for(lambda: all(served.api.current(run)["waitingFor"] for run in runs), "the waits")
+    served.save(rated("4/h"))
+    assert [served.api.completed(run)["output"] for run in runs] == [7, 7, 7]
+
+
 def test_the_old_tools_outlast_bad_saves_and_a_crash(serve):
     served = serve()
     assert served.result("late") == "early"

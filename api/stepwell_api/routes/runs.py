@@ -209,7 +209,7 @@ async def cancel_run(backend: Backend, run: str) -> Json:
 @Endpoint(
     "POST /v1/runs/{run}/resume",
     {200: answer("The run, queued again at its failed step.", "Run")},
-    errors=[Code.RUN_NOT_RESUMABLE],
+    errors=[Code.RUN_NOT_RESUMABLE, Code.TENANT_DELETING],
 )
 async def resume_run(backend: Backend, run: str) -> Json:
     """Resume a failed run."""

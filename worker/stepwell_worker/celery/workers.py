@@ -42,9 +42,14 @@ def run_threads(
 ) -> Iterator[None]:
     """Work in the background. Leaving the block waits for steps in flight, up to the grace time."""
     runner = Runner(bus, toolkit, shutdown, share.supervisor)
-    runner.tell_limits(share.worker.queues)
     _declare(app, runner.run)
-    controller = _controller(app, share.worker.queues, share.slots, share.on_ready)
+
+    def on_ready() -> None:
+        share.on_ready()
+        # No sooner: in a reload, the old code would take the freed calls and put its limits back.
+        runner.tell_limits(share.worker.queues)
+
+    controller = _controller(app, share.worker.queues, share.slots, on_ready)
 
     def consume() -> None:
         controller.start()
