@@ -118,6 +118,8 @@ class Code(StrEnum):
     REQUEST_UNSUPPORTED_MEDIA_TYPE = _code(
         "A server without a token takes only `application/json`.", 415
     )
+    RESTORE_EXISTS = _code("There is already a database where the restored one would go.")
+    RESTORE_FAILED = _code("The database could not be restored.")
     ROUTE_METHOD_NOT_ALLOWED = _code(
         "The path does not take this method. `Allow` lists those it does.", 405
     )
@@ -141,6 +143,8 @@ class Code(StrEnum):
     STEP_LOOP_BLOCKED = _code("Another async tool held the event loop.")
     STEP_TOO_LARGE = _final("A step has over 1,000 files.", 413)
     STEP_WORKER_LOST = _code("The step's worker died, went silent or could not go on.")
+    STORAGE_NOT_CONFIGURED = _code("Files are in an object store, but `[storage]` is unset.", 503)
+    STORAGE_UNAVAILABLE = _code("The object store is away, slow or refusing. Try again.", 503)
     STORE_CANNOT_OPEN = _code("The database's file cannot be opened.", 503)
     STORE_DAMAGED = _code("Something in the database cannot be read.", 503)
     STORE_FOREIGN = _code("The database's file belongs to another program.", 503)
@@ -148,6 +152,7 @@ class Code(StrEnum):
     STORE_LOCKED = _code("Another writer has the database or the namespace.")
     STORE_NAMESPACE_MISMATCH = _code("The namespace belongs to another database.")
     STORE_NOT_FOUND = _code("There is no database at that path.")
+    STORE_SUPERSEDED = _code("A restored copy has taken this database's place in the namespace.")
     STORE_TOO_NEW = _code("A newer Stepwell has migrated the database.", 503)
     STORE_UNAVAILABLE = _code("The database, the broker or the writer is away. Try again.", 503)
     SYSTEM_UNSUPPORTED = _code("Stepwell does not run on this system.")
