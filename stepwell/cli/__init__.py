@@ -15,6 +15,7 @@ from stepwell.cli import (
     maintenance,
     processes,
     project,
+    restore,
     run_logs,
     runs,
     schedules,
@@ -45,6 +46,7 @@ for group in (
     tenants,
     processes,
     maintenance,
+    restore,
 ):
     app.add_typer(group.commands)
 

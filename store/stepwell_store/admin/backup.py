@@ -24,7 +24,7 @@ def back_up(source: Path, target: Path) -> int:
             finally:
                 os.close(handle)
                 Path(name).unlink()
-            _sync_folder(target.parent)
+            sync(target.parent)
         except FileExistsError:
             raise _taken(target) from None
         except (OSError, apsw.Error) as error:
@@ -53,8 +53,9 @@ def _copy(db: database.Connection, name: str) -> int:
         return database.last_position(copy)
 
 
-def _sync_folder(folder: Path) -> None:
-    handle = os.open(folder, os.O_RDONLY)
+def sync(path: Path) -> None:
+    """A file, or the names in a folder."""
+    handle = os.open(path, os.O_RDONLY)
     try:
         os.fsync(handle)
     finally:

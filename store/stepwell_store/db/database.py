@@ -144,7 +144,7 @@ def in_present_format(path: Path) -> Iterator[Path]:
 def open_writer(path: Path) -> Iterator[Connection]:
     """The one connection that may write, on a file that is created or migrated as needed."""
     _format_of(path)
-    with _writer_lock(path):
+    with writer_lock(path):
         try:
             db = _connect(path, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE)
             _migrate(db)
@@ -241,7 +241,7 @@ def _format_of(path: Path) -> int:
 
 
 @contextmanager
-def _writer_lock(path: Path) -> Iterator[None]:
+def writer_lock(path: Path) -> Iterator[None]:
     """An OS lock, so it goes when its process does, however that ends."""
     lock = filelock.FileLock(f"{path.resolve()}.lock", thread_local=False)
     try:
