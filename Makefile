@@ -6,7 +6,7 @@ BIN := .venv/bin
 PINS := requirements-dev.txt
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PROGRAMS := $(BIN)/python scripts/programs.py
-TEST_PROGRAMS := redis-server docker-compose chromium curl patch
+TEST_PROGRAMS := redis-server docker-compose chromium curl patch weed litestream
 MODEL := .tools/smollm2.gguf
 
 export PATH := $(PATH):$(CURDIR)/.tools/conda/bin:$(CURDIR)/.tools/bin
@@ -41,7 +41,7 @@ lint: .venv/.dev
 	$(BIN)/deptry stepwell api worker store
 
 faults: .venv/.dev
-	@$(PROGRAMS) redis-server
+	@$(PROGRAMS) redis-server weed litestream
 	$(BIN)/python -m tests.faults $(ARGS)
 
 bench: .venv/.dev .tools/dbos/.installed
@@ -59,7 +59,7 @@ pins: .venv/.dev
 	@touch $@
 
 bench-programs: .venv/.dev
-	@$(PROGRAMS) redis-server wrk postgres
+	@$(PROGRAMS) redis-server wrk postgres weed litestream
 
 model-programs: .venv/.dev
 	@$(PROGRAMS) llama-server

@@ -29,6 +29,7 @@ PACKAGES = {
     "chromium": Packages("chromium-headless-shell fonts-liberation", None),
     # Debian 12's docker-compose is version 1, which cannot read our file.
     "docker-compose": Packages(None, "docker-compose", "docker-compose"),
+    "litestream": Packages(None, None, "litestream"),
     # Its maths libraries are large, and must not change the versions of other programs' libraries.
     "llama-server": Packages(None, "llama.cpp", "llama.cpp", prefix="llama"),
     "node": Packages("nodejs", "node", "nodejs"),
@@ -36,6 +37,7 @@ PACKAGES = {
     "postgres": Packages("postgresql", "postgresql", "postgresql"),
     "redis-cli": Packages("redis-server", "redis", "redis-server"),
     "redis-server": Packages("redis-server", "redis", "redis-server"),
+    "weed": Packages(None, "seaweedfs", "seaweedfs"),
 }
 
 
