@@ -1,13 +1,13 @@
 """What holds in every sound store, as queries that each describe the rows that break it.
 
-A deleted workspace is removed piece by piece, so its rows may lack their neighbours.
+A deleted workspace is removed piece by piece, so its rows may lack their neighbours. A store of
+format 1 is checked as it is, so the rules for later tables and columns are kept apart.
 """
 
 from collections.abc import Iterator
 
 from stepwell_store.admin import logs, schedules, tenants, turns, usage
 from stepwell_store.db import blobs
-from stepwell_store.db.database import MIGRATIONS
 from stepwell_store.db.documents import Owner
 from stepwell_store.protocol.events import EventType
 from stepwell_store.protocol.resources import RunStatus
@@ -37,15 +37,14 @@ _DOCUMENTS = (
     (Owner.MESSAGE, "messages", "position", "body"),
 )
 
-_WORKFLOWS_FORMAT = 4
-_WORKFLOW_REFERENCES = (
+_LATER_REFERENCES = (
     ("waits", "subject", "run", "runs"),
     ("child_groups", "step", "run", "runs"),
     ("signals", "id", "run", "runs"),
     ("approvals", "name", "run", "runs"),
     ("held_files", "path", "approval", "approvals"),
 )
-_WORKFLOW_DOCUMENTS = (
+_LATER_DOCUMENTS = (
     (Owner.SIGNAL, "signals", "id", "body"),
     (Owner.APPROVAL, "approvals", "id", "body"),
 )
@@ -118,74 +117,45 @@ _IS_CHECKPOINT = """EXISTS (SELECT 1 FROM versions v CROSS JOIN checkpoints c
     WHERE v.position = checkpoint AND c.workspace = v.workspace AND c.position = v.position)"""
 _IS_KEPT = """(w.deleted_at IS NULL OR EXISTS (SELECT 1 FROM inheritances WHERE ancestor = w.id))"""
 
-# Each with the first format that has its table.
-_LATER_RULES = (
-    (
-        2,
-        "thread_terms",
+_LATER_RULES = {
+    "thread_terms": [
         """SELECT format('workspace %d is indexed by metadata, but is gone', t.workspace)
         FROM thread_terms t WHERE NOT EXISTS (
             SELECT 1 FROM workspaces w WHERE w.id = t.workspace AND w.deleted_at IS NULL)""",
-    ),
-    (
-        3,
-        "checkpoints",
+    ],
+    "checkpoints": [
         """SELECT format('checkpoint %d is at no version of its workspace', position)
         FROM checkpoints c WHERE NOT EXISTS (
             SELECT 1 FROM versions WHERE position = c.position AND workspace = c.workspace)""",
-    ),
-    (
-        3,
-        "checkpoints",
         f"""SELECT format('paths are listed for checkpoint %d, which is missing', checkpoint)
         FROM (SELECT checkpoint FROM checkpoint_files WHERE checkpoint >= 0
             UNION SELECT checkpoint FROM checkpoint_changes) WHERE NOT {_IS_CHECKPOINT}""",
-    ),
-    (
-        3,
-        "checkpoints",
         f"""SELECT format('workspace %d has a base, but is gone', -checkpoint)
         FROM (SELECT DISTINCT checkpoint FROM checkpoint_files WHERE checkpoint < 0)
         WHERE NOT EXISTS (SELECT 1 FROM workspaces w
             WHERE w.id = -checkpoint AND ({_IS_KEPT} OR w.id IN sweeps))""",
-    ),
-    (
-        3,
-        "checkpoints",
         f"""SELECT format('workspace %s has lost the base that it inherits', name) FROM workspaces w
         WHERE inherits ->> '$[#-1][0]' < 0 AND inherits ->> '$[#-1][1]' > 0 AND {_IS_KEPT}
             AND NOT EXISTS (SELECT 1 FROM checkpoint_files
                 WHERE checkpoint = inherits ->> '$[#-1][0]')""",
-    ),
-    (
-        3,
-        "churn",
+    ],
+    "churn": [
         """SELECT format('deletions are counted for workspace %d, which is gone', workspace)
         FROM churn WHERE NOT EXISTS (
             SELECT 1 FROM workspaces WHERE id = workspace AND deleted_at IS NULL)""",
-    ),
-    (
-        6,
-        "messages",
+    ],
+    "messages": [
         f"""SELECT format('the message at position %d %s a compaction', e.position,
             iif(is_compaction, 'is wrongly marked as', 'is not marked as'))
         FROM messages m JOIN {_EVENTS} WHERE e.position = m.position
             AND is_compaction != (e.type = '{EventType.COMPACTED}')""",
-    ),
-    (
-        6,
-        "messages",
         """SELECT format('the message at position %d has lost its attachment %Q',
             m.position, a.value ->> 'path')
         FROM messages m JOIN workspaces w ON w.id = m.workspace AND w.deleted_at IS NULL,
             json_each(iif(json_valid(m.body), m.body, '{}'), '$.attachments') a
         WHERE m.step IS NULL AND a.value ->> 'contentHash' IS NOT NULL
             AND NOT EXISTS (SELECT 1 FROM blobs WHERE hash = unhex(a.value ->> 'contentHash'))""",
-    ),
-    *((6, table, sql) for table, sql in usage.queries()),
-)
-
-_WORKFLOW_RULES = {
+    ],
     "runs": [
         f"""SELECT format('run %s is a child of no step', r.name) FROM {_RUNS} WHERE r.parent
         AND NOT EXISTS (SELECT 1 FROM child_groups
@@ -223,12 +193,10 @@ _WORKFLOW_RULES = {
             json_each(iif(json_valid(a.body), a.body, '{}'), '$.changes') c
         WHERE a.status = 'pending' AND c.value ->> 'path' NOT IN (
             SELECT path FROM held_files WHERE approval = a.id)""",
+        f"""SELECT format('the held change to %Q has lost its content', path)
+        FROM held_files h LEFT JOIN blobs b ON b.id = h.blob
+        WHERE h.hash IS NOT b.hash OR h.size IS NOT {blobs.SIZE}""",
     ],
-}
-
-PACKING_FORMAT = 5
-_LENGTH = "length(b.data)"
-_PACKING_RULES = {
     "chunks": [
         """SELECT format('manifest %d belongs to no content and no upload', manifest)
         FROM (SELECT DISTINCT manifest FROM chunks) c
@@ -248,32 +216,35 @@ _PACKING_RULES = {
     "packing": [
         "SELECT format('it has %d rows, not one', count(*)) FROM packing HAVING count(*) != 1",
     ],
+    "lines": turns.QUERIES,
+    "tenants": tenants.QUERIES,
+    "schedules": schedules.QUERIES,
+    "logs": logs.QUERIES,
 }
+
+PACKING_FORMAT = 2
 
 
 def queries(store_format: int) -> Iterator[tuple[str, str]]:
     """Each query, after the table that it checks."""
-    has_workflows = store_format >= _WORKFLOWS_FORMAT
-    yield from _content_queries(store_format)
-    for table, rules in (*_RULES.items(), *(_WORKFLOW_RULES.items() if has_workflows else ())):
+    is_later = store_format > 1
+    yield from _content_queries(is_later)
+    for table, rules in (*_RULES.items(), *(_LATER_RULES.items() if is_later else ())):
         yield from ((table, sql) for sql in rules)
-    yield from ((table, sql) for since, table, sql in _LATER_RULES if store_format >= since)
-    modules = {"lines": turns, "tenants": tenants, "schedules": schedules, "logs": logs}
-    for table, module in modules.items():
-        yield from ((table, sql) for sql in module.QUERIES if store_format >= len(MIGRATIONS))
-    for table, key, column, parent in _REFERENCES + _WORKFLOW_REFERENCES * has_workflows:
+    if is_later:
+        yield from usage.queries()
+    for table, key, column, parent in _REFERENCES + _LATER_REFERENCES * is_later:
         sql = f"""SELECT format('the row with {key} %s refers to {column} %d, which is missing',
             t.{key}, t.{column})
         FROM {table} t WHERE NOT EXISTS (SELECT 1 FROM {parent} p WHERE p.id = t.{column})"""
         yield table, sql
-    for kind, table, key, column in _DOCUMENTS + _WORKFLOW_DOCUMENTS * has_workflows:
+    for kind, table, key, column in _DOCUMENTS + _LATER_DOCUMENTS * is_later:
         yield from ((table, sql) for sql in _document_queries(kind, table, key, column))
 
 
-def _content_queries(store_format: int) -> Iterator[tuple[str, str]]:
-    has_workflows, has_packing = store_format >= _WORKFLOWS_FORMAT, store_format >= PACKING_FORMAT
-    users = ["versions", "refs", *["held_files"] * has_workflows]
-    users, size = ([*blobs.USERS, "loose_bases"], blobs.SIZE) if has_packing else (users, _LENGTH)
+def _content_queries(is_later: bool) -> Iterator[tuple[str, str]]:
+    users = [*blobs.USERS, "loose_bases"] if is_later else ["versions", "refs"]
+    size = blobs.SIZE if is_later else "length(b.data)"
     unused = " AND ".join(f"NOT EXISTS (SELECT 1 FROM {t} WHERE blob = b.id)" for t in users)
     sql = "SELECT format('nothing uses the content %s', lower(hex(hash))) FROM blobs b WHERE "
     yield "blobs", sql + unused
@@ -282,13 +253,6 @@ def _content_queries(store_format: int) -> Iterator[tuple[str, str]]:
     FROM {_VERSIONS} LEFT JOIN blobs b ON b.id = v.blob
     WHERE (v.blob IS NULL) != (b.id IS NULL) OR v.hash IS NOT b.hash OR v.size IS NOT {size}"""
     yield "versions", sql
-    if has_workflows:
-        sql = f"""SELECT format('the held change to %Q has lost its content', path)
-        FROM held_files h LEFT JOIN blobs b ON b.id = h.blob
-        WHERE h.hash IS NOT b.hash OR h.size IS NOT {size}"""
-        yield "held_files", sql
-    for table, rules in _PACKING_RULES.items() if has_packing else ():
-        yield from ((table, sql) for sql in rules)
 
 
 def _document_queries(kind: int, table: str, key: str, column: str) -> Iterator[str]:
