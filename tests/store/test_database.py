@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import apsw
 import pytest
 
@@ -32,3 +34,18 @@ def test_a_migration_that_fails_leaves_the_earlier_format(store, monkeypatch):
             store.restart()
     store.open()
     assert "half" not in store.dump()
+
+
+@pytest.mark.parametrize("number", [2, 3, 11])
+@pytest.mark.parametrize("opener", ["open_writer", "open_reader", "open_existing"])
+def test_a_store_of_an_unreleased_format_is_refused_untouched(tmp_path, number, opener):
+    path = tmp_path / "stepwell.db"
+    with closing(apsw.Connection(str(path))) as db:
+        db.execute(database.MIGRATIONS[0])
+        db.pragma("application_id", database.APPLICATION_ID)
+        db.pragma("user_version", number)
+    before = path.read_bytes()
+    refusal = pytest.raises(StepwellError, match=rf"unreleased build .*format {number}\b")
+    with refusal, getattr(database, opener)(path):
+        pass
+    assert path.read_bytes() == before

@@ -223,6 +223,7 @@ def _format_of(path: Path) -> int:
                 """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                 FROM pragma_application_id, pragma_user_version""",
             )
+            is_released = scalar(db, "SELECT 1 FROM sqlite_schema WHERE name = 'is_released'")
         finally:
             db.close()
     except apsw.NotADBError:
@@ -231,6 +232,13 @@ def _format_of(path: Path) -> int:
         raise _cannot_open(path, error) from None
     if owner != APPLICATION_ID and (owner or version or tables):
         raise _foreign(path)
+    if 2 <= version <= 11 and not is_released:
+        raise StepwellError(
+            Code.STORE_CANNOT_OPEN,
+            f"{path} was written by an unreleased build of Stepwell (its format {version}), and "
+            "cannot be migrated. Open it with that build, or choose another file with --db. The "
+            "file was not changed.",
+        )
     if version > len(MIGRATIONS):
         raise StepwellError(
             Code.STORE_TOO_NEW,
