@@ -7,7 +7,7 @@ from pathlib import Path
 
 import apsw
 
-from stepwell_store.db import database, gaps
+from stepwell_store.db import database, gaps, litestream
 from stepwell_store.protocol.errors import Code, StepwellError
 
 
@@ -50,6 +50,7 @@ def _copy(db: database.Connection, name: str) -> int:
     with closing(apsw.Connection(name)) as copy:
         copy.pragma("journal_mode", "off")  # Nobody has this file until it is complete.
         gaps.mark_as_copy(copy)
+        litestream.drop_tables(copy)
         return database.last_position(copy)
 
 

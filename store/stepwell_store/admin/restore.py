@@ -11,7 +11,7 @@ from typing import NamedTuple
 import apsw
 
 from stepwell_store.admin.backup import sync
-from stepwell_store.db import database, gaps
+from stepwell_store.db import database, gaps, litestream
 from stepwell_store.protocol.errors import Code, StepwellError
 
 _LOGS = "-wal", "-journal"
@@ -38,6 +38,7 @@ def restore(source: Path, target: Path, count_damage: Callable[[Path], int]) -> 
             if count := count_damage(copy):
                 raise _damaged(source, f"findings: {count}")
             contents = _mark(copy)
+            copy.chmod(source.stat().st_mode & 0o666 | 0o600)
             sync(copy)
             _check_free(target)
             os.link(copy, target)  # Unlike a rename, it fails if the name has been taken.
@@ -106,6 +107,7 @@ def _check_format(source: Path, copy: Path) -> None:
 def _mark(copy: Path) -> Contents:
     with closing(apsw.Connection(str(copy))) as db:
         gaps.mark_as_copy(db)
+        litestream.drop_tables(db)
         runs = database.scalar(db, "SELECT count(*) FROM runs")
         return Contents(database.last_position(db), runs)
 

@@ -9,6 +9,7 @@ import time
 import apsw
 
 from stepwell_store.apply import checkpoints, freeing, logs, uploads
+from stepwell_store.db import database, litestream
 from stepwell_store.db.database import BUSY_MILLISECONDS, Connection, one, rows, scalar, transaction
 from stepwell_store.db.documents import Owner
 from stepwell_store.db.terms import stored_terms
@@ -25,7 +26,7 @@ _SWEPT_TENANTS = """FROM leaving_tenants WHERE name NOT IN (SELECT name FROM clo
 
 class Sweeper:
     def __init__(self, db: Connection) -> None:
-        self._db = db
+        self._db, self._log = db, database.shared_log(db)
         # At all times, since packing frees copies of content long before its owner is deleted.
         # Whole free pages need no zeros: the file is shrunk until it has none.
         db.execute("PRAGMA secure_delete = fast").fetchall()
@@ -40,11 +41,15 @@ class Sweeper:
         self._retry_at: int | None = None
 
     def is_due(self, now: int) -> bool:
+        if self._log and self._log.is_due():
+            return True
         dues = self.upload_due, self._retry_at
         return self.has_work or any(due is not None and due <= now for due in dues)
 
     def sweep(self, now: int) -> None:
         """Work for one slice. `now` is on the steady clock."""
+        if self._log:
+            self._log.tend()
         db, end = self._db, time.monotonic() + _SLICE_SECONDS
         with transaction(db, write=True):
             while (has_more := self._sweep_some(now)) and time.monotonic() < end:
@@ -54,11 +59,14 @@ class Sweeper:
             self._finish(now)
 
     def _finish(self, now: int) -> None:
-        """A tenant has left only once the log, which has old copies of pages, is empty too."""
+        """A tenant has left only once the log, which has old copies of pages, is empty too.
+
+        Litestream never lets it be emptied, and keeps those pages in its replica anyway.
+        """
         db, self._retry_at = self._db, None
         if one(db, f"SELECT 1 {_SWEPT_TENANTS} LIMIT 1"):
             self._retry_at = now + clock.SECOND
-            if _empty_log(db):
+            if _empty_log(db) or litestream.has_tables(db):
                 db.execute(f"DELETE {_SWEPT_TENANTS}")
                 self._retry_at = None
         elif self._must_empty_log:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, cast
 import apsw
 import filelock
 
-from stepwell_store.db import terms
+from stepwell_store.db import litestream, terms
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError
 
@@ -146,25 +146,39 @@ def open_writer(path: Path) -> Iterator[Connection]:
     _format_of(path)
     with writer_lock(path):
         try:
-            db = _connect(path, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE)
+            db = _connect(path, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE, _Writer)
+            shared = cast("_Writer", db).log = litestream.SharedLog(db, lambda: _beside(path))
+            _configure(db)
+            shared.tend()
             _migrate(db)
         except apsw.Error as error:
             raise _cannot_open(path, error) from None
         try:
             yield db
         finally:
+            shared.close()
             db.close()
+
+
+class _Writer(apsw.Connection):
+    log: litestream.SharedLog
+
+
+def shared_log(db: Connection) -> litestream.SharedLog | None:
+    """That of a connection from `open_writer`."""
+    return db.log if isinstance(db, _Writer) else None
 
 
 class Checkpointer:
     """A second connection in the writer's process, to copy the log into the file beside it."""
 
     def __init__(self, path: Path) -> None:
-        self._db = _connect(path, apsw.SQLITE_OPEN_READWRITE)
-        _sync_fully(self._db)
+        self._db = _beside(path)
 
     def copy(self) -> bool:
         """Gives whether the log is nearly at the length where a commit would have to copy it."""
+        if one(self._db, "SELECT 1 FROM sqlite_schema WHERE name = ?", litestream.TABLES[0]):
+            return False  # It would get in the way of Litestream's checkpoints.
         with suppress(apsw.BusyError):  # The writer is at it.
             return self._db.wal_checkpoint()[0] > _LOG_PAGES * 2 // 3
         return False
@@ -176,12 +190,19 @@ class Checkpointer:
 def open_in_memory() -> Connection:
     """An empty store that lasts as long as this connection."""
     db = _connect(Path(":memory:"), apsw.SQLITE_OPEN_READWRITE)
+    _configure(db)
     _migrate(db)
     return db
 
 
-def _connect(path: Path, flags: int) -> Connection:
-    db = apsw.Connection(str(path), flags=flags, statementcachesize=_CACHED_STATEMENTS)
+def _beside(path: Path) -> Connection:
+    db = _connect(path, apsw.SQLITE_OPEN_READWRITE)
+    _sync_fully(db)
+    return db
+
+
+def _connect(path: Path, flags: int, kind: type[Connection] = Connection) -> Connection:
+    db = kind(str(path), flags=flags, statementcachesize=_CACHED_STATEMENTS)
     db.set_busy_timeout(BUSY_MILLISECONDS)
     # Otherwise SQLite plans a statement again for each new value bound to a range or a LIMIT.
     db.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
@@ -193,10 +214,11 @@ def _sync_fully(db: Connection) -> None:
     db.pragma("fullfsync", 1)  # On macOS a plain fsync stops at the drive's cache.
 
 
-def _migrate(db: Connection) -> None:
-    done = scalar(db, "PRAGMA user_version")
-    if not done:
+def _configure(db: Connection) -> None:
+    if not scalar(db, "PRAGMA user_version"):
         db.pragma("auto_vacuum", "incremental")  # Can only be chosen before the first table.
+        if not db.pragma("auto_vacuum"):  # Litestream was quicker.
+            db.execute("VACUUM")
     db.pragma("journal_mode", "wal")
     _sync_fully(db)
     db.pragma("temp_store", "memory")
@@ -204,6 +226,10 @@ def _migrate(db: Connection) -> None:
     db.pragma("wal_autocheckpoint", _LOG_PAGES)  # A page that many commits touch is copied once.
     db.pragma("journal_size_limit", 64 * limits.MIB)
     db.create_scalar_function("metadata_terms", terms.hex_terms, 1)  # type: ignore[arg-type]
+
+
+def _migrate(db: Connection) -> None:
+    done = scalar(db, "PRAGMA user_version")
     for number, script in enumerate(MIGRATIONS[done:], done + 1):
         with transaction(db, write=True):
             db.execute(script).fetchall()
@@ -220,8 +246,10 @@ def _format_of(path: Path) -> int:
         try:
             owner, version, tables = one(
                 db,
-                """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+                """SELECT application_id, user_version,
+                    (SELECT count(*) FROM sqlite_schema WHERE name NOT IN (?, ?))
                 FROM pragma_application_id, pragma_user_version""",
+                *litestream.TABLES,
             )
             is_released = scalar(db, "SELECT 1 FROM sqlite_schema WHERE name = 'is_released'")
         finally:
