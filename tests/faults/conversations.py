@@ -70,13 +70,22 @@ class Conversations(Workload):
             shown = self.api.current({"runId": run_id})["usage"]
             spent = _sum([event for event in charged if event["runId"] == run_id])
             require(shown == spent, "tokens count once", (run_id, shown, spent))
-        (bill,) = body(self.api.get("/v1/usage"))["usage"]
-        spent = _sum(charged) | {"requests": len(replies)}
-        require(bill.items() >= spent.items(), "tokens count once", (bill, spent))
+        self._check_bills(charged)
         for thread in self.threads:
             self._check_messages(thread, charged)
         verify = cluster.command("verify", "verify", "--db", cluster.db)
         require(verify.wait() == 0, "the store verifies", verify.log)
+
+    def _check_bills(self, charged):
+        bills = body(self.api.get("/v1/usage"))["usage"]
+        answered = [event for event in charged if _sum([event])["cacheReadTokens"]]
+        billed = Counter(bill["tenant"] for bill in bills)
+        tenants = Counter({event.get("tenant") for event in answered})
+        require(billed == tenants, "tokens count once", (billed, tenants))
+        for bill in bills:
+            own = [event for event in charged if event.get("tenant") == bill["tenant"]]
+            spent = _sum(own) | {"requests": sum(event in answered for event in own)}
+            require(bill.items() >= spent.items(), "tokens count once", (bill, spent))
 
     def _check_messages(self, thread, charged):
         messages = body(self.api.get(f"/v1/threads/{thread}/messages"))["messages"]

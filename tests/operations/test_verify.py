@@ -16,18 +16,20 @@ TEXT = "the quick brown fox " * 500
 
 # Versions 1 and 2 of a.txt, and b.txt, are inherited. The fork then deletes a.txt.
 FORK = """
-INSERT INTO workspaces VALUES (9, 'fork', 1, 0, NULL,
-    json_array(json_array(1, (SELECT max(position) FROM versions WHERE version = 2))), NULL, '');
+INSERT INTO workspaces (id, name, is_thread, created_at, inherits) VALUES (9, 'fork', 1, 0,
+    json_array(json_array(1, (SELECT max(position) FROM versions WHERE version = 2))));
 INSERT INTO inheritances SELECT 9, 1, inherits ->> '$[0][1]' FROM workspaces WHERE id = 9;
 INSERT INTO runs (id, name, workspace, priority, status, created_at, ended_at, queue, ready_at,
     step, sequence, position)
     VALUES (9, 'forked', 9, 1, 'completed', 0, 0, 'default', 0, 2, 1, 901);
 INSERT INTO requests (run, refs, body) VALUES (9, 0, '{}');
 INSERT INTO steps (run, number, attempt, claim) VALUES (9, 1, 1, 'token');
-INSERT INTO events VALUES (900, 9, NULL, NULL, 'workspace.forked', 0, 0, '{}'),
+INSERT INTO events (position, workspace, run, sequence, type, created_at, refs, payload)
+    VALUES (900, 9, NULL, NULL, 'workspace.forked', 0, 0, '{}'),
     (901, 9, 9, 1, 'artifact.file.deleted', 0, 0, NULL);
-INSERT INTO versions VALUES (901, 9, 'a.txt', 3, 1, NULL, NULL, NULL, NULL, 0, 1, 'forked', 1, 0,
-    0, 0);
+INSERT INTO versions (position, workspace, path, version, is_first, is_text, file_count, run_name,
+    step, created_at)
+    VALUES (901, 9, 'a.txt', 3, 1, 0, 1, 'forked', 1, 0);
 UPDATE store SET position = 901;
 """
 DELETE_SOURCE = """

@@ -279,4 +279,5 @@ def test_a_step_is_one_round_trip(tmp_path, monkeypatch):
         assert client.runs.wait(run.id).status == "completed"
     # The claim announces the first step. A spare task's claim finds nothing.
     kinds = [kind for kind in sent.values() if kind != "claim"]
+    kinds.remove("limits")  # The worker sends them once as it starts, maybe after the submission.
     assert kinds == ["submit"] + ["write_event"] * 25

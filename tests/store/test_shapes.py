@@ -18,7 +18,8 @@ def test_each_query_fills_every_field_of_its_resource(store):
     version = workspaces.of_run(store.db, run).snapshot.latest(store.db, "a.txt")
     assert store.run(run).keys() == keys(resources.Run)
     assert threads.get(store.db, thread).keys() == keys(resources.Thread)
-    assert store.events(run)[0].keys() == keys(resources.Event)
+    assert store.events(run)[0].keys() == keys(resources.Event) - {"tenant"}
+    assert store.events(store.submit(tenant="north"))[0].keys() == keys(resources.Event)
     assert version.file_json().keys() == keys(resources.FileInfo)
     assert version.receipt_json().keys() == keys(resources.Version) - {"deleted"}
 

@@ -183,8 +183,8 @@ def test_a_shutdown_that_begins_as_a_run_suspends_loses_no_wait(
 ):
     next_action, has_struck = Session._next_action, threading.Event()
 
-    def strike(session, *arguments):
-        then = next_action(session, *arguments)
+    def strike(session, *arguments, **keywords):
+        then = next_action(session, *arguments, **keywords)
         if isinstance(then, Suspend) and not has_struck.is_set():
             session._shared.shutdown.begin()
             has_struck.set()
