@@ -45,6 +45,22 @@ def test_a_list_refuses_the_filters_of_other_lists_and_takes_its_own(route, desc
                 assert sent in response.text
 
 
+@pytest.mark.parametrize("route", ["/v1/usage", "/v1/activity"])
+def test_a_report_checks_its_period_and_its_tenant(route, described):
+    get, day = described.api.get, "2020-01-02"
+    for query in {"tenant": ""}, {"tenant": "north"}, {"since": day, "until": day}:
+        assert get(route, **query).status_code == 200
+    for query, words in (
+        ({"tenant": "a/b"}, "`tenant` must be"),
+        ({"tenant": "n" * 256}, "`tenant` must be"),
+        ({"until": "soon"}, "`until` must be"),
+        ({"since": day, "until": "2020-01-01"}, "`since` is later than `until`"),
+    ):
+        response = get(route, **query)
+        assert refusal(response) == (400, "request.invalid")
+        assert words in response.text
+
+
 def test_the_filters_of_runs_and_approvals_narrow_combine_and_page(described, client):
     thread = client.threads.create().id
     made = parked.family(client, thread, count=3, limit=2)
