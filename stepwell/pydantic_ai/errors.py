@@ -15,21 +15,12 @@ from pydantic_ai import exceptions as known
 
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_worker.plans.model import error_policy
 from stepwell_worker.plans.workflow.instance import standing_for
 from stepwell_worker.steps.attempts import Transient, describe, leaves
 from stepwell_worker.tools.declaration import Retry, ToolError
 
-_LONGEST_WAIT_SECONDS = 3600
-_DETAIL_CHARACTERS = 1500
 _SHORTEST_SECRET = 8
-_TRANSIENT = (
-    known.ModelRateLimitError,
-    known.ModelUnavailableError,
-    known.ModelServerError,
-    known.ModelConnectionError,
-    known.ModelRequestTimeout,
-    known.ModelEmptyResponseError,
-)
 # In each table a subclass stands before its base, and an error is recorded as the first that fits.
 _CATEGORIES = (
     known.ModelRateLimitError,
@@ -70,7 +61,7 @@ def recorded(asks_model: bool, ctx: RunContext[Any] | None) -> Iterator[None]:
             raise
         message = _message(error, _secrets(ctx))
         if passing := [each for each in leaves(error) if _is_transient(each)]:
-            raise Transient(Code.MODEL_FAILED, message, _delay(passing[0])) from None
+            raise Transient(Code.MODEL_FAILED, message, error_policy.delay(passing[0])) from None
         code = Code.MODEL_FAILED if asks_model else Code.TOOL_FAILED
         if isinstance(error, known.ModelContextWindowExceededError):
             code = Code.MODEL_CONTEXT_EXCEEDED
@@ -85,15 +76,8 @@ def rebuilt(failure: StepwellError) -> Exception:
 
 
 def _is_transient(error: BaseException) -> bool:
-    status = error.status_code if isinstance(error, known.ModelHTTPError) else 0
-    passes = isinstance(error, _TRANSIENT) or status in (408, 409, 429) or status >= 500
     is_cut_short = isinstance(error.__cause__, json.JSONDecodeError)
-    return (passes or is_cut_short) and not isinstance(error, known.ModelQuotaExceededError)
-
-
-def _delay(error: BaseException) -> float | None:
-    asked = error.retry_after if isinstance(error, known.ModelAPIError) else None
-    return min(asked, _LONGEST_WAIT_SECONDS) if asked is not None and asked >= 0 else None
+    return error_policy.is_transient(error, is_cut_short=is_cut_short)
 
 
 def _secrets(ctx: RunContext[Any] | None) -> list[str]:
@@ -107,7 +91,7 @@ def _message(error: BaseException, secrets: list[str]) -> str:
     def safe(text: str) -> str:
         for each in secrets:
             text = text.replace(each, "[key]")
-        return text[:_DETAIL_CHARACTERS]
+        return text[: error_policy.DETAIL_CHARACTERS]
 
     if isinstance(error, known.FallbackExceptionGroup):
         members = [_message(each, secrets) for each in list(leaves(error))[:_GROUP_MEMBERS]]

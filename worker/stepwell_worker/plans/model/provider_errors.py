@@ -8,20 +8,11 @@ import httpx2
 from pydantic_ai import exceptions as known
 
 from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_worker.plans.model import error_policy
 from stepwell_worker.plans.model.config import ModelConfig
 from stepwell_worker.process import open_files
 from stepwell_worker.steps.attempts import Transient
 
-_LONGEST_WAIT_SECONDS = 3600
-_DETAIL_CHARACTERS = 1500
-_TRANSIENT = (
-    known.ModelRateLimitError,
-    known.ModelUnavailableError,
-    known.ModelServerError,
-    known.ModelConnectionError,
-    known.ModelRequestTimeout,
-    known.ModelEmptyResponseError,
-)
 # A gateway that fails after its HTTP 200 leaves half the JSON, or only its padding.
 _BROKEN = (
     json.JSONDecodeError,
@@ -59,13 +50,13 @@ def classify(error: Exception, config: ModelConfig) -> StepwellError:
         return error
     if problem := open_files.exhaustion(error):
         return Transient(Code.MODEL_FAILED, f"{problem}.")
-    status = error.status_code if isinstance(error, known.ModelHTTPError) else 0
+    status = error_policy.http_status(error)
     detail = f"{error}" or type(error).__name__
     # An SDK says only "Connection error."
     broken = next((each for each in chain(error) if isinstance(each, _BROKEN)), None)
     if broken and str(broken) not in detail:
         detail = f"{detail} {broken}"
-    detail = config.scrub(detail)[:_DETAIL_CHARACTERS]
+    detail = config.scrub(detail)[: error_policy.DETAIL_CHARACTERS]
     detail = detail.replace("`OpenAIResponsesModel`", 'provider = "openai-responses"')
     if (
         isinstance(error, known.ModelContextWindowExceededError)
@@ -92,19 +83,12 @@ def classify(error: Exception, config: ModelConfig) -> StepwellError:
             f"{config.identity} cannot take this request, so it was not sent. Change the run, or "
             f"[{config.table}] in stepwell.toml. ({detail})",
         )
-    is_transient = (
-        isinstance(error, _TRANSIENT)
-        or status in (408, 409, 429)
-        or status >= 500
-        or (broken and not status)
-        or _is_failure_in_stream(error)
-    )
-    if is_transient and not isinstance(error, known.ModelQuotaExceededError):
-        asked = error.retry_after if isinstance(error, known.ModelAPIError) else None
+    is_cut_short = bool(broken and not status) or _is_failure_in_stream(error)
+    if error_policy.is_transient(error, is_cut_short=is_cut_short):
         return Transient(
             Code.MODEL_FAILED,
             f"{config.identity} is not answering; resume the run if this lasts. ({detail})",
-            min(asked, _LONGEST_WAIT_SECONDS) if asked is not None and asked >= 0 else None,
+            error_policy.delay(error),
         )
     is_refusal = status == 400 and not isinstance(error, known.ModelQuotaExceededError)
     return (Refused if is_refusal else StepwellError)(
