@@ -47,6 +47,9 @@ def test_schedules_are_put_listed_and_deleted(api):
     [
         ({"cron": "61 * * * *"}, "'cron' is wrong: '61 * * * *' is not a cron line (bad minute)"),
         ({"cron": "* * *"}, "wrong number of fields"),
+        ({"cron": "@every 5s"}, "'@every' is not supported. Give an interval as a step"),
+        ({"cron": "@reboot"}, "no alias '@reboot'. Give one of @hourly, @daily"),
+        ({"cron": "@Daily 09:00"}, "nothing may follow '@Daily'"),
         ({"cron": "0 0 */30 2 1#2"}, "matches no day"),
         ({"cron": None}, "either `cron` or `at`"),
         ({"at": "2090-01-01"}, "either `cron` or `at`"),

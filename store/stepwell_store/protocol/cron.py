@@ -22,6 +22,8 @@ def checked_line(text: str) -> str:
     from cronsim import CronSimError
 
     line = " ".join(text.split())
+    if line.startswith("@"):
+        _check_alias(line)
     try:
         first = after(line, "UTC", clock.now())
     except CronSimError as error:
@@ -32,6 +34,23 @@ def checked_line(text: str) -> str:
     if first is None:
         raise ValueError(f"the cron line {quoted(line)} matches no day in the next 50 years")
     return line
+
+
+def _check_alias(line: str) -> None:
+    """cronsim knows no aliases, and would only count the fields."""
+    name, _, rest = line.partition(" ")
+    if name.lower() == "@every":
+        cause = (
+            "'@every' is not supported. Give an interval as a step, as in '*/5 * * * *' for every "
+            "five minutes, or '*/5 * * * * *' for every five seconds"
+        )
+    elif name.lower() not in _ALIASES:
+        cause = f"there is no alias {quoted(name)}. Give one of {', '.join(_ALIASES)}"
+    elif rest:
+        cause = f"nothing may follow {quoted(name)}"
+    else:
+        return
+    raise ValueError(f"{quoted(line)} is not a cron line: {cause}")
 
 
 def checked_zone(name: str) -> str:
