@@ -191,6 +191,10 @@ def events(
     after: Annotated[
         int, typer.Option(min=0, metavar="N", help="Skip those up to this number.")
     ] = 0,
+    position: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="With RUN: that event's, to notice a restore."),
+    ] = None,
     tenant: OnlyTenant = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:
@@ -199,13 +203,17 @@ def events(
 
     if run is not None and (thread, tenant) != (None, None):
         raise typer.BadParameter(f"give RUN or {'--tenant' if tenant else '--thread'}, not both.")
+    if position and not (run and after):
+        raise typer.BadParameter("--position goes with RUN and --after.")
     with location.connect("read") as (connection, out):
         client = connection.client
         if run is None:
             feed = client.events.follow if follow else client.events.list
             found = feed(after=after, thread_id=thread, tenant=tenant, content=as_json)
         else:
-            found = client.runs.events(run, after=after, content=as_json, follow=follow)
+            found = client.runs.events(
+                run, after=after, position=position, content=as_json, follow=follow
+            )
         if follow and connection.is_embedded:
             out.note("No server is running. This only watches, and executes no run.")
         with out.on_interrupt("Stopped watching. No run was cancelled."):

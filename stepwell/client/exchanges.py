@@ -118,12 +118,21 @@ def all_pages(
 
 
 def follow(
-    server: Server, path: str, query: Query, after: Cursor, run_id: str | None = None
+    server: Server,
+    path: str,
+    query: Query,
+    after: Cursor,
+    run_id: str | None = None,
+    position: int | None = None,
 ) -> Items[Event]:
-    """A stream's events, each once, until the server says that none is left."""
-    tries, frames = Tries(server), _Frames(run_id, after)
+    """A stream's events, each once, until the server says that none is left.
+
+    In a run's stream `after` is a sequence, and `position` is that event's.
+    """
+    tries, frames = Tries(server), _Frames(run_id, after, position or 0)
     while True:
-        given = parameters({**query, "after": after})
+        position = (frames.position or None) if run_id else None
+        given = parameters({**query, "after": after, "position": position})
         send = Send("GET", path, given, stream=EVENT_STREAM, extra_seconds=2 * _HEARTBEAT_SECONDS)
         response = yield from response_to(server, send, tries)
         if response.status_code == 204:
@@ -141,10 +150,16 @@ def follow(
 class _Frames:
     """How far a stream has been read, over all its connections."""
 
-    def __init__(self, run_id: str | None, after: Cursor) -> None:
+    def __init__(self, run_id: str | None, after: Cursor, position: int) -> None:
         self.cursor = after
         sequence = after if isinstance(after, int) else None
-        self._last = Event("", DELTA, run_id, None, "", sequence, 0, datetime.now(UTC), {}, 1)
+        self._last = Event(
+            "", DELTA, run_id, None, "", sequence, position, datetime.now(UTC), {}, 1
+        )
+
+    @property
+    def position(self) -> int:
+        return self._last.position
 
     def read(self) -> Generator[Effect | Emit[Event], Any, str]:
         """Emits the open connection's events, and gives the cause of its end."""

@@ -154,24 +154,30 @@ class Runs(RequestGroup[Driver]):
         content: bool = True,
         follow: bool = True,
         deltas: bool = False,
+        position: int | None = None,
     ) -> Items[Event]:
         """The run's events past the sequence number `after`: live until it ends, or so far.
 
         With `deltas`, a model's text comes between them as it is written, in events of the type
         "delta". Those are not stored, and repeat the `sequence` of the event before them.
+
+        `position` is that of the event `after`. With it, an event that a restore has undone raises
+        `events.cursor_ahead`, even if its sequence number has been used again.
         """
         path, query = f"{route('run', run_id)}/events", {"content": content}
         if follow:
             live = query | {"deltas": deltas or None}
-            return exchanges.follow(self._server, f"{path}/stream", live, after, run_id)
-        return self._events_so_far(path, content, after)
+            return exchanges.follow(self._server, f"{path}/stream", live, after, run_id, position)
+        return self._events_so_far(path, content, after, position)
 
-    def _events_so_far(self, path: str, content: bool, after: int) -> Items[Event]:
-        query = {"content": content, "limit": 100}
-        while page := (yield from exchanges.get(self._server, path, query | {"after": after})):
+    def _events_so_far(
+        self, path: str, content: bool, after: int, position: int | None
+    ) -> Items[Event]:
+        query = {"content": content, "limit": 100, "after": after, "position": position}
+        while page := (yield from exchanges.get(self._server, path, query)):
             for event in page:
                 yield Emit(Event.from_json(event))
-            after = page[-1]["sequence"]
+            query |= {"after": page[-1]["sequence"], "position": page[-1]["position"]}
 
     @call
     def logs(

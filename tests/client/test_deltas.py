@@ -10,6 +10,7 @@ def stream(*frames):
 
 def stored(sequence):
     event = {"id": f"e{sequence}", "type": "tool.call", "runId": "r", "sequence": sequence}
+    event["position"] = 10 * sequence
     return f"id: {sequence}\nevent: tool.call\ndata: {json.dumps(event)}\n\n"
 
 
@@ -35,4 +36,5 @@ def test_deltas_move_no_cursor(connect, proxy):
     assert events[0].run_id == "r"
     assert events[2].payload == {"stepId": "r:1", "attempt": 1, "offset": 1, "text": "b"}
     asked = [head.split()[1].partition("?")[2] for head in proxy.heads]
-    assert asked == [f"content=true&deltas=true&after={n}" for n in (2, 3, 3, 4)]
+    cursors = "2", "3&position=30", "3&position=30", "4&position=40"
+    assert asked == [f"content=true&deltas=true&after={cursor}" for cursor in cursors]

@@ -82,6 +82,23 @@ def test_a_namespace_has_one_database_and_one_writer(bus):
     assert (bus.roster.writer(), bus.roster.store_id()) == (None, "store-1")
 
 
+def test_a_higher_epoch_has_the_namespace_for_good_and_silences_the_lower():
+    server = fakeredis.FakeServer()
+    old, new = (RedisBus(fakeredis.FakeRedis(server=server), "ours") for _ in range(2))
+    restored = Presence("store-1", "elsewhere", epoch=1_800_000_000_000_001)
+    old.roster.register(WRITER)
+    assert new.roster.register(restored) == WRITER
+    old.reply({"me": b"in time"})
+
+    assert new.roster.register(restored, has_served=True) == new.roster.writer() == restored
+    new.roster.withdraw(restored)
+    assert old.roster.register(WRITER, has_served=True).epoch == restored.epoch
+    assert (old.roster.writer(), old.roster.epoch("store-1")) == (None, restored.epoch)
+    old.reply({"me": b"too late"})
+    new.reply({"me": b"current"})
+    assert [old.mailbox("me").receive(1) for _ in range(2)] == [b"in time", b"current"]
+
+
 def test_a_lost_request_is_sent_again(bus):
     bus.roster.register(WRITER)
     caller, inbox, answers = Caller(bus), Inbox(bus, "leases"), queue.Queue()

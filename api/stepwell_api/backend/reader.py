@@ -9,8 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
-from stepwell_store.db import database
+from stepwell_store.db import database, gaps
 from stepwell_store.db.database import Connection
+from stepwell_store.protocol.bus import Identity
 from stepwell_store.protocol.errors import Code, StepwellError
 
 Arguments = ParamSpec("Arguments")
@@ -38,6 +39,7 @@ class Reader:
         self._slow = ThreadPoolExecutor(_SLOW_THREADS, "stepwell-slow-read")
         self._quick_reads = 0
         self._shared: dict[Hashable, asyncio.Future[Any]] = {}
+        self._refusal: str | None = None
 
     def run(
         self,
@@ -98,6 +100,12 @@ class Reader:
     def store_id(self) -> str:
         return self.run(database.store_id)
 
+    def identity(self) -> Identity:
+        return self.run(gaps.identity)
+
+    def refuse(self, error: StepwellError) -> None:
+        self._refusal = error.message
+
     def close(self) -> None:
         self._quick.shutdown(cancel_futures=True)
         self._slow.shutdown(cancel_futures=True)
@@ -126,6 +134,8 @@ class Reader:
         raise _TooSlowError
 
     def _connection(self) -> Connection:
+        if self._refusal:
+            raise StepwellError(Code.STORE_UNAVAILABLE, self._refusal)
         db: Connection | None = getattr(self._local, "db", None)
         if db is None:
             db = self._local.db = database.open_reader(self._path)

@@ -82,7 +82,14 @@ _LAST_SEEN = Parameter(
     place="header",
 )
 _SEQUENCE = Parameter(
-    "after", "The last `sequence` that you have seen.", parameters.FROM_ZERO, is_filter=True
+    "after",
+    "The last `sequence` that you have seen, or the last frame's `id`.",
+    parameters.FROM_ZERO,
+    is_filter=True,
+    errors=[Code.EVENTS_CURSOR_AHEAD],
+)
+_ITS_POSITION = Parameter(
+    "position", "That event's `position`. With it, you are told if a restore undid it.", NUMBER
 )
 _FILTERS = (_TYPES, parameters.THREAD, parameters.TENANT, parameters.CONTENT)
 _FRAMES = answer(
@@ -135,11 +142,13 @@ async def list_run_events(
     backend: Backend,
     run: str,
     head: Annotated[runs.Head, _head],
-    start: Annotated[int, _SEQUENCE],
+    sequence: Annotated[int, _SEQUENCE],
+    position: Annotated[int | None, _ITS_POSITION],
     limit: Annotated[int | None, Parameter("limit", "All by default.", NUMBER | {"minimum": 1})],
     content: WithContent,
 ) -> Response:
     """List a run's events."""
+    start = sequence and backend.read.run(events.check_run_cursor, head, sequence, position)
     end = min(start + (limit or head.sequence), head.sequence)
 
     def encoded(db: Connection, after: int) -> tuple[bytes | Buffer, int]:
@@ -195,12 +204,14 @@ async def follow_run_events(
     run: str,
     head: Annotated[runs.Head, _head],
     sequence: Annotated[int, _SEQUENCE],
+    position: Annotated[int | None, _ITS_POSITION],
     last_seen: Annotated[int | None, _LAST_SEEN],
     content: WithContent,
     deltas: Annotated[bool, _DELTAS],
 ) -> Response:
     """Follow a run's events to its end."""
-    start = sequence if last_seen is None else last_seen
+    cursor = (sequence, position, False) if last_seen is None else (last_seen, None, True)
+    start = cursor[0] and backend.read.run(events.check_run_cursor, head, *cursor)
     if head.ended and start >= head.sequence:
         return Response(status_code=204)
 
@@ -209,7 +220,7 @@ async def follow_run_events(
         page = events.of_run(db, run, after, now.sequence, content, _STREAM_BYTES)
         after += len(page)
         cursor = cursors.of_run(db, run) if deltas else None
-        sections = _sections(page, at_endings=deltas)
+        sections = _sections(page, events.restored_at(db, head.id), at_endings=deltas)
         return _Chunk(sections, after, after >= now.sequence, bool(now.ended), cursor)
 
     if deltas:
@@ -218,13 +229,16 @@ async def follow_run_events(
     return sse.EventStream(_follow(request, topics, variant, read, start, run if deltas else None))
 
 
-def _sections(page: list[events.EncodedEvent], at_endings: bool) -> list[_Section]:
+def _sections(
+    page: list[events.EncodedEvent], restored: int | None, at_endings: bool
+) -> list[_Section]:
     groups: list[tuple[Ending | None, list[tuple[int, bytes]]]] = []
     for event in page:
         ending = ending_of(event.json) if at_endings else None
         if ending or not groups:
             groups.append((ending, []))
-        groups[-1][1].append((event.sequence or 0, event.json))
+        is_ambiguous = restored is not None and event.position > restored
+        groups[-1][1].append((event.position if is_ambiguous else event.sequence or 0, event.json))
     return [_Section(held(sse.frames(group)), ending) for ending, group in groups]
 
 

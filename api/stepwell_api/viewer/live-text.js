@@ -10,21 +10,21 @@ const MOST_DRAFTS = 20;
 
 export class LiveText {
   #runId = null;
-  #sequence = 0;
+  #cursor = {};
   /** By step. One whose attempt has ended stays, with no stretches, to shut out its stragglers. */
   #drafts = new Map();
   #watched = new Set();
 
-  /** Turns to a run's events after `sequence`. A null `runId` drops all drafts. */
-  follow(runId, sequence = 0) {
+  /** Turns to a run's events after the one with that `sequence` and `position`. A null `runId` drops all drafts. */
+  follow(runId, { sequence = 0, position } = {}) {
     if (runId === this.#runId) return;
-    [this.#runId, this.#sequence] = [runId, sequence];
+    [this.#runId, this.#cursor] = [runId, { after: sequence, position }];
     this.#drafts.clear();
   }
 
   /** For `watch`. It keeps a cursor of its own, since it must see every event that ends an attempt. */
   source() {
-    return this.#runId && [`${ofRun(this.#runId)}/events/stream`, { after: this.#sequence, deltas: true }, this];
+    return this.#runId && [`${ofRun(this.#runId)}/events/stream`, { ...this.#cursor, deltas: true }, this];
   }
 
   /** Each has `stepId`, and `stretches` of text, with whether something is missing before each. */
@@ -35,9 +35,9 @@ export class LiveText {
   /** Whether the reader has seen that step's reply arrive. */
   wasWatched = (stepId) => this.#watched.has(stepId);
 
-  onEvent({ type, payload, runId, sequence }) {
+  onEvent({ type, payload, runId, sequence, position }) {
     if (runId !== this.#runId) return;
-    this.#sequence = sequence;
+    this.#cursor = { after: sequence, position };
     if (type === "step.retried") this.#close(payload.stepId, payload.attempt);
     else if (type === "conversation.compacted") this.#close(payload.stepId, Infinity);
     else if (type === "run.resumed") this.#drafts.clear();

@@ -59,6 +59,8 @@ function newView(path, query, memory) {
     title: (text) => view.signal.aborted || (document.title = `${text} · Stepwell`),
     fail(error) {
       if (view.signal.aborted) return;
+      // A restore has undone some of what the view shows.
+      if (error.code === "events.cursor_ahead") return reload();
       if (!error.status) reportError(error);
       view.leave();
       view.onShown = null;

@@ -14,8 +14,8 @@ export class Steps {
     this.state = "queued";
   }
 
-  apply({ type, timestamp, payload, sequence }) {
-    this.sequence = sequence;
+  apply({ type, timestamp, payload, sequence, position }) {
+    [this.sequence, this.position] = [sequence, position];
     if (type.startsWith("run.")) this.applyToRun(type.slice(4), timestamp, payload);
     else if (type === "approval.requested") this.#request(payload, timestamp);
     else if (type === "approval.decided") this.#decide(payload, timestamp);

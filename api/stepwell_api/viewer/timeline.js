@@ -23,9 +23,9 @@ export async function timeline(view, { runId, threadId, kind }) {
   let attached;
   async function refresh(mayHaveChanged) {
     if (!mayHaveChanged) return;
-    const events = await get(`${route}/events`, { after: steps.sequence, content: false }, view.signal);
+    const events = await get(`${route}/events`, { after: steps.sequence, position: steps.position, content: false }, view.signal);
     for (const event of events) steps.apply(event);
-    liveText.follow(["queued", "running"].includes(steps.state) ? runId : null, steps.sequence);
+    liveText.follow(["queued", "running"].includes(steps.state) ? runId : null, steps);
     if (request.attachments?.length && threadId && steps.startedAt) attached ??= await attachedVersions(threadId, runId, view.signal);
   }
   await refresh(true);

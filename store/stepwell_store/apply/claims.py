@@ -7,7 +7,7 @@ from stepwell_store.apply.batch import Batch
 from stepwell_store.apply.known_paths import KnownPaths
 from stepwell_store.apply.run import RunRow
 from stepwell_store.apply.submissions import SCRIPT_PAGE_BYTES
-from stepwell_store.db import documents
+from stepwell_store.db import documents, gaps
 from stepwell_store.db.database import CorruptError, one
 from stepwell_store.protocol import codec, limits
 from stepwell_store.protocol.codec import JsonObject
@@ -58,9 +58,19 @@ def claim(batch: Batch, request: Claim, repeated: bool, may_be_live: bool) -> Gr
 
 
 def lapse(batch: Batch, token: str) -> RunRow | None:
-    """Void a claim whose worker is gone. A step that it had begun counts as a failed attempt."""
+    """Void a claim whose worker is gone. A step that it had begun counts as a failed attempt.
+
+    Gives its run, unless the claim came with a restored copy, which is not its worker's fault.
+    """
     run = RunRow.find(batch, "r.claim = ?", token)
     if run is None:
+        return None
+    if gaps.identity(batch.stale_db).is_copy:
+        if run.executing:
+            cause = Failure(Code.STEP_INTERRUPTED, "The store was restored from a copy.")
+            run.record_failed_attempt(cause)
+        run.release(run.queue)
+        run.save()
         return None
     # Between its steps, a workflow's body is users' code too.
     run.losses += run.executing or run.workflow is not None

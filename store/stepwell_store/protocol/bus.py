@@ -32,6 +32,17 @@ class BusError(Exception):
 
 
 @dataclass(frozen=True)
+class Identity:
+    """What tells a database from others, and from its own copies."""
+
+    store_id: str
+    epoch: int
+    """The position at which it went on after its last restore, or 0. The highest is current."""
+    is_copy: bool
+    """No writer has taken it over yet, so its epoch is still its original's."""
+
+
+@dataclass(frozen=True)
 class Presence:
     """What a live writer says of itself."""
 
@@ -41,6 +52,7 @@ class Presence:
     """Why it cannot commit."""
     stall: str | None = None
     """Why work has stopped, though runs may still be accepted."""
+    epoch: int = 0
 
 
 @dataclass(frozen=True)
@@ -116,13 +128,20 @@ class CallersBus(Protocol):
 class Roster(CallersRoster, Protocol):
     """Who is present in the namespace. Entries expire unless they are renewed."""
 
-    def register(self, presence: Presence) -> Presence:
-        """Renew the writer's presence. Gives another's instead, if the namespace is theirs."""
+    def register(self, presence: Presence, has_served: bool = False) -> Presence:
+        """Renew the writer's presence. Gives another's instead, if the namespace is theirs.
+
+        It is theirs for good if their epoch is higher. A writer that `has_served` displaces one of
+        a lower epoch, which can only have got in because the bus forgot.
+        """
 
     def withdraw(self, presence: Presence) -> None: ...
 
     def store_id(self) -> str | None:
         """The database that this namespace belongs to, whether or not its writer is up."""
+
+    def epoch(self, store_id: str) -> int:
+        """The highest under which that database has served this namespace."""
 
     def workers(self) -> list[Worker]:
         """For health checks and operators. Nothing in the protocol depends on it."""
@@ -143,7 +162,10 @@ class Bus(CallersBus, Protocol):
         """Wait for one frame, then take those behind it until `count` or `size` is reached."""
 
     def reply(self, replies: dict[str, bytes], news: News | None = None) -> None:
-        """Send each address its replies, and tell the watchers of a commit."""
+        """Send each address its replies, and tell the watchers of a commit.
+
+        The replies of a writer whose epoch has been passed are dropped.
+        """
 
     def watch(self, wake: Callable[[News], None]) -> Stop:
         """Call `wake` after commits, and with "ends" whenever news may have been missed."""
@@ -154,8 +176,20 @@ class Bus(CallersBus, Protocol):
     def close(self) -> None: ...
 
 
+class Guarded(Protocol):
+    """The API's database."""
+
+    def identity(self) -> Identity: ...
+
+    def refuse(self, error: StepwellError) -> None:
+        """Fail every read from now on."""
+
+
 class WriterLink(Protocol):
     """All that the API needs of the bus."""
+
+    def guard(self, database: Guarded) -> None:
+        """Have it refuse its reads, and stop the API, once a restored copy has taken its place."""
 
     async def command(self, command: Command | Piece) -> Answer:
         """Raises `store.unavailable` when there is no answer; the outcome is then unknown."""

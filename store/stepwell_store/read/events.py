@@ -24,6 +24,8 @@ _SELECT = f"""SELECT e.position, e.sequence, e.type, e.created_at, e.refs, e.pay
     LEFT JOIN runs r ON r.id = e.run
     LEFT JOIN versions v ON e.payload IS NULL AND v.position = e.position"""
 
+_SEQUENCE_AT = "SELECT sequence FROM events WHERE position = ? AND run = ?"
+
 
 class EncodedEvent(NamedTuple):
     position: int
@@ -39,6 +41,55 @@ def of_run(
         ORDER BY e.sequence LIMIT 1000"""
     run = runs.head(db, run_id).id
     return _render(db, db.execute(sql, (run, after, through)), content, size)
+
+
+def restored_at(db: Connection, run: int) -> int | None:
+    """The position past which a run's events may have the sequence of ones that a restore undid."""
+    first = scalar(db, "SELECT position FROM events WHERE run = ? AND sequence = 1", run)
+    return gaps.first_restore_after(db, first or 0)
+
+
+def check_run_cursor(
+    db: Connection, head: runs.Head, cursor: int, position: int | None, is_frame_id: bool = False
+) -> int:
+    """The sequence that a consumer has got to, unless it saw an event that a restore undid.
+
+    `cursor` is a sequence, and `position` that event's if it is known. Past `restored_at`, a
+    frame's ID is its position, so one that is a sequence dates from before.
+    """
+    restored = restored_at(db, head.id)
+    if restored and cursor > restored:
+        position = cursor
+        cursor = scalar(db, _SEQUENCE_AT, position, head.id) or 0
+        is_known = cursor > 0
+    elif position:
+        is_known = scalar(db, _SEQUENCE_AT, position, head.id) == cursor
+    elif restored:
+        kept = _sequence_through(db, head.id, restored) if is_frame_id else head.sequence
+        is_known = cursor <= kept
+    else:
+        is_known = True
+    if is_known:
+        return cursor
+    last = gaps.last_before_loss(db, position) if position else restored
+    if last is None:
+        raise StepwellError(
+            Code.EVENTS_CURSOR_AHEAD,
+            f"The run has no such event at position {position}. The cursor is from another run or "
+            "database, or from before a restore. Start again with after=0.",
+        )
+    kept = _sequence_through(db, head.id, last)
+    raise StepwellError(
+        Code.EVENTS_CURSOR_AHEAD,
+        f"The store was restored from a copy in which this run ends at sequence {kept}. Events "
+        f"that you saw after that are undone: discard them, and go on with after={kept}.",
+    )
+
+
+def _sequence_through(db: Connection, run: int, position: int) -> int:
+    sql = """SELECT sequence FROM events INDEXED BY events_by_run WHERE run = ? AND position <= ?
+        ORDER BY sequence DESC LIMIT 1"""
+    return int(scalar(db, sql, run, position) or 0)
 
 
 @dataclass(frozen=True)
@@ -59,17 +110,17 @@ class Page(NamedTuple):
 def check_cursor(db: Connection, after: int, wanted: Filter) -> tuple[int, int | None]:
     """The store's last position, and the workspace that the filter names."""
     end = last_position(db)
+    if (last := gaps.last_before_loss(db, after)) is not None:
+        raise StepwellError(
+            Code.EVENTS_CURSOR_AHEAD,
+            f"The store was restored from a copy that ends at position {last}. Events that you "
+            f"saw after that are undone: discard them, and go on with after={last}.",
+        )
     if after > end:
         raise StepwellError(
             Code.EVENTS_CURSOR_AHEAD,
             f"Position {after} is past this store's last, {end}. The cursor is from another "
             "database, or from before a restore. Start again from a position that it has.",
-        )
-    if (last := gaps.last_before_loss(db, after)) is not None:
-        raise StepwellError(
-            Code.EVENTS_CURSOR_AHEAD,
-            f"The store was restored from a backup that ends at position {last}. Events that you "
-            f"saw after that are undone: discard them, and go on with after={last}.",
         )
     thread = wanted.thread_id
     return end, None if thread is None else threads.workspace_of(db, thread, or_deleted=True)

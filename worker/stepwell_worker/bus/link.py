@@ -11,9 +11,11 @@ from stepwell_store.protocol import clock
 from stepwell_store.protocol.bus import (
     Bus,
     BusError,
+    Guarded,
     InboxName,
     Listener,
     News,
+    Presence,
     Stop,
     Survey,
     outcome_unknown,
@@ -41,10 +43,15 @@ class Link:
         self._waiting: set[Future[Answer | str]] = set()
         self._caller = Caller(bus, lambda error: self._give_up(str(error)))
         self._closed = False
+        self._database: Guarded | None = None
         self._problem: str | None = None
         self._stall: str | None = None
         self._check()
         self._monitor = Loop("monitor", self._check, pause=0.25).start()
+
+    def guard(self, database: Guarded) -> None:
+        self._database = database
+        self._check()
 
     async def command(self, command: Command | Piece) -> Answer:
         if self._problem:  # It may have passed since the last check.
@@ -117,6 +124,7 @@ class Link:
             writer = self._bus.roster.writer()
             registered = writer.store_id if writer else self._bus.roster.store_id()
             own = self._store_id()
+            mismatch = self._compare_epochs(writer, own) if registered == own else None
         except BusError as error:
             self._problem = f"The broker is down: {error}".rstrip(".")
         except StepwellError as error:
@@ -128,13 +136,35 @@ class Link:
                 self._problem = "The namespace belongs to another database"
                 self._fatal(namespace_taken())
             else:
-                self._problem = writer.problem if writer else "The writer is down"
+                self._problem = mismatch or (writer.problem if writer else "The writer is down")
                 self._stall = writer.stall if writer else None
+
+    def _compare_epochs(self, writer: Presence | None, store_id: str) -> str | None:
+        """The namespace's is read first, since a writer stores its own before it registers that."""
+        if self._database is None:
+            return None
+        current = writer.epoch if writer else self._bus.roster.epoch(store_id)
+        own = self._database.identity()
+        if own.epoch < current and not own.is_copy:
+            self._database.refuse(superseded())
+            raise superseded()
+        if writer and (own.is_copy or own.epoch > current):
+            return "The namespace's writer does not serve this restored database yet"
+        return None
 
 
 def _settle(future: Future[Answer | str], answer: Answer | str) -> None:
     with suppress(InvalidStateError):
         future.set_result(answer)
+
+
+def superseded() -> StepwellError:
+    return StepwellError(
+        Code.STORE_SUPERSEDED,
+        "A restored copy of this database has taken its place in this namespace. Give --db that "
+        "copy. To go back to this file, and lose all that the copy has done since, stop that "
+        "writer and `stepwell restore` this file.",
+    )
 
 
 def namespace_taken() -> StepwellError:

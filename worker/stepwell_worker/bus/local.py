@@ -49,7 +49,7 @@ class LocalRoster:
         self._registered_at = 0.0
         self._metrics: bytes | None = None
 
-    def register(self, presence: Presence) -> Presence:
+    def register(self, presence: Presence, has_served: bool = False) -> Presence:
         self._store_id = self._store_id or presence.store_id
         if self._store_id != presence.store_id:
             return Presence(self._store_id, "")
@@ -66,6 +66,10 @@ class LocalRoster:
 
     def store_id(self) -> str | None:
         return self._store_id
+
+    def epoch(self, store_id: str) -> int:
+        """This bus ends with its one writer, so nothing can take that one's place."""
+        return 0
 
     def heartbeat(self, worker: Worker, is_present: bool) -> None:
         if is_present:

@@ -9,7 +9,7 @@ import redis
 from stepwell_store.protocol.bus import BusError, InboxName, News, Stop
 from stepwell_worker.bus.redis_connections import Command, Connections, as_bus_error
 from stepwell_worker.bus.redis_listener import RedisListener
-from stepwell_worker.bus.redis_roster import RedisRoster
+from stepwell_worker.bus.redis_roster import RedisRoster, epoch_key
 from stepwell_worker.process.loops import Loop
 
 _REPLY_SECONDS = 60
@@ -25,10 +25,17 @@ end
 return taken
 """
 
+_WAKE = """
+redis.call('RPUSH', KEYS[1], '')
+redis.call('EXPIRE', KEYS[1], 1)
+"""
+
+# A writer that was frozen through a restore may commit again before it learns of that.
 _REPLY = """
-for i, key in ipairs(KEYS) do
-    redis.call('RPUSH', key, ARGV[i])
-    redis.call('EXPIRE', key, ARGV[#ARGV])
+if tonumber(redis.call('GET', KEYS[1]) or 0) > tonumber(ARGV[1]) then return end
+for i = 2, #KEYS do
+    redis.call('RPUSH', KEYS[i], ARGV[i])
+    redis.call('EXPIRE', KEYS[i], ARGV[#ARGV])
 end
 """
 
@@ -47,7 +54,7 @@ class _Mailbox:
 
         def wake() -> None:
             with suppress(BusError):
-                self._redis.ask("EVAL", _REPLY, 1, self._key, b"", 1)
+                self._redis.ask("EVAL", _WAKE, 1, self._key)
 
         threading.Thread(target=wake, name="stepwell-mailbox", daemon=True).start()
 
@@ -81,9 +88,11 @@ class RedisBus:
         return [first[1], *rest] if first else list(rest)
 
     def reply(self, replies: dict[str, bytes], news: News | None = None) -> None:
-        keys = [f"{self._prefix}reply:{address}" for address in replies]
+        own = self.roster.own
+        keys = [epoch_key(self._prefix, own.store_id)]
+        keys += [f"{self._prefix}reply:{address}" for address in replies]
         commands: list[Command] = [
-            ("EVAL", _REPLY, len(keys), *keys, *replies.values(), _REPLY_SECONDS)
+            ("EVAL", _REPLY, len(keys), *keys, own.epoch, *replies.values(), _REPLY_SECONDS)
         ]
         if news:
             commands.append(("PUBLISH", f"{self._prefix}commits", news))

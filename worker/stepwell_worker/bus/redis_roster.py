@@ -1,5 +1,7 @@
 """The roster on Redis: keys that expire unless they are renewed."""
 
+from dataclasses import replace
+
 from stepwell_store.protocol import codec
 from stepwell_store.protocol.bus import Presence, Worker, whole_workers
 from stepwell_worker.bus.redis_connections import Connections
@@ -9,15 +11,18 @@ _HEARTBEAT_SECONDS = 5
 
 _REGISTER = """
 local store = redis.call('GET', KEYS[1]) or ARGV[1]
-if store ~= ARGV[1] then return {store, ''} end
+if store ~= ARGV[1] then return {store, '', '0'} end
+local epoch = redis.call('GET', KEYS[3]) or '0'
+local lead = tonumber(ARGV[6]) - tonumber(epoch)
+if lead < 0 then return {store, '', epoch} end
 local instance = redis.call('HGET', KEYS[2], 'instance') or ARGV[2]
-if instance == ARGV[2] then
-    redis.call('SET', KEYS[1], store)
-    redis.call('HSET', KEYS[2], 'store', store, 'instance', instance, 'problem', ARGV[3],
-        'stall', ARGV[4])
-    redis.call('PEXPIRE', KEYS[2], ARGV[5])
-end
-return {store, instance}
+if instance ~= ARGV[2] and (lead == 0 or ARGV[7] == '0') then return {store, instance, epoch} end
+redis.call('SET', KEYS[1], store)
+if lead > 0 then redis.call('SET', KEYS[3], ARGV[6]) end
+redis.call('HSET', KEYS[2], 'store', store, 'instance', ARGV[2], 'problem', ARGV[3],
+    'stall', ARGV[4], 'epoch', ARGV[6])
+redis.call('PEXPIRE', KEYS[2], ARGV[5])
+return {store, ARGV[2], ARGV[6]}
 """
 
 _HEARTBEAT = """
@@ -39,32 +44,47 @@ if redis.call('HGET', KEYS[1], 'instance') == ARGV[1] then redis.call('DEL', KEY
 """
 
 
+def epoch_key(prefix: str, store_id: str) -> str:
+    """It never expires. A database that was never restored has none."""
+    return f"{prefix}epoch:{store_id}"
+
+
 class RedisRoster:
     def __init__(self, connections: Connections, prefix: str) -> None:
         self._redis = connections
         self._prefix = prefix
+        self.own = Presence("", "")
+        """What this process last registered."""
 
-    def register(self, presence: Presence) -> Presence:
-        store, instance = self._redis.ask(
-            *("EVAL", _REGISTER, 2, f"{self._prefix}store", f"{self._prefix}writer"),
+    def register(self, presence: Presence, has_served: bool = False) -> Presence:
+        store, instance, epoch = self._redis.ask(
+            *("EVAL", _REGISTER, 3, f"{self._prefix}store", f"{self._prefix}writer"),
+            epoch_key(self._prefix, presence.store_id),
             *(presence.store_id, presence.instance, presence.problem or "", presence.stall or ""),
-            _PRESENCE_MILLISECONDS,
+            *(_PRESENCE_MILLISECONDS, presence.epoch, int(has_served)),
         )
-        holder = Presence(store.decode(), instance.decode(), presence.problem, presence.stall)
-        return holder if holder == presence else Presence(holder.store_id, holder.instance)
+        holder = Presence(store.decode(), instance.decode(), epoch=int(epoch))
+        if holder != replace(presence, problem=None, stall=None):
+            return holder
+        self.own = presence
+        return presence
 
     def withdraw(self, presence: Presence) -> None:
         self._redis.ask("EVAL", _WITHDRAW, 1, f"{self._prefix}writer", presence.instance)
 
     def writer(self) -> Presence | None:
-        fields = ("store", "instance", "problem", "stall")
+        fields = ("store", "instance", "problem", "stall", "epoch")
         found = self._redis.ask("HMGET", f"{self._prefix}writer", *fields)
         if not found[0]:
             # A full Redis is also why a writer cannot register. It refuses even this write of
             # nothing, so the cause is named and not the writer.
             self._redis.ask("SET", f"{self._prefix}absent", b"", "XX")
-        store, instance, problem, stall = (value.decode() if value else "" for value in found)
-        return Presence(store, instance, problem or None, stall or None) if store else None
+            return None
+        store, instance, problem, stall, epoch = (each.decode() if each else "" for each in found)
+        return Presence(store, instance, problem or None, stall or None, int(epoch or 0))
+
+    def epoch(self, store_id: str) -> int:
+        return int(self._redis.ask("GET", epoch_key(self._prefix, store_id)) or 0)
 
     def store_id(self) -> str | None:
         found = self._redis.ask("GET", f"{self._prefix}store")

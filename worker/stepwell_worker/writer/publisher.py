@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from stepwell_store.db import database, gaps
 from stepwell_store.db.database import Connection
+from stepwell_store.protocol.bus import BusError, Identity
 from stepwell_store.read import events
 
 if TYPE_CHECKING:  # An embedded writer has no use for Redis's client.
@@ -16,8 +17,12 @@ _GATHER_SECONDS = 0.01
 """Under load, one page for several commits costs far less than one for each."""
 
 # Appends only where the stream ends as expected, so there is neither a hole nor a repeat, whatever
-# crashed or was emptied in between. Gives the position that it ended at before.
+# crashed or was emptied in between. Gives the position that it ended at before, or nothing
+# to a writer whose epoch has been passed. It stores the epoch too, so that no Redis has a restored
+# copy's events without that.
 _APPEND = """
+local lead = tonumber(ARGV[4]) - tonumber(KEYS[2] and redis.call('GET', KEYS[2]) or 0)
+if lead < 0 then return false end
 local last = '0'
 if redis.call('EXISTS', KEYS[1]) == 1 then
     local info = redis.call('XINFO', 'STREAM', KEYS[1])
@@ -25,9 +30,10 @@ if redis.call('EXISTS', KEYS[1]) == 1 then
         if info[i] == 'last-generated-id' then last = string.match(info[i + 1], '^%d+') end
     end
 end
-if last == ARGV[1] and #ARGV > 3 then
+if last == ARGV[1] and #ARGV > 4 then
+    if lead > 0 then redis.call('SET', KEYS[2], ARGV[4]) end
     local previous = ARGV[2]
-    for i = 4, #ARGV, 2 do
+    for i = 5, #ARGV, 2 do
         redis.call('XADD', KEYS[1], ARGV[i] .. '-0', 'event', ARGV[i + 1], 'previous', previous)
         previous = ARGV[i]
     end
@@ -41,7 +47,14 @@ class ResultStream:
     def __init__(self, connections: "Connections", namespace: str, budget: int) -> None:
         self._redis = connections
         self._key = f"{namespace}:events"
+        self._prefix = f"{namespace}:"
+        self._epoch_key, self._epoch = "", 0
         self.budget = budget
+
+    def write_as(self, identity: Identity) -> None:
+        from stepwell_worker.bus.redis_roster import epoch_key
+
+        self._epoch_key, self._epoch = epoch_key(self._prefix, identity.store_id), identity.epoch
 
     def end(self) -> int:
         return self.append(-1, 0, 0, [])
@@ -54,8 +67,11 @@ class ResultStream:
         self, end: int, previous: int, keep_from: int, page: list[events.EncodedEvent]
     ) -> int:
         entries = [part for event in page for part in (event.position, event.json)]
-        script = ("EVAL", _APPEND, 1, self._key, end, previous, keep_from)
-        return int(self._redis.ask(*script, *entries))
+        keys = [self._key, self._epoch_key] if self._epoch_key else [self._key]
+        values = end, previous, keep_from, self._epoch
+        if (found := self._redis.ask("EVAL", _APPEND, len(keys), *keys, *values, *entries)) is None:
+            raise BusError("The stream belongs to a restored copy of this database")
+        return int(found)
 
 
 class Publisher:

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from copy import copy
 from functools import partial
 from pathlib import Path
 
@@ -31,6 +32,7 @@ from stepwell_worker.writer.queries import SLOW_THREADS, Queries
 from stepwell_worker.writer.registration import Registration
 from stepwell_worker.writer.run_spans import RunSpans
 from stepwell_worker.writer.stalls import QueueWatch, Watchdog
+from stepwell_worker.writer.takeover import Takeover
 from stepwell_worker.writer.uploads import Uploads
 
 log = logging.getLogger("stepwell.writer")
@@ -52,26 +54,35 @@ def run_writer(
     """
     with ExitStack() as stack:
         db = stack.enter_context(database.open_writer(path))
-        _notice_restore(db)
         applier, leases = Applier(db, policy), Leases(policy.lease_seconds)
-        if app.is_embedded:  # The workers that held these claims died with the last process.
-            applier.apply([], backlog.live_claims(db))
-        leases.update(dict.fromkeys(backlog.live_claims(db), True))
 
         def reader() -> Connection:
             return stack.enter_context(closing(database.open_reader(path)))
 
         dispatcher = Dispatcher(reader(), stack.enter_context(closing(CeleryQueues(app))))
-        store_id = database.store_id(db)
-        registration = Registration(bus.roster, store_id, path)
+        registration = Registration(bus.roster, gaps.identity(db), path)
         queues = QueueWatch(reader(), bus.roster)
         watchdog = Watchdog(queues)
-        gate = _Gate(
-            registration,
-            watchdog,
-            fatal,
-            lambda: _notice_restore(db, stream.end() if stream else 0),
-        )
+        takeover = Takeover(db, applier, bus)
+
+        def prepare() -> bool:
+            published = stream.end() if stream else 0
+            # Asked again, since a copy that has taken over meanwhile puts the stream ahead too.
+            if not registration.renew():
+                return False
+            takeover.finish(max(published, registration.epoch))
+            if app.is_embedded:  # The workers that held these claims died with the last process.
+                applier.apply([], backlog.live_claims(db))
+            leases.update(dict.fromkeys(backlog.live_claims(db), True))
+            registration.identity = gaps.identity(db)
+            if not registration.renew():
+                return False
+            if stream:
+                stream.write_as(registration.identity)
+            registration.has_served = True
+            return True
+
+        gate = _Gate(registration, watchdog, fatal, prepare)
         writes = DrainingInbox(bus, db, shutdown)
         asked, renewals = Inbox(bus, "queries"), Inbox(bus, "leases")
         queries = Queries(asked)
@@ -124,7 +135,7 @@ def run_writer(
             writes.refuse_claims()
             dispatch.stop()
             if gate.is_open() and not app.is_embedded:  # Embedded, the workers have stopped.
-                gate.announce_stop(Registration(bus.roster, store_id, path))
+                gate.announce_stop()
                 if not writes.wait_until_drained():
                     log.warning("writer.left_claims")
             for loop in loops:
@@ -155,18 +166,19 @@ class _Gate:
         registration: Registration,
         watchdog: Watchdog,
         fatal: Callable[[StepwellError], None],
-        prepare: Callable[[], None],
+        prepare: Callable[[], bool],
     ) -> None:
         self._registration = registration
         self._watchdog = watchdog
-        self._prepare: Callable[[], None] | None = prepare
+        self._prepare = prepare
         self._fatal = fatal
         self._open = threading.Event()
         self.is_open = self._open.is_set
         self._is_stopping = False
 
-    def announce_stop(self, registration: Registration) -> None:
+    def announce_stop(self) -> None:
         """Have the API refuse requests. `Commits` would clear a problem on its own registration."""
+        registration = copy(self._registration)
         registration.problem = "The writer is stopping"
         self._registration, self._is_stopping = registration, True
 
@@ -174,6 +186,8 @@ class _Gate:
         try:
             stall = None if self._is_stopping else self._watchdog.stall()
             is_ours = self._registration.renew(stall)
+            if is_ours and not self._registration.has_served:  # Before the first commit.
+                is_ours = self._prepare()
         except BusError:
             self._watchdog.forget()  # In an outage every loop fails, and the cause is known.
             raise
@@ -183,19 +197,11 @@ class _Gate:
         if not is_ours:
             self._open.clear()
         elif not self.is_open():
-            if self._prepare:  # Once, before the first commit.
-                self._prepare()
-                self._prepare = None
             self._open.set()
             log.info("writer.ready")
 
     def guard(self, turn: Callable[[], None]) -> Callable[[], None]:
         return lambda: turn() if self.is_open() or self._open.wait(0.25) else None
-
-
-def _notice_restore(db: Connection, published: int = 0) -> None:
-    if (last := gaps.skip_lost_positions(db, published)) is not None:
-        log.warning("store.restored", extra={"fields": {"last_position": last}})
 
 
 def _serve_renewals(inbox: Inbox, leases: Leases) -> None:

@@ -92,6 +92,8 @@ class ModelPlan(Plan):
             self._window.seen = Seen(step_id=settled, token=claim.token)
 
     def close(self) -> None:
+        if self._claim.void.is_set:  # Its reads may have come from both sides of a restore.
+            return
         if self._claim.grant.thread_id is not None or self._window.progress.output is None:
             self._kept.keep(self._claim, self._window)
 

@@ -54,6 +54,7 @@ KEPT = 1000
 class Running:
     declared: Tool
     replay: Replay
+    started_at: int
 
 
 class WorkflowPlan(Plan):
@@ -131,7 +132,9 @@ class WorkflowPlan(Plan):
 
     def close(self) -> None:
         running = self._running
-        if running and not (self._is_ahead or running.replay.instance.ending):
+        # The reads of a void claim may have come from both sides of a restore.
+        is_unsure = self._is_ahead or self._claim.void.is_set
+        if running and not (is_unsure or running.replay.instance.ending):
             self._kept[self._run_id] = running
             self._running = self._kept.popitem(last=False)[1] if len(self._kept) > KEPT else None
         self._drop()
@@ -159,7 +162,9 @@ class WorkflowPlan(Plan):
         if self._running:
             last, at = self._replay.last, self._replay.last_at
             page = self.journal(max(last, 1))
-            if last and [(each.number, each.at) for each in page.entries[:1]] != [(last, at)]:
+            # A restore may have undone what the function has met, even the run's start.
+            found = [(each.number, each.at) for each in page.entries[:1]]
+            if page.started_at != self._running.started_at or (last and found != [(last, at)]):
                 self.in_body(self._replay.instance.close)
                 page = None
         page = page or self._start()
@@ -175,7 +180,7 @@ class WorkflowPlan(Plan):
             self._run_id, grant.thread_id, grant.metadata or {}, page.started_at, grant.tenant
         )
         instance = Instance(run, self._registry)
-        self._running = Running(declared, Replay(instance))
+        self._running = Running(declared, Replay(instance), page.started_at)
         body = partial(_body, declared, Workflow(instance), request.get("arguments") or {})
         self.in_body(partial(instance.start, body))
         return page
