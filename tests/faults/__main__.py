@@ -1,4 +1,7 @@
-"""`python -m tests.faults`: a round for each seed and mode. Exits 1 at the first violation."""
+"""`python -m tests.faults`: a round for each seed and mode, then a failover drill for each seed.
+
+Exits 1 at the first violation.
+"""
 
 import argparse
 import itertools
@@ -9,6 +12,7 @@ from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 
+from tests.faults.failover import drill
 from tests.faults.guards import GUARDS
 from tests.faults.rounds import play, play_models
 from tests.support.deployment import MODES
@@ -26,14 +30,34 @@ def parse():
     parser.add_argument(
         "--racers", type=int, default=6, help="uploading clients, and as many editing (%(default)s)"
     )
+    parser.add_argument(
+        "--failover",
+        action=argparse.BooleanOptionalAction,
+        help="only the failover drill, or none (by default it follows plain distributed rounds)",
+    )
+    parser.add_argument(
+        "--load", type=float, default=20, help="seconds of it before a failover (%(default)s)"
+    )
     return parser.parse_args()
+
+
+def fail_over(seed, seconds, figures):
+    folder = Path(tempfile.mkdtemp(prefix="stepwell-faults-"))
+    report = drill(folder, seed, seconds)
+    print(f"failover, seed {seed}: {len(report.violations)} violations", flush=True)
+    if report.violations:
+        sys.exit("\n".join([*report.violations, f"Logs and databases: {folder}"]))
+    shutil.rmtree(folder)
+    undone = {f"events undone, {name}": count for name, count in report.undone.items()}
+    for name, value in (report.figures | undone).items():
+        figures[name].append(str(round(value, 2)))
 
 
 def main():
     options, totals, times = parse(), defaultdict(Counter), defaultdict(list)
     start = partial(play, history=options.history, racers=options.racers)
     start = play_models if options.models else start
-    for mode, seed in itertools.product(options.mode, options.seed):
+    for mode, seed in itertools.product(() if options.failover else options.mode, options.seed):
         folder = Path(tempfile.mkdtemp(prefix="stepwell-faults-"))
         report = start(
             folder, mode, seed, options.faults, lease=options.lease, broken=options.broken
@@ -45,11 +69,18 @@ def main():
         shutil.rmtree(folder)
         totals[f"Faults, {mode}"].update(report.struck)
         totals[f"Checked, {mode}"].update(report.seen)
-        for drill, seconds in report.recovery.items():
-            times[drill].append(f"{seconds:.1f}")
-    totals["Seconds to recover"] = {drill: " ".join(each) for drill, each in times.items()}
+        for name, seconds in report.recovery.items():
+            times[name].append(f"{seconds:.1f}")
+    is_plain = not (options.history or options.models or options.broken)
+    by_default = options.failover is None and is_plain and "distributed" in options.mode
+    figures = defaultdict(list)
+    for seed in options.seed if options.failover or by_default else ():
+        fail_over(seed, options.load, figures)
+    for title, rows in ("Seconds to recover", times), ("Failover", figures):
+        if rows:
+            totals[title] = {name: " ".join(each) for name, each in rows.items()}
     for title, rows in totals.items():
-        print(f"\n{title}", *(f"  {name:34}{rows[name]}" for name in sorted(rows)), sep="\n")
+        print(f"\n{title}", *(f"  {name:42}{rows[name]}" for name in sorted(rows)), sep="\n")
 
 
 if __name__ == "__main__":
