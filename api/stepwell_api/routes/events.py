@@ -89,7 +89,10 @@ _SEQUENCE = Parameter(
     errors=[Code.EVENTS_CURSOR_AHEAD],
 )
 _ITS_POSITION = Parameter(
-    "position", "That event's `position`. With it, you are told if a restore undid it.", NUMBER
+    "position",
+    "That event's `position`. With it, you are told if a restore undid the event.",
+    NUMBER,
+    is_filter=True,
 )
 _FILTERS = (_TYPES, parameters.THREAD, parameters.TENANT, parameters.CONTENT)
 _FRAMES = answer(
