@@ -1,4 +1,4 @@
-"""Measures Stepwell. Without names, runs all but the long sections: backlog, million, sleepers."""
+"""Measures Stepwell. Without names, runs all but the long ones: backlog, million, sleepers, wal."""
 
 import argparse
 import sys
@@ -18,6 +18,7 @@ from benchmarks import (
     overload,
     packing,
     peer,
+    replication,
     report,
     streams,
     tenants,
@@ -62,11 +63,13 @@ USUAL = {
     "edits": packing.edits,
     "repository": packing.repository,
     "packing": packing.meanwhile,
+    "replication": replication.cost,
 }
 SECTIONS = USUAL | {
     "backlog": endurance.backlog,
     "million": endurance.million,
     "sleepers": workflows.sleepers,
+    "wal": replication.wal,
 }
 
 

@@ -32,6 +32,7 @@ class Sizes:
     edits: int = 1000
     turns: int = 2000
     model_runs: int = 1000
+    wal_seconds: int = 600
 
 
 SMOKE = Sizes(
@@ -62,4 +63,5 @@ SMOKE = Sizes(
     edits=20,
     turns=20,
     model_runs=10,
+    wal_seconds=1,
 )
