@@ -19,6 +19,7 @@ _NO_CLOUD = {
     "AWS_ENDPOINT_URL": "http://127.0.0.1:1",
     "AWS_REGION": "us-east-1",
     "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CA_BUNDLE": "",  # With one, 0.5.10 cannot make an S3 client, even for plain HTTP.
 }
 
 
