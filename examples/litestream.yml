@@ -1,4 +1,4 @@
-# Litestream for a Stepwell database. docs/replication.md explains it.
+# Litestream for a Stepwell database, to be started by litestream.sh. docs/replication.md explains it.
 #
 #   STEPWELL_DB              the database, as an absolute path
 #   LITESTREAM_REPLICA_URL   s3://bucket/prefix, which nothing else uses
@@ -6,7 +6,8 @@
 #   AWS_ENDPOINT_URL         only for a store other than Amazon's
 
 snapshot:
-  interval: 24h
+  # Never, since 0.5.10 spoils a snapshot if it checkpoints meanwhile. litestream.sh takes them.
+  interval: 876000h
   retention: 72h
 
 logging:

@@ -74,6 +74,7 @@ def test_the_configuration_checkpoints_only_where_the_writer_waits():
     settings = dict(re.findall(r"^ +([\w-]+): (.+)", CONFIG.read_text(), re.MULTILINE))
     assert settings["min-checkpoint-page-count"] == str(litestream.LOG_PAGES)
     assert (settings["checkpoint-interval"], settings["truncate-page-n"]) == ("0s", "0")
+    assert settings["interval"] == "876000h"
 
 
 def test_the_log_levels_off_and_the_replica_gets_each_commit_once(store, replica, monkeypatch):
@@ -146,8 +147,10 @@ def test_a_new_file_that_litestream_reached_first_becomes_a_store(tmp_path):
 
 def test_a_server_is_restored_from_its_replica(deploy, stepwell, tmp_path):
     live, target = deploy(), tmp_path / "new/stepwell.db"
-    with Litestream(live.db, tmp_path / "litestream").start() as replica:
-        run = live.start().api.run(write("a.txt", "kept"))
+    with Litestream(live.db, tmp_path / "litestream").start_script() as replica:
+        live.start()
+        wait_for(lambda: list(replica.folder.glob("replica/ltx/9/*.ltx")), "a snapshot")
+        run = live.api.run(write("a.txt", "kept"))
         ((last,),) = live.query("SELECT position FROM store")
         replica.wait_for_position(last)
     live.close()

@@ -1,5 +1,6 @@
 """A real Litestream, with the configuration that users are given."""
 
+import os
 import subprocess
 from contextlib import closing, suppress
 from pathlib import Path
@@ -48,6 +49,13 @@ class Litestream:
         """Returns at once, since the database need not exist yet."""
         command = [*require("litestream"), "replicate", "-config", CONFIG]
         self.process = Process(command, self.folder / "litestream.log", env=self.environment)
+        return self
+
+    def start_script(self):
+        """Instead of `start`: as the manual says, with a snapshot first."""
+        path = f"{Path(require('litestream')[0]).parent}{os.pathsep}{os.environ['PATH']}"
+        env = self.environment | {"PATH": path}
+        self.process = Process([CONFIG.with_suffix(".sh")], self.folder / "litestream.log", env=env)
         return self
 
     def stop(self):
