@@ -28,5 +28,5 @@ def test_an_open_run_drops_the_events_that_a_restore_undid(page, visit, site, ap
     site.start()
     api.completed(run)
 
-    expect(page.locator(".timeline")).to_contain_text("step.interrupted")
+    expect(page.locator(".timeline")).to_contain_text("1 retry")
     expect(page.locator(".timeline")).not_to_contain_text("ancelled")

@@ -43,21 +43,23 @@ class Report:
 class Load(Actors):
     """Scripts, streamed files, and workflows that wait for signals."""
 
-    def __init__(self, api, seed, seconds):
+    def __init__(self, api, seed):
         super().__init__()
         self._api, self._random = api, random.Random(seed)
         self.threads = [api.thread() for _ in range(_SCRIPT_THREADS)]
         self._bulk_thread = api.thread()
-        steps = int((seconds + 2) / _LONG_STEP_SECONDS)
-        self.long_run = api.submit(*[call("count", seconds=_LONG_STEP_SECONDS)] * steps)
         self.idle_workflow = self._new_workflow()
         self._signalled = [(self._new_workflow(), 0) for _ in range(_SIGNALLED)]
 
-    def start(self):
+    def start(self, seconds):
+        """Gives the ID of a run that outlasts `seconds`."""
+        steps = int((seconds + 2) / _LONG_STEP_SECONDS)
+        run = self._api.submit(*[call("count", seconds=_LONG_STEP_SECONDS)] * steps)
         for thread in self.threads:
             self.repeat(lambda thread=thread: self._while_up(self.script, thread), 0.02)
         self.repeat(lambda: self._while_up(self.stream_file), 0.5)
         self.repeat(lambda: self._while_up(self._signal_one), 0.02)
+        return run["runId"]
 
     def script(self, thread):
         self._api.run(*[call("count")] * self._random.randint(1, 8), threadId=thread)
@@ -121,13 +123,14 @@ class _Drill:
     def play(self, seed, seconds, lag):
         cluster, stack = self._cluster, self._stack
         cluster.start()
-        replica = self._litestream(cluster.db, "old-replica").start()
-        load = Load(self._api, seed, seconds)
+        replica = self._litestream(cluster.db, "old-replica").start_script()
+        load = Load(self._api, seed)
         stack.callback(load.stop)
         self._api.wait_for_event(load.idle_workflow, "run.waiting")
         replica.wait_for_position(cluster.query("SELECT position FROM store")[0][0])
-        consumers = stack.enter_context(closing(Consumers(cluster, load.long_run["runId"])))
-        load.start()
+        self._loaded_at = time.time() * 1e6
+        long_run = load.start(seconds)
+        consumers = stack.enter_context(closing(Consumers(cluster, long_run)))
         time.sleep(seconds - lag - random.Random(seed).random() * min(1, seconds / 10))
         if lag:
             replica.process.freeze()
@@ -146,7 +149,7 @@ class _Drill:
         self._finish_runs(load)
         events = feed(self._api, content="false")
         self._check_steps(events)
-        self._check_consumers(consumers, events, load.long_run["runId"])
+        self._check_consumers(consumers, events, long_run)
         require(not load.errors + consumers.errors, "clients go on", load.errors + consumers.errors)
         self._succeed("verify", "--project", cluster.project, "--db", cluster.db)
         new_replica.wait_for_position(events[-1]["position"])
@@ -175,7 +178,7 @@ class _Drill:
         note("litestream restore ends")
         self._succeed("restore", copy, "--project", cluster.project)
         note("stepwell restore ends")
-        new_replica = self._litestream(cluster.db, "new-replica").start()
+        new_replica = self._litestream(cluster.db, "new-replica").start_script()
         cluster.start("writer", "api")
         note("runs are accepted")
         since = (
@@ -252,7 +255,7 @@ class _Drill:
         require(original[: len(restored)] == restored, "the copy is a past state", copy)
         new = events[len(restored)]["position"]
         require(new > original[-1][0], "no position is used twice", new)
-        steps = [row[4] for row in original if row[3] == "tool.result"]
+        steps = [row[4] for row in original if row[3] == "tool.result" and row[4] > self._loaded_at]
         self._report.figures |= {
             "steps a second before": len(steps) / (steps[-1] - steps[0]) * 1e6,
             "MB in the copy": copy.stat().st_size / 1e6,

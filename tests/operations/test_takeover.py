@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+import uuid
 
 import httpx_sse
 import pytest
@@ -11,6 +12,10 @@ import redis
 from stepwell import Client, StepwellError
 from stepwell_store.admin import backup
 from stepwell_store.admin.verify import find_damage
+from stepwell_store.protocol.bus import BusError, Identity
+from stepwell_store.read.events import EncodedEvent
+from stepwell_worker.bus.redis_connections import Connections, connect
+from stepwell_worker.writer.publisher import ResultStream
 from tests.support.api import body, refusal
 from tests.support.consumers import feed, redis_events
 from tests.support.process import free_port
@@ -98,6 +103,18 @@ def test_a_writer_that_has_served_keeps_the_namespace_though_redis_forgets(deplo
     new.signal(signal.SIGCONT, group=True)
     assert refused(old)
     deployment.wait_until_healthy([new])
+
+
+def test_the_stream_takes_no_event_of_a_passed_epoch(redis_server):
+    connections, namespace = Connections(connect(redis_server.url)), uuid.uuid4().hex
+    old, new = (ResultStream(connections, namespace, 10_000) for _ in range(2))
+    old.write_as(Identity("store", 0, False))
+    new.write_as(Identity("store", 100, False))
+    old.append(0, 0, 0, [EncodedEvent(1, 1, b"{}")])
+    new.append(1, 1, 0, [EncodedEvent(101, 2, b"{}")])
+    with pytest.raises(BusError, match="restored copy"):
+        old.append(101, 101, 0, [EncodedEvent(102, 2, b"{}")])
+    assert new.end() == 101
 
 
 def frame_ids(api, route, **headers):
