@@ -30,14 +30,22 @@ def backup(
 
 @commands.command()
 def verify(project: flags.Project = Options.project, db: flags.Db = None) -> None:
-    """Check the database, every hash and every reference.
+    """Check the database, every hash, every reference and every object.
 
     Exits 1 and names what is damaged. Changes nothing.
     """
-    from stepwell_store.admin.verify import find_damage
+    from stepwell.config.settings import load_settings
+    from stepwell_store.admin.verify import count_objects, find_damage
+    from stepwell_store.objects import transfers
+    from stepwell_store.objects.bucket import Bucket
 
-    path, count = Options(project, db).database, 0
-    for damage in find_damage(path):
+    options = Options(project, db)
+    path, bucket, count = options.database, None, 0
+    if count_objects(path):
+        if (storage := load_settings(options.project).storage) is None:
+            raise transfers.not_configured(f"Some files of {path} are")
+        bucket = Bucket(storage.url)
+    for damage in find_damage(path, bucket):
         count += 1
         typer.echo(logs.printable(f"{damage.part}: {damage.description}"))
     if count:

@@ -83,6 +83,17 @@ def _age(given: object) -> object:
     return given
 
 
+def _bucket_url(text: str) -> str:
+    # The value is not quoted, since it may have a key in it.
+    found = re.fullmatch(r"(?i:s3)://([A-Za-z0-9][\w.-]+)((?:/[\w.=+ -]+)*)/?", text)
+    if not found or {".", ".."} & set(found[2].split("/")):
+        raise ValueError(
+            "it must be s3://bucket or s3://bucket/prefix, of letters, digits and . _ - = + only. "
+            "The keys and the endpoint go in AWS_* variables"
+        )
+    return f"s3://{found[1]}{found[2]}"
+
+
 def _variable(name: str) -> str:
     # The value is not quoted, since the usual mistake is to write the key itself.
     if not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[A-Za-z_][A-Za-z0-9_]{0,29}", name):
@@ -167,6 +178,15 @@ class RetentionSettings(_Table):
         return seconds_of(self.idle) if self.idle else None
 
 
+class StorageSettings(_Table):
+    url: Annotated[str, AfterValidator(_bucket_url)]
+    grace: Annotated[str, BeforeValidator(_age)] = "35d"
+
+    @property
+    def grace_seconds(self) -> float:
+        return seconds_of(self.grace) or 0
+
+
 class ModelSettings(_Table):
     provider: Annotated[str, _Keyword, AfterValidator(_provider)] = "openai"
     name: str = Field(min_length=1)
@@ -191,6 +211,7 @@ class ProjectSettings(_Table):
     approvals: ApprovalSettings = ApprovalSettings()
     tenants: TenantSettings = TenantSettings()
     retention: RetentionSettings = RetentionSettings()
+    storage: StorageSettings | None = None
     model: ModelSettings | None = None
     models: dict[str, ModelSettings] = {}
 

@@ -25,6 +25,7 @@ from stepwell_worker.process.shutdown import Shutdown
 if TYPE_CHECKING:
     from stepwell_api.auth.tokens import Tokens
     from stepwell_api.backend.services import Backend
+    from stepwell_store.objects.bucket import Bucket
     from stepwell_worker.bus.broker import Broker
     from stepwell_worker.celery.app import App
     from stepwell_worker.plans.project import ProjectToolkit
@@ -50,6 +51,7 @@ class Assembly:
         self.settings = settings or load_settings(options.project)
         self.shutdown = Shutdown(options.grace)
         self._fatal = fatal
+        self._checks_storage = True
         open_files.raise_limit()
 
     def connect(self) -> Bus:
@@ -67,6 +69,18 @@ class Assembly:
         from stepwell_worker.bus.broker import MemoryBroker
 
         return self.options.broker or MemoryBroker()
+
+    @cached_property
+    def _bucket(self) -> "Bucket | None":
+        """All the roles in a process share it. It is checked before the first of them starts."""
+        from stepwell_store.objects.bucket import Bucket
+
+        if self.settings.storage is None:
+            return None
+        bucket = Bucket(self.settings.storage.url)
+        if self._checks_storage:
+            bucket.check()
+        return bucket
 
     def toolkit(self, known: Collection[str] | None = None) -> "ProjectToolkit":
         from stepwell_worker.plans.model.config import Models
@@ -136,6 +150,7 @@ class Assembly:
         from stepwell_store.db.database import in_present_format
         from stepwell_worker.process.loops import Loop
 
+        self._checks_storage = False  # Most reads need no key.
         bus = self.connect()
         with ExitStack() as stack:
             database = stack.enter_context(in_present_format(self.options.database))
@@ -162,6 +177,8 @@ class Assembly:
             approval_seconds=settings.approvals.timeout_seconds,
             max_running=settings.tenants.max_running,
             idle_seconds=settings.retention.idle_seconds,
+            storage_url=settings.storage.url if settings.storage else None,
+            storage_grace_seconds=settings.storage.grace_seconds if settings.storage else 0,
         )
         stream = None
         if self.options.broker:
@@ -174,7 +191,16 @@ class Assembly:
             )
         with (
             self._withholding(".lock"),
-            run_writer(self.options.database, policy, bus, app, stream, self._fatal, self.shutdown),
+            run_writer(
+                self.options.database,
+                policy,
+                bus,
+                app,
+                stream,
+                self._fatal,
+                self.shutdown,
+                self._bucket,
+            ),
         ):
             yield
 
@@ -204,7 +230,7 @@ class Assembly:
                 cors_origins=settings.api.cors_origins,
                 file_tools=self._file_tools,
             )
-            backend = Backend(reader, link, policy)
+            backend = Backend(reader, link, policy, self._bucket)
             stack.callback(backend.live_text.close)
             stack.enter_context(http_server.serving(create_app(backend), listener))
             stack.callback(backend.changes.close)
@@ -243,7 +269,7 @@ class Assembly:
 
         slots = self._slots // self._processes if parent else self._slots
         share = Share(worker, slots, on_ready, parent)
-        return run_threads(app, bus, toolkit, share, self.shutdown, self._fatal)
+        return run_threads(app, bus, toolkit, share, self.shutdown, self._fatal, self._bucket)
 
     def children(
         self, work: "Work", bus: Bus, on_ready: Callable[[], None] = lambda: None

@@ -13,7 +13,6 @@ from stepwell_store.protocol.messages import (
     Piece,
     ReadContent,
     ReadContents,
-    ReadPart,
     step_id,
 )
 from stepwell_worker.tools.context import Context, step_context
@@ -35,10 +34,10 @@ class _Uploads:
         if piece.whole:
             self._by_hash[piece.whole.content_hash] = bytes(self._arriving.pop(piece.upload_id))
 
+    def part(self, path: str, content_hash: str, start: int, size: int) -> bytes:
+        return self._by_hash[content_hash][start : start + size]
+
     def ask(self, query: FileQuery) -> Files:
-        if isinstance(query, ReadPart):
-            data = self._by_hash[query.content_hash][query.start : query.start + query.size]
-            return Files([], contents={query.content_hash: data})
         assert isinstance(query, ReadContent | ReadContents)
         keys = [query.content_hash] if isinstance(query, ReadContent) else query.content_hashes
         return Files([], contents={key: self._by_hash[key] for key in keys})
@@ -59,9 +58,7 @@ def context(
     """A `Context` whose workspace holds `files`, under the same rules as in a real run."""
     # The view starts whole and empty, and every file is among the staged ones.
     uploads = _Uploads()
-    staging = Staging(
-        View(run_id, 0, [], uploads.ask, uploads.send), max_write_bytes, max_file_bytes
-    )
+    staging = Staging(View(run_id, 0, [], uploads.ask, uploads), max_write_bytes, max_file_bytes)
     artifacts = Artifacts(staging)
     for path, content in (files or {}).items():
         data = content.encode() if isinstance(content, str) else content

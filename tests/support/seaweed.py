@@ -30,7 +30,7 @@ class Seaweed:
         }
         self.port = self._ports["s3.port"]
         self.endpoint = f"http://127.0.0.1:{self.port}"
-        # What Stepwell and Litestream need. Without keys, they would ask a cloud's metadata address.
+        # For Stepwell and Litestream. Without keys, they would ask a cloud's metadata address.
         self.environment = {
             "AWS_ACCESS_KEY_ID": ACCESS_KEY,
             "AWS_SECRET_ACCESS_KEY": SECRET_KEY,

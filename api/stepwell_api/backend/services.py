@@ -11,6 +11,7 @@ from stepwell_api.backend.live_text import LiveText
 from stepwell_api.backend.reader import Reader
 from stepwell_api.backend.wakeups import Changes
 from stepwell_api.http.budgets import BodyBudgets
+from stepwell_store.objects.bucket import Bucket
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.bus import WriterLink
 from stepwell_store.protocol.codec import Json, JsonObject
@@ -33,10 +34,13 @@ class Policy:
 
 
 class Backend:
-    def __init__(self, read: Reader, link: WriterLink, policy: Policy) -> None:
+    def __init__(
+        self, read: Reader, link: WriterLink, policy: Policy, bucket: Bucket | None
+    ) -> None:
         self.read = read
         self.link = link
         self.policy = policy
+        self.bucket = bucket
         self.authority = Authority(policy.tokens, functools.cache(read.store_id))
         self.changes = Changes(read, link)
         self.live_text = LiveText(link)

@@ -5,12 +5,15 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from typing import NamedTuple
 
 from stepwell_api.backend.services import Backend
 from stepwell_api.http import buffers
 from stepwell_api.http.buffers import Buffer
 from stepwell_store.files import streams
+from stepwell_store.objects import transfers
+from stepwell_store.objects.bucket import Bucket
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import Piece, ReleaseUpload
@@ -96,8 +99,20 @@ class _Upload:
 
     async def _deliver(self, piece: Piece, turn: AsyncExitStack) -> int:
         async with turn:
-            await self._backend.command(piece)
-        return piece.start + len(piece.data)
+            if (bucket := self._backend.bucket) and transfers.belongs_in_a_bucket(piece):
+                await self._store(bucket, piece)
+            else:
+                await self._backend.command(piece)
+        return piece.start + piece.size
+
+    async def _store(self, bucket: Bucket, piece: Piece) -> None:
+        budgets, run = self._backend.budgets, asyncio.get_running_loop().run_in_executor
+        offered = await run(budgets.cutters, transfers.offer, bucket, piece)
+        while places := await self._backend.command(offered):
+            store = partial(transfers.store, bucket, piece, offered, places)
+            # An upload that is under way is worth waiting for.
+            call = partial(bucket.patiently, store) if self._received else store
+            offered = await run(budgets.transfers, call)
 
     async def _land(self, left: int) -> None:
         while len(self._flying) > left:

@@ -58,6 +58,8 @@ class BodyBudgets:
         self.pieces = Budget(limits.REQUEST_BYTES)
         """For uploads' pieces, from being cut to the writer's answer."""
         self.cutters = ThreadPoolExecutor(2, "stepwell-cut")
+        self.transfers = ThreadPoolExecutor(32, "stepwell-transfer")
+        """For waiting on the object store, which then holds up nothing else."""
         self.schemas = SchemaChecker()
         self.overflow = asyncio.Lock()
         """Held by the one body that goes on arriving while the buffers are full."""

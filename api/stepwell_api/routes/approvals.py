@@ -10,6 +10,7 @@ from stepwell_api.backend.services import Backend
 from stepwell_api.http.bodies import JsonBody
 from stepwell_api.http.requests import DecisionRequest
 from stepwell_api.routes import patches
+from stepwell_api.routes.views import OF_OBJECTS
 from stepwell_api.routing import parameters
 from stepwell_api.routing.answers import TEXT, answer, enum
 from stepwell_api.routing.endpoints import Endpoint
@@ -59,7 +60,7 @@ async def get_approval(backend: Backend, approval: str) -> Json:
     return await backend.read.run_in_thread(approvals.get, approval)
 
 
-@Endpoint("GET /v1/approvals/{approval}/patch", {200: _PATCH})
+@Endpoint("GET /v1/approvals/{approval}/patch", {200: _PATCH}, errors=OF_OBJECTS)
 async def get_approval_patch(backend: Backend, approval: str) -> Response:
     """Get the changes that an approval holds."""
     held = await backend.read.run_in_thread(approvals.held_changes, approval)
@@ -67,7 +68,7 @@ async def get_approval_patch(backend: Backend, approval: str) -> Response:
     async def chunks() -> AsyncIterator[list[Change]]:
         yield held
 
-    return patches.response(backend.read, chunks(), lambda db: approvals.find(db, approval))
+    return patches.response(backend, chunks(), lambda db: approvals.find(db, approval))
 
 
 @Endpoint(

@@ -29,6 +29,7 @@ _ZIP_EPOCH = 315_532_800  # A zip has no date before 1980.
 @Endpoint(
     "GET /workspace/archive",
     {200: answer("The zip.", content={"application/zip": {}}, headers=views.ATTACHMENT)},
+    errors=views.OF_OBJECTS,
 )
 async def archive_workspace(
     request: Request, workspace: views.Located, glob: views.GlobFilter

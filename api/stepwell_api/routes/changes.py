@@ -10,7 +10,7 @@ from stepwell_api.auth import guards
 from stepwell_api.backend.services import backend_of
 from stepwell_api.http import responses
 from stepwell_api.routes import patches
-from stepwell_api.routes.views import locate
+from stepwell_api.routes.views import OF_OBJECTS, locate
 from stepwell_api.routing.answers import TEXT, answer, enum
 from stepwell_api.routing.endpoints import Endpoint
 from stepwell_api.routing.parameters import Parameter
@@ -35,7 +35,7 @@ _CHANGES = answer("In path order. With `format=patch`, one patch for `git apply`
 _CHANGES["content"]["text/x-diff"] = {"schema": TEXT}
 
 
-@Endpoint("GET /workspace/changes", {200: _CHANGES})
+@Endpoint("GET /workspace/changes", {200: _CHANGES}, errors=OF_OBJECTS)
 async def list_changes(
     request: Request, span: Annotated[tuple[Snapshot, int], _SINCE], form: Annotated[str, _FORMAT]
 ) -> Response:
@@ -61,7 +61,7 @@ async def list_changes(
         yield b"]}"
 
     if form == "patch":
-        return patches.response(read, found(), lambda db: locate(db, request))
+        return patches.response(backend_of(request), found(), lambda db: locate(db, request))
     return responses.streamed_json(listing())
 
 

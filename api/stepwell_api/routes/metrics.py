@@ -1,5 +1,6 @@
 """Metrics for Prometheus. What cannot be learned now is left out, never shown as zero."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -25,7 +26,8 @@ async def get_metrics(backend: Backend) -> Response:
     with suppress(StepwellError):  # The database may not be there yet.
         load = await backend.read.shared("metrics", measure)
     survey, is_stalled = await backend.link.survey(), backend.link.stall() is not None
-    scrape = _Scrape(load, survey, backend.problem() is None, is_stalled)
+    storage_is_up = await asyncio.to_thread(backend.bucket.answers) if backend.bucket else None
+    scrape = _Scrape(load, survey, backend.problem() is None, is_stalled, storage_is_up)
     of_writer = (survey and survey.metrics) or b""
     return Response(generate_latest(scrape) + of_writer, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
@@ -36,12 +38,15 @@ class _Scrape:
     survey: Survey | None
     is_accepting: bool
     is_stalled: bool
+    storage_is_up: bool | None
 
     def collect(self) -> Iterator[Metric]:
         load, survey = self.load, self.survey
         yield _gauge("accepting", "1 if a run can be accepted.", self.is_accepting)
         yield _gauge("stalled", "1 if the writer has found that work has stopped.", self.is_stalled)
         yield _gauge("broker_up", "1 if the broker answered.", survey is not None)
+        if self.storage_is_up is not None:
+            yield _gauge("storage_up", "1 if the object store answered.", self.storage_is_up)
         served = Counter(q for worker in survey.workers for q in worker.queues) if survey else {}
         queues = sorted({DEFAULT_QUEUE, *served, *(load.queues if load else ())})
         if load:
@@ -70,6 +75,9 @@ def _of_store(load: Load, queues: list[str]) -> Iterator[Metric]:
     yield _gauge("wal_bytes", "The size of its write-ahead log.", load.wal_bytes)
     yield _gauge("uploads", "Uploads that are arriving, kept or being freed.", load.uploads)
     yield _gauge("unpacked_events", "Events whose content awaits packing.", load.unpacked_events)
+    yield _gauge("objects", "Objects that hold files' chunks.", load.objects.named)
+    yield _gauge("object_bytes", "Their size.", load.objects.size)
+    yield _gauge("spent_objects", "Objects that are deleted after their grace.", load.objects.spent)
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

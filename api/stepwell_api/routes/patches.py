@@ -6,14 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 from starlette.responses import Response
 
-from stepwell_api.backend.reader import Reader
+from stepwell_api.backend.services import Backend
 from stepwell_api.http import responses
 from stepwell_api.http.buffers import Buffer, gathered
+from stepwell_store.db import blobs
 from stepwell_store.db.database import Connection
 from stepwell_store.files import diffs, media_types
 from stepwell_store.files.binary_diffs import binary_diff
+from stepwell_store.objects import transfers
 from stepwell_store.protocol import limits
-from stepwell_store.read import workspaces
+from stepwell_store.protocol.messages import StoredChunk
 from stepwell_store.read.changes import Change
 from stepwell_store.read.snapshots import Version
 
@@ -24,11 +26,11 @@ _LARGE = ThreadPoolExecutor(1, "stepwell-patch")
 _Check = Callable[[Connection], object]
 
 
-def response(read: Reader, chunks: AsyncIterator[list[Change]], check: _Check) -> Response:
+def response(backend: Backend, chunks: AsyncIterator[list[Change]], check: _Check) -> Response:
     """`check` raises if what the changes belong to has been deleted."""
 
     def encoded(change: Change) -> Buffer:
-        return gathered(_patch_of(read, change, check))
+        return gathered(_patch_of(backend, change, check))
 
     async def patch() -> AsyncIterator[Buffer]:
         loop = asyncio.get_running_loop()
@@ -40,7 +42,7 @@ def response(read: Reader, chunks: AsyncIterator[list[Change]], check: _Check) -
     return responses.Streamed(patch(), headers=_HEADERS, media_type="text/x-diff")
 
 
-def _patch_of(read: Reader, change: Change, check: _Check) -> Iterable[bytes]:
+def _patch_of(backend: Backend, change: Change, check: _Check) -> Iterable[bytes]:
     path, (old, new) = change.new.path, _sides(change)
     executable = bool(old and old.executable), bool(new and new.executable)
     if old and new and old.hash == new.hash:
@@ -51,11 +53,17 @@ def _patch_of(read: Reader, change: Change, check: _Check) -> Iterable[bytes]:
         kind = "File too large to diff" if is_text else "Binary file"
         return [f"# {kind}, {change.status}, not in this patch: {path}\n".encode()]
 
-    def contents(db: Connection) -> list[bytes | None]:
+    def contents(db: Connection) -> list[bytes | list[StoredChunk] | None]:
         check(db)
-        return [workspaces.data_of(db, side) if side else None for side in (old, new)]
+        return [
+            blobs.part(db, side.content_hash or "", 0, side.size or 0) if side else None
+            for side in (old, new)
+        ]
 
-    before, after = read.run(contents)
+    before, after = (
+        transfers.fetch(backend.bucket, path, side, 0) if isinstance(side, list) else side
+        for side in backend.read.run(contents)
+    )
     if not is_text or _size(change) > limits.DIFF_BYTES:
         return binary_diff(path, before, after, executable)
     return [diffs.unified_diff(path, _text(before), _text(after), executable).encode()]

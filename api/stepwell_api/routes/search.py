@@ -71,7 +71,11 @@ _CURSOR = Parameter(
 )
 
 
-@Endpoint("GET /workspace/search", {200: answer("Matching lines, by path and line.", "MatchPage")})
+@Endpoint(
+    "GET /workspace/search",
+    {200: answer("Matching lines, by path and line.", "MatchPage")},
+    errors=views.OF_OBJECTS,
+)
 async def search_files(
     request: Request,
     workspace: views.Located,

@@ -17,7 +17,7 @@ from stepwell_store.protocol.codec import Json, JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
 from stepwell_store.protocol.messages import Submission
 
-_OF_BODY = Code.ARTIFACT_TOO_LARGE, Code.STORE_FULL, Code.UPLOAD_NOT_FOUND
+_OF_BODY = Code.ARTIFACT_TOO_LARGE, Code.STORE_FULL, Code.UPLOAD_NOT_FOUND, *views.OF_OBJECTS
 _NO_TYPE = "", "application/octet-stream", "application/x-www-form-urlencoded"
 """What HTTP clients send when they were told no type."""
 

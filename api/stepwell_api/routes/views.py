@@ -1,6 +1,8 @@
 """What a workspace's routes share. Each is served for a thread, and as of a run."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from itertools import chain, islice
 from typing import Annotated, TypeVar
 
@@ -13,8 +15,10 @@ from stepwell_api.routing.parameters import Parameter
 from stepwell_store.db import blobs
 from stepwell_store.db.database import Connection
 from stepwell_store.files.globs import Glob, compile_glob
+from stepwell_store.objects import transfers
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code
+from stepwell_store.protocol.messages import StoredChunk
 from stepwell_store.read import workspaces
 from stepwell_store.read.snapshots import Snapshot, Version
 from stepwell_store.read.workspaces import Workspace
@@ -22,6 +26,8 @@ from stepwell_store.read.workspaces import Workspace
 Files = list[tuple[Version, bytes | None]]
 """A streamed file comes without its bytes, which `parts` gives."""
 
+OF_OBJECTS = Code.STORAGE_UNAVAILABLE, Code.STORAGE_NOT_CONFIGURED
+"""The errors of a route that reads or takes a streamed file's bytes."""
 ATTACHMENT = {"Content-Disposition": header(description="`attachment`, with the file's name.")}
 
 _Part = TypeVar("_Part", bound=bytes | Buffer)
@@ -94,13 +100,29 @@ async def _parts(
 ) -> AsyncIterator[_Part]:
     """A part ends where a stored chunk or a whole blob does, so that none is read twice."""
 
-    def part(db: Connection, start: int) -> _Part:
+    backend = backend_of(request)
+    bucket, start = backend.bucket, wanted.start
+
+    def part(db: Connection, start: int) -> _Part | list[StoredChunk]:
         locate(db, request)  # If it has been deleted since, the response must break off.
         left = wanted.stop - start
-        return keep(blobs.part(db, version.content_hash or "", start, min(left, limits.MIB))[:left])
+        found = blobs.part(db, version.content_hash or "", start, min(left, limits.MIB))
+        return found if isinstance(found, list) else keep(found[:left])
 
-    read, start = backend_of(request).read, wanted.start
+    def fetched(chunks: list[StoredChunk], start: int) -> _Part:
+        fetch = partial(transfers.fetch, bucket, version.path, chunks, start)
+        # A response that has begun can no longer be a 503.
+        data = bucket.patiently(fetch) if bucket and start > wanted.start else fetch()
+        return keep(data[: wanted.stop - start])
+
+    async def read(start: int) -> _Part:
+        found = await backend.read.run_in_thread(part, start)
+        if isinstance(found, list):
+            run = asyncio.get_running_loop().run_in_executor
+            return await run(backend.budgets.transfers, fetched, found, start)
+        return found
+
     while start < wanted.stop:
-        found = [await read.run_in_thread(part, start)]
+        found = [await read(start)]
         start += len(found[0])
         yield found.pop()  # A name would keep it in memory while the client is waited for.

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from stepwell_api.backend.services import backend_of
 from stepwell_api.http import downloads, responses
 from stepwell_api.http.buffers import Buffer, held
-from stepwell_api.routes.views import ATTACHMENT, GLOB, Located, held_parts, locate
+from stepwell_api.routes.views import ATTACHMENT, GLOB, OF_OBJECTS, Located, held_parts, locate
 from stepwell_api.routing import parameters
 from stepwell_api.routing.answers import TEXT, answer, enum, header
 from stepwell_api.routing.endpoints import Endpoint
@@ -53,7 +53,7 @@ _TO = Parameter("toVersion", "It may be the earlier of the two.", NUMBER, openap
         206: answer("The range that was asked for.") | _BYTES | {"headers": _PARTIAL},
         304: answer("`If-None-Match` names this content.", headers=_DOWNLOAD),
     },
-    errors=[*_OF_FILE, Code.REQUEST_RANGE_NOT_SATISFIABLE],
+    errors=[*_OF_FILE, *OF_OBJECTS, Code.REQUEST_RANGE_NOT_SATISFIABLE],
     also_reads=[
         _VERSION,
         Parameter("Range", "One range of bytes. Any other gives the whole file.", place="header"),

@@ -6,7 +6,7 @@ format 1 is checked as it is, so the rules for later tables and columns are kept
 
 from collections.abc import Iterator
 
-from stepwell_store.admin import logs, schedules, tenants, turns, usage
+from stepwell_store.admin import logs, objects, schedules, tenants, turns, usage
 from stepwell_store.db import blobs
 from stepwell_store.db.documents import Owner
 from stepwell_store.protocol.events import EventType
@@ -220,9 +220,8 @@ _LATER_RULES = {
     "tenants": tenants.QUERIES,
     "schedules": schedules.QUERIES,
     "logs": logs.QUERIES,
+    "objects": objects.QUERIES,
 }
-
-PACKING_FORMAT = 2
 
 
 def queries(store_format: int) -> Iterator[tuple[str, str]]:

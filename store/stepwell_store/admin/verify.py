@@ -2,18 +2,23 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from stepwell_store.admin import checkpoints, invariants
 from stepwell_store.db import blobs, database
 from stepwell_store.db.database import Connection, DatabaseError, one, scalar
+from stepwell_store.objects import transfers
+from stepwell_store.objects.bucket import Bucket
+from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import quoted
+from stepwell_store.protocol.messages import StoredChunk
 from stepwell_store.read.snapshots import LATEST, Snapshot
 
 # A damaged row can hold text that is not UTF-8 or not JSON, or a value of any type.
 _UNREADABLE = (DatabaseError, ValueError, TypeError)
+_STRETCH_BYTES = 8 * limits.MIB
 
 
 class Damage(NamedTuple):
@@ -21,17 +26,27 @@ class Damage(NamedTuple):
     description: str
 
 
-def find_damage(path: Path) -> Iterator[Damage]:
-    """Reads one snapshot and changes nothing, so the store may be in use."""
+def count_objects(path: Path) -> int:
+    """How many the store names. One that is too damaged to say has none."""
+    with closing(database.open_existing(path)) as db, suppress(DatabaseError):
+        return int(scalar(db, "SELECT count(*) FROM objects"))
+    return 0
+
+
+def find_damage(path: Path, bucket: Bucket | None = None) -> Iterator[Damage]:
+    """Reads one snapshot and changes nothing, so the store may be in use.
+
+    Without a `bucket`, no object is read. With one that is away, it raises `storage.unavailable`.
+    """
     with closing(database.open_existing(path)) as db:
         db.execute("BEGIN")
         yield from _checked("file", _pages(db))
         store_format = db.pragma("user_version")
-        yield from _checked("blobs", _hashes(db, store_format >= invariants.PACKING_FORMAT))
+        yield from _checked("blobs", _hashes(db, store_format > 1, bucket))
         for table, sql in invariants.queries(store_format):
             yield from _checked(table, _lines(db, sql))
         yield from _checked("versions", _in_each_workspace(db, _history))
-        if store_format >= invariants.PACKING_FORMAT:
+        if store_format > 1:
             yield from _checked("checkpoints", _in_each_workspace(db, checkpoints.faults))
 
 
@@ -54,11 +69,11 @@ def _pages(db: Connection) -> Iterator[str]:
         yield from (line for line in report.splitlines() if line != "ok" and line[:3] != "***")
 
 
-def _hashes(db: Connection, may_be_packed: bool) -> Iterator[str]:
+def _hashes(db: Connection, may_be_packed: bool, bucket: Bucket | None) -> Iterator[str]:
     columns = blobs.COLUMNS if may_be_packed else "hash, data, NULL AS size, NULL AS manifest"
     for blob, hashed in db.execute("SELECT id, hash FROM blobs NOT INDEXED"):
         try:
-            if _matches(db, one(db, f"SELECT {columns} FROM blobs b WHERE id = ?", blob)):
+            if _matches(db, one(db, f"SELECT {columns} FROM blobs b WHERE id = ?", blob), bucket):
                 continue
             fault = "does not match its hash"
         except _UNREADABLE as error:
@@ -66,17 +81,32 @@ def _hashes(db: Connection, may_be_packed: bool) -> Iterator[str]:
         yield f"the content {bytes.hex(hashed)} {fault}{_user_of(db, blob)}"
 
 
-def _matches(db: Connection, row: Any) -> bool:
+def _matches(db: Connection, row: Any, bucket: Bucket | None) -> bool:
     if row.size is None:
         parts: Iterable[bytes] = [row.data]
     elif row.manifest is None:
         parts = [blobs.content(db, row)]
-    else:
+    elif not blobs.is_remote(db, row.manifest):
         parts = blobs.chunks(db, row, 0, row.size)
+    elif bucket:
+        parts = (part for some in _stretches(db, row) for part in _fetched(bucket, some))
+    else:
+        return bool(sum(chunk.size for some in _stretches(db, row) for chunk in some) == row.size)
     whole = hashlib.sha256()
     for part in parts:
         whole.update(part)
     return bool(whole.digest() == row.hash)
+
+
+def _stretches(db: Connection, row: Any) -> Iterator[list[StoredChunk]]:
+    start = 0
+    while some := blobs.objects(db, row, start, start + _STRETCH_BYTES):
+        yield some
+        start = some[-1].start + some[-1].size
+
+
+def _fetched(bucket: Bucket, chunks: list[StoredChunk]) -> list[bytes]:
+    return bucket.patiently(lambda: transfers.checked(bucket, chunks))
 
 
 def _user_of(db: Connection, blob: int) -> str:

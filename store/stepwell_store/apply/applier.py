@@ -7,9 +7,10 @@ is rolled back and done again with a savepoint for each request, which finds the
 import logging
 import math
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
+from typing import Any, TypeVar
 
 from stepwell_store.apply import (
     approvals,
@@ -63,6 +64,8 @@ from stepwell_store.protocol.messages import (
 from stepwell_store.read import backlog, runs
 
 log = logging.getLogger("stepwell.writer")
+
+Result = TypeVar("Result")
 
 _REMEMBERED_TOKENS = 20_000
 _TIMERS = (schedules, retention, tenants)
@@ -197,9 +200,9 @@ class Applier:
 
     def add_pieces(self, pieces: Sequence[uploads.Hashed]) -> list[Answer]:
         """In a transaction of their own, between batches. Raises `DatabaseError`."""
-        db, now, most = self._db, self._time.steady(), self._policy.max_file_bytes
+        db, now = self._db, self._time.steady()
         with transaction(db, write=True):
-            answers = [uploads.add(db, each, now, most) for each in pieces]
+            answers = [uploads.add(db, each, now, self._policy) for each in pieces]
         for (piece, _), answer in zip(pieces, answers, strict=True):
             if piece.claim and isinstance(answer, Receipt):
                 self._uploading.add(piece.claim)
@@ -212,6 +215,11 @@ class Applier:
             saved = packing.apply(self._db, done)
         self._sweeper.has_work |= done.is_last and bool(self._db.pragma("freelist_count"))
         return saved
+
+    def change(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """Call `work` with the connection and the steady time, in a transaction of its own."""
+        with transaction(self._db, write=True):
+            return work(self._db, self._time.steady(), *arguments)
 
     def _release_uploads(self, batch: Batch) -> set[str]:
         """Those of the claims that have just ended, which it gives."""

@@ -31,6 +31,8 @@ class Policy:
     max_file_bytes: int = limits.FILE_BYTES
     max_running: int | None = None
     idle_seconds: float | None = None
+    storage_url: str | None = None
+    storage_grace_seconds: float = 0
 
 
 class Charge(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from stepwell_store.apply import packing, uploads
+from stepwell_store.apply import objects, packing, uploads
 from stepwell_store.db import blobs
 from stepwell_store.db.database import Connection, insert, one, rows, scalar
 
@@ -35,6 +35,10 @@ def some_of_an_upload(db: Connection, now: int) -> bool:
     sql = "SELECT id, name, manifest, blob FROM uploads WHERE due <= ? ORDER BY due LIMIT 1"
     if (row := one(db, sql, now)) is None:
         return False
+    if objects.free_some(db, row.manifest, now):
+        if row.name is not None:
+            uploads.release_row(db, row)
+        return True
     chunks = rows(
         db,
         """DELETE FROM chunks WHERE manifest = ?1 AND start IN (

@@ -5,13 +5,14 @@ Pieces bring their bytes and are pinned in the same transaction, so no deletion 
 
 import shutil
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import apsw
 
-from stepwell_store.apply.batch import Batch
+from stepwell_store.apply import objects
+from stepwell_store.apply.batch import Batch, Policy
 from stepwell_store.db.buffer import Insert
 from stepwell_store.db.database import Connection, insert, one, scalar
 from stepwell_store.files import streams
@@ -25,6 +26,8 @@ from stepwell_store.read import uploads
 _KEPT = limits.UPLOAD_SECONDS * clock.SECOND
 _IDLE = limits.UPLOAD_IDLE_SECONDS * clock.SECOND
 _CHUNKS = Insert("chunks", "manifest start blob", blob_by="blob")
+_HAS_CHUNK = """SELECT 1 FROM chunks WHERE manifest = ?1 AND start = ?2
+    UNION ALL SELECT 1 FROM object_chunks WHERE manifest = ?1 AND start = ?2"""
 _RELEASE = "UPDATE uploads SET name = NULL, run = 0, claim = NULL, due = 0 WHERE"
 
 
@@ -36,13 +39,15 @@ class Hashed(NamedTuple):
 
     @classmethod
     def of(cls, piece: Piece) -> "Hashed":
-        data = memoryview(piece.data)
-        parts = (data[start:end] for start, end in pairwise(accumulate(piece.sizes, initial=0)))
+        parts = [] if piece.remote else streams.chunks_of(piece)
         return cls(piece, [(digest(part), part) for part in parts])
 
 
-def add(db: Connection, hashed: Hashed, now: int, max_bytes: int) -> Answer:
-    """A piece may come twice, or out of turn. A refusal has changed nothing."""
+def add(db: Connection, hashed: Hashed, now: int, policy: Policy) -> Answer:
+    """A piece may come twice, or out of turn. A refusal has changed nothing.
+
+    A receipt that has a value does not take the piece: it says where to store its objects.
+    """
     piece = hashed.piece
     run = scalar(db, "SELECT id FROM runs WHERE claim = ?", piece.claim) if piece.claim else 0
     if run is None:
@@ -52,31 +57,49 @@ def add(db: Connection, hashed: Hashed, now: int, max_bytes: int) -> Answer:
     if row and row.blob is not None:
         return Receipt()
     try:
-        _check(db, hashed, row.size if row else 0, max_bytes)
+        _check(db, hashed, row.size if row else 0, policy)
     except StepwellError as error:
         return Failure.of(error)
     upload = row.id if row else insert(db, "uploads", name=piece.upload_id, run=run)
-    manifest, size = _store(db, upload, hashed, row.size if row else 0)
-    blob = None
-    if piece.whole:
-        manifest, blob = _finish(db, manifest, size, piece.whole)
-    due = None if piece.claim else now + (_KEPT if piece.whole and piece.whole.is_kept else _IDLE)
+    manifest: int | None = upload
+    size, places, blob = row.size if row else 0, None, None
+    if not one(db, _HAS_CHUNK, upload, piece.start):
+        if piece.remote:
+            places = objects.add(db, upload, piece)
+        else:
+            manifest = _store(db, upload, hashed)
+        size += 0 if places else piece.size
+    if places and row:
+        return Receipt(places)
+    if whole := None if places else piece.whole:
+        manifest, blob = _finish(db, manifest, size, whole)
+    due = None if piece.claim else now + (_KEPT if whole and whole.is_kept else _IDLE)
     db.execute(
         """UPDATE uploads SET claim = ?, due = ?, manifest = ?, size = ?, blob = ?, is_utf8 = ?
         WHERE id = ?""",
-        (piece.claim, due, manifest, size, blob, bool(piece.whole and piece.whole.is_utf8), upload),
+        (piece.claim, due, manifest, size, blob, bool(whole and whole.is_utf8), upload),
     )
-    return Receipt()
+    return Receipt(places)
 
 
-def _check(db: Connection, hashed: Hashed, held: int, max_bytes: int) -> None:
+def _check(db: Connection, hashed: Hashed, held: int, policy: Policy) -> None:
     piece, sizes, whole = hashed.piece, hashed.piece.sizes, hashed.piece.whole
     if held < piece.received or (whole and held != piece.start):
         raise uploads.not_found(piece.upload_id)
-    if piece.start + len(piece.data) > max_bytes:
-        raise streams.too_large("The file", max_bytes)
-    is_sound = sum(sizes) == len(piece.data) and all(n <= limits.CHUNK_BYTES for n in sizes)
-    if whole and piece.start + len(piece.data) <= limits.CHUNK_BYTES:
+    if piece.start + piece.size > policy.max_file_bytes:
+        raise streams.too_large("The file", policy.max_file_bytes)
+    if piece.remote and piece.remote.url != policy.storage_url:
+        raise StepwellError(
+            Code.STORAGE_NOT_CONFIGURED,
+            f"The file would go to {piece.remote.url}, which is not the writer's [storage] url. "
+            "Give every role the same stepwell.toml, and restart them.",
+        )
+    if piece.remote:
+        is_sound = len(piece.remote.hashes) == len(sizes) > 0
+    else:
+        is_sound = piece.size == len(piece.data)
+    is_sound &= all(n <= limits.CHUNK_BYTES for n in sizes)
+    if whole and piece.start + piece.size <= limits.CHUNK_BYTES:
         is_sound &= not piece.start and [c[0].hex() for c in hashed.chunks] == [whole.content_hash]
     elif not all(sizes):
         is_sound = False
@@ -101,19 +124,16 @@ def _disk_full(cause: object) -> StepwellError:
     )
 
 
-def _store(db: Connection, upload: int, hashed: Hashed, held: int) -> tuple[int | None, int]:
-    """Gives the manifest, which a small file does not need, and how much is held now."""
+def _store(db: Connection, upload: int, hashed: Hashed) -> int | None:
+    """Gives the manifest, which a small file does not need."""
     piece = hashed.piece
-    if one(db, "SELECT 1 FROM chunks WHERE manifest = ? AND start = ?", upload, piece.start):
-        return upload, held
     # One at a time, since a statement for many would first copy them to a temporary table.
     db.executemany("INSERT OR IGNORE INTO blobs (hash, data) VALUES (?, ?)", hashed.chunks)
-    held += len(piece.data)
-    if piece.whole and held <= limits.CHUNK_BYTES:
-        return None, held
+    if piece.whole and piece.start + piece.size <= limits.CHUNK_BYTES:
+        return None
     starts = accumulate(piece.sizes, initial=piece.start)
     _CHUNKS.execute(db, [(upload, at, c[0]) for c, at in zip(hashed.chunks, starts, strict=False)])
-    return upload, held
+    return upload
 
 
 def _finish(

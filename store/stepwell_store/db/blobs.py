@@ -1,13 +1,18 @@
-"""Bytes, stored once per hash: as they are, packed, or in chunks. Every read checks the hash."""
+"""Bytes, stored once per hash: as they are, packed, or in chunks. Every read checks the hash.
 
-from collections.abc import Iterator
+Only a streamed file's chunks may be in an object store, and then the reader fetches them itself.
+"""
+
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from stepwell_store.db import compression
-from stepwell_store.db.buffer import Buffer, InsertShared
-from stepwell_store.db.database import Connection, each, one, rows
+from stepwell_store.db.buffer import Buffer, InsertShared, Row
+from stepwell_store.db.database import Connection, each, one, rows, scalar
 from stepwell_store.files.content import digest
+from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError
+from stepwell_store.protocol.messages import StoredChunk
 
 BLOBS = InsertShared("blobs", "hash data")
 COLUMNS = "b.id, b.hash, b.data, b.size, b.base, b.manifest"
@@ -26,12 +31,34 @@ _BASES = f"""WITH RECURSIVE chain (id, depth) AS (
 _CHUNKS = f"""SELECT c.start, {COLUMNS} FROM chunks c LEFT JOIN blobs b ON b.id = c.blob
     WHERE c.manifest = ?1 AND c.start < ?3 AND c.start >= (
         SELECT max(start) FROM chunks WHERE manifest = ?1 AND start <= ?2) ORDER BY c.start"""
+_OBJECTS = """SELECT s.id || '/' || o.name, lower(hex(o.hash)), c.start, o.size
+    FROM store s CROSS JOIN object_chunks c CROSS JOIN objects o ON o.id = c.object
+    WHERE c.manifest = ?1 AND c.start < ?3 AND c.start >= (
+        SELECT max(start) FROM object_chunks WHERE manifest = ?1 AND start <= ?2)
+    ORDER BY c.start"""
+
+
+class _InsertLarge(InsertShared):
+    """An ordinary write may equal a file in the object store. Its readers need it in the database,
+    so the blob takes the bytes, and its manifest goes as that of a broken upload does."""
+
+    def execute(self, db: Connection, rows: Collection[Row]) -> None:
+        for hashed, data in rows:
+            manifest = scalar(db, "SELECT manifest FROM blobs WHERE hash = ?", hashed)
+            if is_remote(db, manifest):
+                sql = "UPDATE blobs SET data = ?, size = NULL, manifest = NULL WHERE hash = ?"
+                db.execute(sql, (data, hashed))
+                db.execute("INSERT INTO uploads (manifest, due) VALUES (?, 0)", (manifest,))
+        super().execute(db, rows)
+
+
+_LARGE_BLOBS = _InsertLarge("blobs", "hash data")
 
 
 def put(buffer: Buffer, data: bytes) -> bytes:
     """Gives the hash, by which other rows find the blob when they are written."""
     hashed = digest(data)
-    buffer.add(BLOBS, hashed, data)
+    buffer.add(BLOBS if len(data) <= limits.CHUNK_BYTES else _LARGE_BLOBS, hashed, data)
     return hashed
 
 
@@ -43,8 +70,8 @@ def get(db: Connection, content_hash: str) -> bytes:
         raise damaged(content_hash, error) from None
 
 
-def part(db: Connection, content_hash: str, start: int, size: int) -> bytes:
-    """At least `size` bytes from `start`, if there are that many.
+def part(db: Connection, content_hash: str, start: int, size: int) -> bytes | list[StoredChunk]:
+    """At least `size` bytes from `start`, if there are that many, or the objects that have them.
 
     It goes on to the end of the chunk or the blob that it had to read: 8 MiB further at most.
     """
@@ -52,6 +79,8 @@ def part(db: Connection, content_hash: str, start: int, size: int) -> bytes:
     try:
         if row.manifest is None:
             return content(db, row)[start:]
+        if is_remote(db, row.manifest):
+            return objects(db, row, start, start + size) or b""
         return b"".join(chunks(db, row, start, start + size))
     except ValueError as error:
         raise damaged(content_hash, error) from None
@@ -92,6 +121,27 @@ def chunks(db: Connection, row: Any, start: int, stop: int) -> Iterator[bytes]:
         yield data[max(start - chunk.start, 0) :]
     if end != (one(db, after, row.manifest, stop)[0] or row.size):
         raise ValueError(f"a chunk after byte {end or 0:,} is missing")
+
+
+def is_remote(db: Connection, manifest: int | None) -> bool:
+    sql = "SELECT 1 FROM object_chunks WHERE manifest = ? LIMIT 1"
+    return manifest is not None and bool(scalar(db, sql, manifest))
+
+
+def objects(db: Connection, row: Any, start: int, stop: int) -> list[StoredChunk]:
+    """Those that hold a remote blob's bytes from `start` to `stop`."""
+    stop = min(stop, row.size)
+    if start >= stop:
+        return []
+    found = [StoredChunk(*each) for each in rows(db, _OBJECTS, row.manifest, start, stop)]
+    end = min(found[0].start, start) if found else start
+    for chunk in found:
+        if chunk.start != end:
+            break
+        end += chunk.size
+    if not stop <= end <= row.size or end != found[-1].start + found[-1].size:
+        raise ValueError(f"its chunk at byte {end:,} is missing or out of place")
+    return found
 
 
 def damaged(content_hash: str, error: Exception) -> StepwellError:

@@ -2,6 +2,7 @@
 
 import codecs
 import hashlib
+from itertools import accumulate, pairwise
 
 from stepwell_store.protocol import clock, limits
 from stepwell_store.protocol.errors import Code, StepwellError
@@ -45,6 +46,11 @@ class Cutter:
         is_utf8 = self._decoder is not None
         whole = Whole(self._hash.hexdigest(), is_utf8, self._is_kept) if is_last else None
         return Piece(self.upload_id, None, start, received, sizes, whole, taken)
+
+
+def chunks_of(piece: Piece) -> list[memoryview]:
+    data = memoryview(piece.data)
+    return [data[start:end] for start, end in pairwise(accumulate(piece.sizes, initial=0))]
 
 
 def as_entry(upload_id: str, size: int, content_hash: str, is_utf8: bool) -> Entry:

@@ -17,6 +17,7 @@ PRIORITIES = ("high", "normal", "low")
 
 Content: TypeAlias = Annotated[str | bytes, PlainValidator(codec.decode_content)]
 Number: TypeAlias = Annotated[int, Field(ge=0, lt=2**62)]
+Hash: TypeAlias = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Seconds: TypeAlias = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -200,10 +201,20 @@ Command: TypeAlias = (
 
 @dataclass(frozen=True)
 class Whole:
-    content_hash: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+    content_hash: Hash
     is_utf8: bool
     is_kept: bool = False
     """For a day. Any other has only minutes in which to be named by a run."""
+
+
+@dataclass(frozen=True)
+class Remote:
+    """Stands for a piece's bytes, which go to the object store at `url`."""
+
+    url: str
+    hashes: list[Hash]
+    names: list[str] | None = None
+    """The objects that the sender has made sure of. Without them, it asks where the chunks go."""
 
 
 class Piece(Message):
@@ -221,6 +232,11 @@ class Piece(Message):
     data: Annotated[bytes | memoryview, PlainValidator(codec.decode_content)] = field(
         default=b"", repr=False
     )
+    remote: Remote | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(self.sizes)
 
 
 # A step's changes to its files.
@@ -500,7 +516,7 @@ class ReadContents(Message):
 
 
 class ReadPart(Message):
-    """Answered with `Files`, whose one content starts there. It may be longer than `size`."""
+    """Answered with `Files`: one content that starts there and may be longer, or `objects`."""
 
     content_hash: str
     start: Number
@@ -599,12 +615,23 @@ class Entry:
     """It was uploaded and is over 1 MiB, so it is read in parts."""
 
 
+@dataclass(frozen=True)
+class StoredChunk:
+    """Part of a file, as an object."""
+
+    name: str
+    content_hash: str
+    start: int
+    size: int
+
+
 class Files(Message):
     entries: list[Entry]
     total: int = 0
     folders: dict[str, int] = field(default_factory=dict)
     """How many files lie under each path that is a folder; counting stops past a step's writes."""
     contents: dict[str, Content] = field(default_factory=dict)
+    objects: list[StoredChunk] | None = None
 
 
 class ScriptPage(Message):

@@ -13,6 +13,12 @@ class Queue(NamedTuple):
     longest_wait_seconds: float
 
 
+class Objects(NamedTuple):
+    named: int
+    size: int
+    spent: int
+
+
 class Load(NamedTuple):
     queues: dict[str, Queue]
     claims: int
@@ -26,6 +32,7 @@ class Load(NamedTuple):
     unpacked_events: int
     capped: int
     leaving_tenants: int
+    objects: Objects
 
 
 _READY = """WITH capped AS MATERIALIZED (
@@ -66,7 +73,9 @@ def measure(db: Connection) -> Load:
     )
     uploads, unpacked = content
     sizes = _size(db.filename), _size(db.filename_wal), uploads, unpacked
-    return Load(by_name, claims, waiting, approvals, age, unfinished, *sizes, capped, leaving)
+    objects = Objects(*one(db, "SELECT objects, bytes, spent FROM storage"))
+    work = by_name, claims, waiting, approvals, age, unfinished
+    return Load(*work, *sizes, capped, leaving, objects)
 
 
 def claimed_steps(db: Connection) -> list[tuple[str, str, int]]:

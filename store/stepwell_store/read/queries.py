@@ -59,6 +59,8 @@ def answer(db: Connection, query: Query) -> Answer:
             return Files([], contents={key: blobs.get(db, key) for key in query.content_hashes})
         case ReadPart():
             part = blobs.part(db, query.content_hash, query.start, query.size)
+            if isinstance(part, list):
+                return Files([], objects=part)
             return Files([], contents={query.content_hash: part})
         case FindUploads():
             run = runs.head(db, query.run_id).id

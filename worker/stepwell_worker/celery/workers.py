@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import cast
 
+from stepwell_store.objects.bucket import Bucket
 from stepwell_store.protocol.bus import BusError, CallersBus, Worker
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_worker.celery.app import RUN_STEPS, App, celery_queue
@@ -39,9 +40,10 @@ def run_threads(
     share: Share,
     shutdown: Shutdown,
     fatal: Callable[[StepwellError], None],
+    bucket: Bucket | None,
 ) -> Iterator[None]:
     """Work in the background. Leaving the block waits for steps in flight, up to the grace time."""
-    runner = Runner(bus, toolkit, shutdown, share.supervisor)
+    runner = Runner(bus, toolkit, shutdown, share.supervisor, bucket)
     _declare(app, runner.run)
 
     def on_ready() -> None:

@@ -22,6 +22,7 @@ log = logging.getLogger("stepwell.step")
 _FIRST_BACK_OFF_SECONDS = 0.5
 _LAST_BACK_OFF_SECONDS = 60
 _BLOCKED_DELAY_SECONDS = 1
+_OUTAGE_DOUBLINGS = 6
 _MESSAGE_CHARACTERS = 7000
 _SIGNALLED = (-SIGINT, -SIGTERM, 128 + SIGINT, 128 + SIGTERM)
 
@@ -110,6 +111,11 @@ def interrupted(step_id: str) -> TryAgain:
     log.warning("step.interrupted", extra={"fields": {"step": step_id}})
     stopped = Failure(Code.STEP_INTERRUPTED, "The worker shut down before the step finished.")
     return TryAgain(stopped, 0, uses_retry=False)
+
+
+def after_outage(error: StepwellError, attempt: int) -> TryAgain:
+    """The step leaves its slot to others, and loses no retry."""
+    return TryAgain(Failure.of(error), back_off(min(attempt, _OUTAGE_DOUBLINGS)), uses_retry=False)
 
 
 def back_off(failures: int) -> float:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol, TypeVar
 
+from stepwell_store.objects.bucket import Bucket, Unavailable
 from stepwell_store.protocol.bus import CallersBus, InboxName
+from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.messages import (
     Answer,
     Body,
@@ -23,6 +25,7 @@ from stepwell_store.protocol.messages import (
 from stepwell_worker.bus.caller import Caller
 from stepwell_worker.process.fibers import Flag
 from stepwell_worker.process.loops import Loop
+from stepwell_worker.steps.courier import Courier, Outages
 from stepwell_worker.workspace.view import View
 
 Wanted = TypeVar("Wanted")
@@ -50,12 +53,16 @@ class Cursor:
 class HeldClaim:
     """The right to execute one run, and the way to the writer for all that concerns it."""
 
-    def __init__(self, token: str, queue: str, grant: Grant, caller: Caller) -> None:
+    def __init__(
+        self, token: str, queue: str, grant: Grant, caller: Caller, bucket: Bucket | None = None
+    ) -> None:
         self.token = token
         self.queue = queue
         self.grant = grant
         self.cursor = Cursor(grant.step, grant.attempt, grant.failures)
         self.void = Flag()
+        self._bucket = bucket
+        self._outages: Outages = {}
         self._caller = caller
 
     def send(self, inbox: InboxName, body: Body) -> Answer:
@@ -76,14 +83,24 @@ class HeldClaim:
         """It does not wait, and a repeat changes nothing."""
         self._caller.start("writes", Started(self.token, step), lambda answer: None)
 
+    @property
+    def outage(self) -> Unavailable | None:
+        """What a transfer has given up on, or is waiting out. The tool may have hidden it."""
+        return next(iter(self._outages.copy().values()), None)
+
+    def courier(self) -> Courier:
+        return Courier(self._bucket, partial(self.ask, wanted=Files), self._upload, self._outages)
+
     def view(self) -> View:
         """The run's files, as the grant has them."""
         grant, ask = self.grant, partial(self.ask, wanted=Files)
-        return View(grant.run_id, grant.file_count, grant.entries, ask, self._upload)
+        return View(grant.run_id, grant.file_count, grant.entries, ask, self.courier())
 
-    def _upload(self, piece: Piece) -> None:
+    def _upload(self, piece: Piece) -> Json:
         if isinstance(answer := self.send("uploads", replace(piece, claim=self.token)), Failure):
             raise answer.to_error()
+        assert isinstance(answer, Receipt)
+        return answer.value
 
 
 class Supervisor(Protocol):

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Collection
 
+from stepwell_store.objects.bucket import Bucket
 from stepwell_store.protocol.bus import CallersBus
 from stepwell_store.protocol.messages import Claim, Grant, Limits
 from stepwell_worker.bus.caller import Caller
@@ -29,9 +30,15 @@ class Runner:
     """One for each process. Its tasks are fibers, any number of them at once."""
 
     def __init__(
-        self, bus: CallersBus, toolkit: Toolkit, shutdown: Shutdown, supervisor: Supervisor | None
+        self,
+        bus: CallersBus,
+        toolkit: Toolkit,
+        shutdown: Shutdown,
+        supervisor: Supervisor | None,
+        bucket: Bucket | None,
     ) -> None:
         self._toolkit = toolkit
+        self._bucket = bucket
         self._shutdown = shutdown
         self._holder = supervisor.holder if supervisor else ""
         self._caller = Caller(bus)
@@ -75,7 +82,7 @@ class Runner:
         claim = Claim(token, queue, self._toolkit.tools_on(queue), is_dispatched)
         grant = self._caller.call("writes", claim, self._closed)
         if isinstance(grant, Grant):
-            self._hold(HeldClaim(token, queue, grant, self._caller))
+            self._hold(HeldClaim(token, queue, grant, self._caller, self._bucket))
         return isinstance(grant, Grant)
 
     def _hold(self, claim: HeldClaim) -> None:

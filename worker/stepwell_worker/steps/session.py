@@ -163,6 +163,8 @@ class Session:
         def finish(value: Any) -> Outcome:
             if is_cancelled():  # What it returns on being told to stop is no result.
                 raise Interrupted(timed_out=False)
+            if outage := claim.outage:  # It may lack a file, or have taken one for missing.
+                raise outage
             staging.seal()
             return Outcome() if only_checks else self._plan.succeeded(value)
 
@@ -190,6 +192,8 @@ class Session:
                 is_over = True
                 if claim.void.is_set:
                     raise ClaimLost from None
+                if outage := claim.outage:
+                    return attempts.after_outage(outage, ctx.attempt)
                 return self._classify(error, step, ctx, capture)
 
         outside = step_fields.set({"run": ctx.run_id, "step": ctx.step_id, "attempt": ctx.attempt})

@@ -29,7 +29,7 @@ def part(staging: Staging, entry: Entry, start: int, size: int) -> bytes:
     with staging:
         if not entry.is_streamed:
             return _as_bytes(staging.content(entry))[start:]
-    return staging.view.part(entry.content_hash or "", start, size)  # Other threads need not wait.
+    return staging.view.part(entry, start, size)  # Other threads need not wait.
 
 
 def parts(staging: Staging, entry: Entry, start: int = 0) -> Iterator[bytes]:

@@ -27,7 +27,7 @@ def upload(staging: Staging, path: str, file: IO[bytes]) -> Entry:
                 file.seek(cutter.size)
             data = file.read(streams.PIECE_BYTES)
             piece = cutter.cut(data, len(data) < streams.PIECE_BYTES, cutter.size)
-            staging.view.send(piece)
+            staging.view.streams.send(piece)
             whole = piece.whole
             del data, piece
         if whole:

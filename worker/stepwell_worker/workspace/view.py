@@ -6,7 +6,7 @@ A thread runs one run at a time, so for as long as a claim lives only its own st
 from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import cast
+from typing import Protocol
 
 from stepwell_store.files import paths
 from stepwell_store.files.globs import compile_glob
@@ -22,23 +22,29 @@ from stepwell_store.protocol.messages import (
     Piece,
     ReadContent,
     ReadContents,
-    ReadPart,
 )
 from stepwell_worker.workspace.memory import cache
 
 Ask = Callable[[FileQuery], Files]
-Send = Callable[[Piece], None]
+
+
+class Streams(Protocol):
+    """How streamed files come and go."""
+
+    def send(self, piece: Piece) -> None: ...
+
+    def part(self, path: str, content_hash: str, start: int, size: int) -> bytes: ...
 
 
 class View:
     """A cache of the committed files. What the claim did not bring, it asks the writer for."""
 
     def __init__(
-        self, run_id: str, file_count: int, entries: list[Entry] | None, ask: Ask, send: Send
+        self, run_id: str, file_count: int, entries: list[Entry] | None, ask: Ask, streams: Streams
     ) -> None:
         self._run_id = run_id
         self.ask = ask
-        self.send = send
+        self.streams = streams
         self._is_complete = entries is not None
         self._entries: dict[str, Entry | None] = {}
         self._folders: Counter[str] = Counter()
@@ -81,7 +87,7 @@ class View:
         if entry.is_streamed:
             whole = bytearray()
             while len(whole) < (entry.size or 0):
-                whole += self.part(key, len(whole), PIECE_BYTES)
+                whole += self.part(entry, len(whole), PIECE_BYTES)
             return whole.decode() if entry.is_text else bytes(whole)
         content = cache.get(key)
         if content is None:
@@ -89,9 +95,9 @@ class View:
             cache.update({key: content})
         return as_kind(content, entry)
 
-    def part(self, key: str, start: int, size: int) -> bytes:
+    def part(self, entry: Entry, start: int, size: int) -> bytes:
         """At least `size` bytes, if there are that many."""
-        return cast("bytes", self.ask(ReadPart(key, start, size)).contents[key])
+        return self.streams.part(entry.path, entry.content_hash or "", start, size)
 
     def uploads(self, upload_ids: list[str]) -> dict[str, Entry]:
         """Those that came with the run's request."""

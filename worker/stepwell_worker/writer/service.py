@@ -12,6 +12,7 @@ from stepwell_store.apply.applier import Applier
 from stepwell_store.apply.batch import Policy
 from stepwell_store.db import database, gaps
 from stepwell_store.db.database import Connection
+from stepwell_store.objects.bucket import Bucket
 from stepwell_store.protocol.bus import Bus, BusError
 from stepwell_store.protocol.errors import StepwellError
 from stepwell_store.protocol.messages import Receipt, Renew, Vouch
@@ -19,6 +20,7 @@ from stepwell_store.read import backlog
 from stepwell_worker.celery.app import App, CeleryQueues
 from stepwell_worker.process.loops import Loop
 from stepwell_worker.process.shutdown import Shutdown
+from stepwell_worker.writer.collector import Collector, check_place
 from stepwell_worker.writer.commits import Commits
 from stepwell_worker.writer.dispatcher import Dispatcher
 from stepwell_worker.writer.draining import DrainingInbox
@@ -47,6 +49,7 @@ def run_writer(
     stream: ResultStream | None,
     fatal: Callable[[StepwellError], None],
     shutdown: Shutdown,
+    bucket: Bucket | None,
 ) -> Iterator[None]:
     """Serve the database for the length of the block. It waits for the bus in the background.
 
@@ -54,6 +57,7 @@ def run_writer(
     """
     with ExitStack() as stack:
         db = stack.enter_context(database.open_writer(path))
+        check_place(db, bucket)
         applier, leases = Applier(db, policy), Leases(policy.lease_seconds)
 
         def reader() -> Connection:
@@ -126,6 +130,10 @@ def run_writer(
         if publisher:
             loops.append(Loop("publisher", gate.guard(publisher.turn)))
         watchdog.watch(loops)
+        if bucket:  # Neither watched nor joined: an object store's outage is no stall of ours.
+            collector = Collector(db, bucket, policy.storage_grace_seconds, applier, errands)
+            stack.callback(collector.stop)
+            stack.callback(Loop("collector", gate.guard(collector.turn)).start().stop)
         for loop in loops:
             loop.start()
         try:

@@ -11,7 +11,7 @@ from stepwell_store.apply.applier import Applier
 from stepwell_store.db.database import Checkpointer, DatabaseError
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.bus import Bus
-from stepwell_store.protocol.messages import Answer, Failure, Piece, Request
+from stepwell_store.protocol.messages import Answer, Failure, Piece, Receipt, Request
 from stepwell_worker.writer.errands import Errands
 from stepwell_worker.writer.inbox import Inbox
 
@@ -44,7 +44,7 @@ class Uploads:
         with suppress(CancelledError):
             if earlier:
                 earlier.result()
-            if self._last and sum(len(each.piece.data) for _, each in found) >= limits.MIB:
+            if self._last and sum(each.piece.size for _, each in found) >= limits.MIB:
                 self._copy_log(self._last)
 
     def _copy_log(self, committing: Future[None]) -> None:
@@ -64,5 +64,6 @@ class Uploads:
             log.error("upload.unwritable", extra={"fields": {"error": error}})
             answers = [Failure.of(uploads.unwritable(error))] * len(pieces)
         else:
-            self._on_bytes(sum(len(each.piece.data) for each in pieces))
+            taken = zip(pieces, answers, strict=True)
+            self._on_bytes(sum(each.piece.size for each, answer in taken if answer == Receipt()))
         self.inbox.answer(zip(requests, answers, strict=True))

@@ -195,6 +195,48 @@ BEGIN
     FROM runs r WHERE uploads.run = 0 AND uploads.name = new.name AND r.id = new.run;
 END;
 
+-- With an object store, a manifest has these in place of `chunks`. An object holds one chunk, in the
+-- folder that has the store's ID as its name.
+CREATE TABLE objects (
+    id   INTEGER PRIMARY KEY,
+    hash BLOB NOT NULL UNIQUE,
+    name TEXT NOT NULL UNIQUE,
+    size INTEGER NOT NULL
+) STRICT;
+CREATE TABLE object_chunks (
+    manifest INTEGER NOT NULL,
+    start    INTEGER NOT NULL,
+    object   INTEGER NOT NULL,
+    PRIMARY KEY (manifest, start)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX object_chunks_by_object ON object_chunks (object);
+
+-- Objects that nothing has named since that time, on the steady clock. Backups may still need them.
+CREATE TABLE spent_objects (name TEXT PRIMARY KEY, since INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+CREATE INDEX spent_objects_by_age ON spent_objects (since);
+
+CREATE TABLE storage (
+    url       TEXT,
+    marker    TEXT,     -- the object by which the last writer showed that it was there
+    listed_at INTEGER,  -- when the folder was last searched for objects that nothing names
+    objects   INTEGER NOT NULL DEFAULT 0,
+    bytes     INTEGER NOT NULL DEFAULT 0,
+    spent     INTEGER NOT NULL DEFAULT 0
+) STRICT;
+INSERT INTO storage DEFAULT VALUES;
+CREATE TRIGGER object_added AFTER INSERT ON objects BEGIN
+    UPDATE storage SET objects = objects + 1, bytes = bytes + new.size;
+END;
+CREATE TRIGGER object_freed AFTER DELETE ON objects BEGIN
+    UPDATE storage SET objects = objects - 1, bytes = bytes - old.size;
+END;
+CREATE TRIGGER object_spent AFTER INSERT ON spent_objects BEGIN
+    UPDATE storage SET spent = spent + 1;
+END;
+CREATE TRIGGER object_deleted AFTER DELETE ON spent_objects BEGIN
+    UPDATE storage SET spent = spent - 1;
+END;
+
 -- Blobs that nothing names, but that are still the base of others.
 CREATE TABLE loose_bases (blob INTEGER PRIMARY KEY) STRICT;
 

@@ -6,7 +6,6 @@ from stepwell_store.files.streams import PIECE_BYTES
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.codec import JsonObject
 from stepwell_store.protocol.errors import Code, StepwellError, quoted
-from stepwell_store.protocol.messages import Files, ReadPart
 from stepwell_worker.steps.claim import HeldClaim
 
 TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
@@ -61,10 +60,9 @@ def check(message: JsonObject, model: str, takes: Callable[[str], bool]) -> None
 
 
 def read(claim: HeldClaim, file: JsonObject) -> bytes:
-    data, key = bytearray(), file["contentHash"]
+    data, courier = bytearray(), claim.courier()
     while len(data) < file["sizeBytes"]:
-        part = claim.ask(ReadPart(key, len(data), PIECE_BYTES), Files).contents[key]
-        data += part.encode() if isinstance(part, str) else part
+        data += courier.part(file["path"], file["contentHash"], len(data), PIECE_BYTES)
     return bytes(data)
 
 

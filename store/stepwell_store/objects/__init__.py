@@ -1,0 +1,1 @@
+"""The object store, which may hold the chunks of streamed files."""
