@@ -13,6 +13,7 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support.deployment import MODES, Deployment  # noqa: E402
 from tests.support.probe import Probe  # noqa: E402
 from tests.support.redis_server import RedisServer  # noqa: E402
+from tests.support.seaweed import Seaweed  # noqa: E402
 
 settings.register_profile(
     "quick",
@@ -44,6 +45,13 @@ def pytest_collection_finish():
 def redis_server(tmp_path_factory):
     """Shared by all tests, each on its own namespace. To kill or wipe one, start your own."""
     with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server.start()
+
+
+@pytest.fixture(scope="session")
+def seaweed(tmp_path_factory):
+    """Shared by all tests, each under its own prefix. One that stops it must start it again."""
+    with Seaweed(tmp_path_factory.mktemp("seaweed")) as server:
         yield server.start()
 
 

@@ -35,7 +35,8 @@ def clean_environment():
     return {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("STEPWELL_", "CELERY_")) and not name.lower().endswith("_proxy")
+        if not name.startswith(("STEPWELL_", "CELERY_", "AWS_"))
+        and not name.lower().endswith("_proxy")
     }
 
 

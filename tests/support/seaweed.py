@@ -104,7 +104,9 @@ class Seaweed:
             folder = f"http://127.0.0.1:{self._ports['filer.port']}/buckets/{self.bucket}/"
             httpx.post(folder, trust_env=False, verify=False)
             objects = self.objects()
-            objects.put("ready", bytes(4096))
+            # Once it has a volume, its master holds writes back until it is 15 s old.
+            for _ in range(2):
+                objects.put("ready", bytes(4096))
             objects.delete("ready")
             return True
         return False

@@ -62,15 +62,16 @@ class Held:
 
 
 class Store(ExitStack):
-    def __init__(self, path):
+    def __init__(self, path, **policy):
         super().__init__()
+        self.policy = Policy(**{"lease_seconds": 10, "max_write_bytes": 2**20} | policy)
         self.path = path
         self.numbers = itertools.count()
         self.open()
 
     def open(self):
         self.db = self.enter_context(database.open_writer(self.path))
-        self.applier = Applier(self.db, Policy(lease_seconds=10, max_write_bytes=2**20))
+        self.applier = Applier(self.db, self.policy)
 
     def restart(self):
         self.close()

@@ -110,9 +110,7 @@ class _Upload:
         offered = await run(budgets.cutters, transfers.offer, bucket, piece)
         while places := await self._backend.command(offered):
             store = partial(transfers.store, bucket, piece, offered, places)
-            # An upload that is under way is worth waiting for.
-            call = partial(bucket.patiently, store) if self._received else store
-            offered = await run(budgets.transfers, call)
+            offered = await run(budgets.transfers, bucket.patiently, store)
 
     async def _land(self, left: int) -> None:
         while len(self._flying) > left:

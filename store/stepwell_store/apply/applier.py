@@ -165,6 +165,8 @@ class Applier:
             timers_due = self._ask_timers() if has_changed else self._timers_due
             if effects.ended_runs and not has_changed:  # A schedule's next run may have waited.
                 timers_due = timers_due | {schedules: schedules.next_due(db, self._policy, skew)}
+            if self._policy.storage_url and is_saved:  # A write may have replaced some objects.
+                self._sweeper.upload_due = uploads.next_due(db)
         self._next_wake, self._timers_due = next_wake, timers_due
         if is_saved:
             self._stored = batch.position, batch.now

@@ -40,7 +40,7 @@ def hold(run: RunRow, call: Hold) -> None:
     approval, buffer = _request(run, message, None, call.tool_name, body), run.batch.rows
     for change in checked:
         if change.data is not None:
-            buffer.add(blobs.BLOBS, change.content.hash, change.data)
+            blobs.add(buffer, change.content.hash, change.data)
         buffer.add(_HELD_FILES, approval, change.path, *change.content)
     waking.sleep(run, run.queue, waking.HELD, None)
 

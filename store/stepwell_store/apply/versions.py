@@ -102,7 +102,7 @@ def append(run: RunRow, changes: list[Checked]) -> None:
     batch = run.batch
     for path, previous, stored, data, file_count in changes:
         if data is not None:
-            batch.rows.add(blobs.BLOBS, stored.hash, data)
+            blobs.add(batch.rows, stored.hash, data)
         batch.effects.deleted_files |= stored.hash is None
         position = run.emit(EventType.FILE_WRITTEN if stored.hash else EventType.FILE_DELETED, None)
         where = position, run.workspace, path, previous.version + 1, not previous.is_own

@@ -14,7 +14,6 @@ from stepwell_store.protocol import limits
 from stepwell_store.protocol.errors import Code, StepwellError
 from stepwell_store.protocol.messages import StoredChunk
 
-BLOBS = InsertShared("blobs", "hash data")
 COLUMNS = "b.id, b.hash, b.data, b.size, b.base, b.manifest"
 """Of a table `b`: what `content` needs."""
 SIZE = "coalesce(b.size, length(b.data))"
@@ -52,14 +51,18 @@ class _InsertLarge(InsertShared):
         super().execute(db, rows)
 
 
+_BLOBS = InsertShared("blobs", "hash data")
 _LARGE_BLOBS = _InsertLarge("blobs", "hash data")
 
 
 def put(buffer: Buffer, data: bytes) -> bytes:
     """Gives the hash, by which other rows find the blob when they are written."""
-    hashed = digest(data)
-    buffer.add(BLOBS if len(data) <= limits.CHUNK_BYTES else _LARGE_BLOBS, hashed, data)
+    add(buffer, hashed := digest(data), data)
     return hashed
+
+
+def add(buffer: Buffer, hashed: bytes, data: bytes) -> None:
+    buffer.add(_BLOBS if len(data) <= limits.CHUNK_BYTES else _LARGE_BLOBS, hashed, data)
 
 
 def get(db: Connection, content_hash: str) -> bytes:

@@ -1,0 +1,278 @@
+"""Streamed files on a real SeaweedFS. They are in one file, so that they share one server."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.large import streaming_tools
+from tests.large.streaming_tools import MIB, noise
+from tests.support.api import body, refusal
+from tests.support.metrics import scrape, wait_for_metrics
+from tests.support.process import free_port
+from tests.support.seaweed import ACCESS_KEY, SECRET_KEY
+from tests.support.steps import call, sha256, write
+from tests.support.waiting import wait_for
+
+MORE_TOOLS = """
+@tool(retries=0)
+def hide_errors(ctx: Context, path: str) -> str:
+    try:
+        return hash_of(ctx, path)
+    except Exception:
+        return "missing"
+
+
+@tool(retries=0)
+async def read_on_the_loop(ctx: Context, path: str) -> str:
+    return hash_of(ctx, path)
+
+
+@tool
+def write_whole(ctx: Context, path: str) -> None:
+    ctx.artifacts.write("plain", ctx.artifacts.read(path).content)
+"""
+FILES = {"tools.py": Path(streaming_tools.__file__).read_text("utf-8") + MORE_TOOLS}
+DATA = noise(17, 5 * MIB)
+
+
+def settings(url, grace="35d"):
+    limit = f"[artifacts]\nmax_write_bytes = {8 * MIB}\n"
+    return limit + (f'[storage]\nurl = "{url}"\ngrace = "{grace}"\n' if url else "")
+
+
+@pytest.fixture
+def url(seaweed):
+    return seaweed.new_url()
+
+
+@pytest.fixture
+def site(deploy, seaweed, url):
+    def make(broker=None, grace="35d", url=url, env=None):
+        env = seaweed.environment | (env or {})
+        return deploy(broker, files=FILES, settings=settings(url, grace), env=env)
+
+    return make
+
+
+@pytest.fixture
+def bucket(seaweed, url):
+    return seaweed.objects(url)
+
+
+def chunks_in(bucket):
+    return {each["path"] for page in bucket.list() for each in page if "-upl_" in each["path"]}
+
+
+def put(api, thread, path, data):
+    return api.http.put(f"/v1/threads/{thread}/workspace/files/{path}", content=data)
+
+
+def stored(api, path="a.bin", data=DATA):
+    api.completed(body(put(api, thread := api.thread(), path, data), 202))
+    return thread
+
+
+def delete(api, thread):
+    assert api.http.delete(f"/v1/threads/{thread}").status_code == 204
+
+
+def command(deployment, *arguments):
+    process = deployment.command(arguments[0], *arguments, "--project", deployment.project)
+    return process.wait(), process.log
+
+
+def configure(deployment, text):
+    (deployment.project / "stepwell.toml").write_text(text)
+
+
+def test_bytes_go_to_the_bucket_once_and_come_back(site, bucket, broker):
+    deployment = site(broker).start()
+    api = deployment.api
+    thread, first = stored(api), chunks_in(bucket)
+    files = api.workspace(thread)
+    assert files.export("a.bin") == DATA
+    ranged = api.http.get(
+        f"{files.route}/exports",
+        params={"path": "a.bin"},
+        headers={"Range": "bytes=999999-3333333"},
+    )
+    assert ranged.content == DATA[999_999:3_333_334]
+    assert api.output(call("copy_async", path="a.bin"), threadId=thread) == sha256(DATA)
+    assert files.export("on-the-loop") == noise("on-the-loop", 2 * MIB)
+    assert deployment.query("SELECT total(length(data)) < 10000 FROM blobs") == [(1,)]
+    assert scrape(api)["object_bytes"] == 7 * MIB
+
+    second = chunks_in(bucket)
+    edited = stored(api, data=DATA[:MIB] + b"more" + DATA[MIB:])
+    assert 1 <= len(chunks_in(bucket) - second) <= 3 < len(first)
+    patch = api.workspace(edited).get("/changes", format="patch").text
+    assert f"literal {5 * MIB + 4}" in patch
+    assert api.workspace(stored(api, data=bytes(5 * MIB))).export("a.bin") == bytes(5 * MIB)
+    assert command(deployment, "verify")[0] == 0
+
+
+def test_an_ordinary_write_of_the_same_bytes_needs_no_object(site, bucket):
+    deployment = site().start()
+    api, thread = deployment.api, stored(deployment.api)
+    api.run(call("write_whole", path="a.bin"), threadId=thread)
+    bucket.delete(list(chunks_in(bucket)))
+    assert api.workspace(thread).export("plain") == api.workspace(thread).export("a.bin") == DATA
+    assert api.workspace(thread).contents()["plain"]["encoding"] == "base64"
+    wait_for_metrics(api, {"objects": 0})
+    assert command(deployment, "verify")[0] == 0
+
+
+def test_it_can_be_turned_on_for_a_store_with_files_but_not_pointed_elsewhere(site, seaweed, url):
+    deployment = site(url=None).start()
+    api, old = deployment.api, stored(deployment.api)
+    configure(deployment, settings(url))
+    deployment.restart("serve")
+    new = stored(api, data=DATA[1:])
+    assert [api.workspace(each).export("a.bin") for each in (old, new)] == [DATA, DATA[1:]]
+    deployment.kill("serve")
+
+    configure(deployment, settings(seaweed.new_url()))
+    assert deployment.launch("serve").wait() == 1
+    assert f"files are at {url}" in deployment.log("serve")
+
+    configure(deployment, settings(None))
+    deployment.start()
+    assert api.workspace(old).export("a.bin") == DATA
+    response = api.workspace(new).get("/exports", path="a.bin")
+    assert refusal(response) == (503, "storage.not_configured")
+    status, said = command(deployment, "verify")
+    assert status == 1
+    assert "no [storage] url" in said
+
+
+@pytest.mark.parametrize("fault", ["is missing", "has changed"])
+def test_a_damaged_object_names_its_file_and_an_upload_mends_it(site, bucket, fault):
+    deployment = site().start()
+    api, thread = deployment.api, stored(deployment.api, "report.bin")
+    (name,) = (each for each in chunks_in(bucket) if each.endswith("-0"))
+    if fault == "is missing":
+        bucket.delete(name)
+    else:
+        bucket.put(name, bytes(bucket.head(name)["size"]))
+    response = api.workspace(thread).get("/exports", path="report.bin")
+    assert refusal(response) == (503, "store.damaged")
+    failed = api.failure(call("read_on_the_loop", path="report.bin"), threadId=thread)
+    status, said = command(deployment, "verify")
+    assert status == 1
+    for message in response.text, failed["error"]["message"], said:
+        assert "'report.bin'" in message
+        assert f"{name} {fault}" in message
+    bucket.delete(name)
+    stored(api, "again")
+    assert api.workspace(thread).export("report.bin") == DATA
+
+
+def test_objects_outlast_their_files_by_the_grace_so_a_backup_has_them(site, bucket, url, tmp_path):
+    deployment = site().start()
+    api, thread = deployment.api, stored(deployment.api)
+    names = chunks_in(bucket)
+    assert command(deployment, "backup", tmp_path / "backup.db")[0] == 0
+    delete(api, thread)
+    wait_for_metrics(api, {"objects": 0, "spent_objects": len(names)})
+    again = stored(api)
+    assert command(deployment, "verify", "--db", tmp_path / "backup.db")[0] == 0
+
+    configure(deployment, settings(url, "1s"))
+    deployment.restart("serve")
+    wait_for(lambda: not names & chunks_in(bucket), "the objects to be deleted")
+    assert api.workspace(again).export("a.bin") == DATA
+    status, said = command(deployment, "verify", "--db", tmp_path / "backup.db")
+    assert (status, "is missing" in said) == (1, True)
+
+
+def test_a_store_deletes_its_own_strays_and_nothing_of_another(site, bucket):
+    one, other = site(grace="1s").start(), site(grace="1s").start()
+    kept = stored(other.api)
+    others = chunks_in(bucket)
+    [(folder,)] = one.query("SELECT id FROM store")
+    bucket.put(f"{folder}/99-upl_lost-0", b"its sender died")
+    bucket.put(f"{folder}/notes.txt", b"an operator's")
+    delete(one.api, stored(one.api))
+    wait_for(lambda: chunks_in(bucket) == others, "the first store's objects to go")
+    assert other.api.workspace(kept).export("a.bin") == DATA
+    assert bucket.head(f"{folder}/notes.txt")
+
+
+def test_two_live_copies_of_one_store_delete_nothing(site, bucket, tmp_path):
+    original, copy = site(grace="4s").start(), site(grace="4s")
+    shared = stored(original.api)
+    assert command(original, "backup", tmp_path / "backup.db")[0] == 0
+    copy.db.parent.mkdir()
+    shutil.copy(tmp_path / "backup.db", copy.db)
+    later = stored(original.api, data=DATA[::-1])
+    copy.start()
+    delete(copy.api, shared)
+    copy.wait_for_log("serve", "storage.shared")
+    assert original.api.workspace(shared).export("a.bin") == DATA
+    assert original.api.workspace(later).export("a.bin") == DATA[::-1]
+
+
+@pytest.mark.parametrize(
+    ("role", "change", "cause"),
+    [
+        ("serve", {"url": "s3://no-such-bucket/x"}, "404 NoSuchBucket"),
+        ("writer", {"AWS_SECRET_ACCESS_KEY": "wrong-secret"}, "403 SignatureDoesNotMatch"),
+        ("api", {"AWS_ACCESS_KEY_ID": "WRONGKEY"}, "403 InvalidAccessKeyId"),
+        ("worker", {"AWS_ACCESS_KEY_ID": "WRONGKEY"}, "403 InvalidAccessKeyId"),
+        ("api", {"AWS_ENDPOINT_URL": "127.0.0.1:1"}, "AWS_ENDPOINT_URL must be a URL"),
+        ("api", {"url": f"s3://{ACCESS_KEY}:{SECRET_KEY}@stepwell"}, "stepwell.toml:4"),
+    ],
+)
+def test_a_wrong_setting_stops_start_up_with_its_cause(site, redis_server, role, change, cause):
+    options = change if "url" in change else {"env": change}
+    deployment = site(None if role == "serve" else redis_server.url, **options)
+    assert deployment.launch(role).wait() == 1
+    said = deployment.log(role)
+    assert cause in said
+    assert not any(key in said for key in (ACCESS_KEY, SECRET_KEY, "wrong-secret", "WRONGKEY"))
+
+
+def test_no_key_and_no_role_stops_start_up(site):
+    deployment = site(env={"AWS_METADATA_ENDPOINT": f"http://127.0.0.1:{free_port()}"})
+    del deployment.env["AWS_ACCESS_KEY_ID"], deployment.env["AWS_SECRET_ACCESS_KEY"]
+    assert deployment.launch("serve").wait() == 1
+    assert "AWS_ACCESS_KEY_ID is unset" in deployment.log("serve")
+
+
+def test_variables_from_a_file_with_crlf_work(site, seaweed):
+    api = site(env={name: f"{value}\r" for name, value in seaweed.environment.items()}).start().api
+    assert api.workspace(stored(api)).export("a.bin") == DATA
+
+
+def test_while_the_store_hangs_steps_wait_reads_get_503_and_the_rest_goes_on(site, seaweed, broker):
+    deployment = site(broker).start()
+    api = deployment.api
+    threads = [stored(api) for _ in range(6)]  # More than the worker has slots.
+    seaweed.freeze()
+    try:
+        steps = [call("read_on_the_loop", path="a.bin"), call("make", path="new")]
+        steps += [call("hide_errors", path="a.bin")] * 4
+        runs = [api.submit(step, threadId=at) for step, at in zip(steps, threads, strict=True)]
+        response = api.workspace(threads[0]).get("/exports", path="a.bin")
+        assert refusal(response) == (503, "storage.unavailable")
+        assert refusal(put(api, api.thread(), "b", DATA)) == (503, "storage.unavailable")
+        assert api.workspace(stored(api, data=b"small")).export("a.bin") == b"small"
+        api.run(write("note", "text"))
+        assert (api.health(), scrape(api)["storage_up"]) == (200, 0)
+        for run in runs:
+            assert (
+                api.wait_for_event(run, "step.retried")[0]["error"]["code"]
+                == "storage.unavailable"
+            )
+    finally:
+        seaweed.thaw()
+    outputs = [api.completed(run)["output"] for run in runs]
+    assert outputs == [sha256(DATA), None, *[sha256(DATA)] * 4]
+    assert api.workspace(threads[1]).export("new") == noise("new", 2 * MIB)
+    assert scrape(api)["storage_up"] == 1
+    written = deployment.log_tails(10**6) + json.dumps([api.events(run) for run in runs])
+    written += "".join(each.read_text("latin-1") for each in deployment.db.parent.glob("*.db*"))
+    assert ACCESS_KEY not in written
+    assert SECRET_KEY not in written
