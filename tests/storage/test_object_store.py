@@ -263,8 +263,7 @@ def test_while_the_store_hangs_steps_wait_reads_get_503_and_the_rest_goes_on(sit
         assert (api.health(), scrape(api)["storage_up"]) == (200, 0)
         for run in runs:
             assert (
-                api.wait_for_event(run, "step.retried")[0]["error"]["code"]
-                == "storage.unavailable"
+                api.wait_for_event(run, "step.retried")[0]["error"]["code"] == "storage.unavailable"
             )
     finally:
         seaweed.thaw()

@@ -39,7 +39,7 @@ def hold(run: RunRow, call: Hold) -> None:
         message = f"Keep what {call.tool_name} has done?"
     approval, buffer = _request(run, message, None, call.tool_name, body), run.batch.rows
     for change in checked:
-        if change.data is not None:
+        if change.content.hash and change.data is not None:
             blobs.add(buffer, change.content.hash, change.data)
         buffer.add(_HELD_FILES, approval, change.path, *change.content)
     waking.sleep(run, run.queue, waking.HELD, None)

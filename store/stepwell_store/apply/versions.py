@@ -101,7 +101,7 @@ def check(run: RunRow, changes: Sequence[FileChange | Stored]) -> list[Checked]:
 def append(run: RunRow, changes: list[Checked]) -> None:
     batch = run.batch
     for path, previous, stored, data, file_count in changes:
-        if data is not None:
+        if stored.hash and data is not None:
             blobs.add(batch.rows, stored.hash, data)
         batch.effects.deleted_files |= stored.hash is None
         position = run.emit(EventType.FILE_WRITTEN if stored.hash else EventType.FILE_DELETED, None)
