@@ -88,8 +88,8 @@ def _bucket_url(text: str) -> str:
     found = re.fullmatch(r"(?i:s3)://([A-Za-z0-9][\w.-]+)((?:/[\w.=+ -]+)*)/?", text)
     if not found or {".", ".."} & set(found[2].split("/")):
         raise ValueError(
-            "it must be s3://bucket or s3://bucket/prefix, of letters, digits, spaces and . _ - = +. "
-            "The keys and the endpoint go in AWS_* variables"
+            "it must be s3://bucket or s3://bucket/prefix, of letters, digits, spaces and "
+            ". _ - = +. The keys and the endpoint go in AWS_* variables"
         )
     return f"s3://{found[1]}{found[2]}"
 
