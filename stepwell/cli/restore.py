@@ -26,7 +26,7 @@ def restore(
     No event position is given out twice. Never replaces a file, and does not change SOURCE.
     """
     from stepwell_store.admin import restore as restoring
-    from stepwell_store.admin.verify import find_damage
+    from stepwell_store.admin.verify import count_objects, find_damage
 
     def count_damage(copy: Path) -> int:
         count = 0
@@ -43,6 +43,10 @@ def restore(
             f"(runs: {held.runs:,})"
         )
     )
+    if objects := count_objects(target):
+        typer.echo(
+            f"It names {objects:,} objects, which were not read. `stepwell verify` does that."
+        )
     typer.echo(
         "Make sure that the old writer has stopped, then start `stepwell serve` or "
         "`stepwell writer` on this file.\nNew events skip the positions that may have been lost."
