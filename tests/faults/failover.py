@@ -92,7 +92,10 @@ class Load(Actors):
 
 
 def drill(folder, seed, seconds, *, on_s3=True, lag=0):
-    """The host is lost after about `seconds` of load, of which Litestream misses the last `lag`."""
+    """The host is lost after about `seconds` of load, of which Litestream misses the last `lag`.
+
+    Unless `on_s3`, the replica is a folder and streamed files are in the database.
+    """
     report = Report()
     with ExitStack() as stack:
         try:
@@ -112,6 +115,8 @@ class _Drill:
                 folder,
                 redis.url,
                 files={"tools.py": _TOOLS.read_bytes()},
+                settings=self._s3 and f'storage.url = "{self._s3.new_url()}"',
+                env=self._s3 and self._s3.environment,
                 workers=2,
                 concurrency=8,
                 cold=on_s3,
@@ -152,6 +157,8 @@ class _Drill:
         self._check_consumers(consumers, events, long_run)
         require(not load.errors + consumers.errors, "clients go on", load.errors + consumers.errors)
         self._succeed("verify", "--project", cluster.project, "--db", cluster.db)
+        if self._s3:
+            require(cluster.query("SELECT 1 FROM objects"), "files are in the bucket", cluster.db)
         new_replica.wait_for_position(events[-1]["position"])
         self._measure_loss(copy, events)
         self._bring_back_the_original()
