@@ -5,12 +5,12 @@ FROM python:3.13-slim AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/stepwell \
-    && /opt/stepwell/bin/pip install --no-cache-dir --constraint requirements-dev.txt ".[models]"
+    && /opt/stepwell/bin/pip install --no-cache-dir --constraint requirements-dev.txt ".[models,s3]"
 # The project's requirements may move a pinned version, but only within Stepwell's ranges.
 WORKDIR /wanted
 COPY --from=project requirements*.txt ./
 RUN if [ -f requirements.txt ]; then \
-    /opt/stepwell/bin/pip install --no-cache-dir --requirement requirements.txt "/source[models]"; fi
+    /opt/stepwell/bin/pip install --no-cache-dir --requirement requirements.txt "/source[models,s3]"; fi
 
 FROM python:3.13-slim
 # A new named volume takes its owner from /data, so the user can create the database there.

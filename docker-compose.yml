@@ -1,6 +1,7 @@
 # STEPWELL_TOKEN=$(openssl rand -hex 32) docker compose up --build --scale worker=3
 #
 # STEPWELL_PROJECT chooses the project's folder and STEPWELL_PORT the published port.
+# The profile `storage` adds an object store and Litestream: see docs/compose.md.
 name: stepwell
 
 x-project: &project
@@ -15,6 +16,11 @@ x-health: &health
   retries: 3
   start_period: 30s
 
+# Without the secret there is no such file, and a container gets no AWS_* variable from it.
+x-keys: &keys
+  path: examples/objects${STEPWELL_OBJECTS_SECRET:+.env}
+  required: false
+
 x-role: &role
   build:
     context: .
@@ -27,6 +33,7 @@ x-role: &role
   stop_grace_period: 40s
   environment: &broker
     STEPWELL_BROKER: redis://redis:6379/0
+  env_file: [*keys]
   # Compose stops a service before those it depends on. A worker needs the writer to commit its last
   # steps, which would otherwise execute again.
   depends_on: [redis, writer]
@@ -45,7 +52,11 @@ services:
   writer:
     <<: *role
     command: [stepwell, writer]
-    depends_on: [redis]
+    depends_on:
+      redis: { condition: service_started }
+      # A role stops if it finds no bucket, and Litestream must outlast the last commit.
+      objects: { condition: service_healthy, required: false }
+      litestream: { condition: service_started, required: false }
     volumes: [*project, "data:/data"]
     healthcheck:
       <<: *health
@@ -77,12 +88,77 @@ services:
       GEMINI_API_KEY:
       OPENROUTER_API_KEY:
     # Any other variables that models and tools need.
-    env_file: [{ path: worker.env, required: false }]
+    env_file: [*keys, { path: worker.env, required: false }]
     volumes: [*project]
     healthcheck:
       <<: *health
       test: [CMD, stepwell, health, --role, worker]
 
-# SQLite's write-ahead log needs a local disk: keep this a named volume.
+  objects:
+    profiles: [storage]
+    image: chrislusf/seaweedfs:4.18
+    user: seaweed
+    restart: unless-stopped
+    stop_grace_period: 40s
+    env_file: [*keys]
+    environment:
+      # One file of objects at a time, and not seven.
+      WEED_MASTER_VOLUME_GROWTH_COPY_1: "1"
+    # Without a key, it would let anybody in.
+    entrypoint:
+      - sh
+      - -c
+      - ': "$${AWS_SECRET_ACCESS_KEY:?set STEPWELL_OBJECTS_SECRET to a long random value}"; exec "$$@"'
+      - objects
+    # Only S3 listens beyond the container, since the other services ask for no key.
+    command:
+      - weed
+      - -logtostderr=true
+      - server
+      - -dir=/data
+      - -ip=127.0.0.1
+      - -ip.bind=127.0.0.1
+      - -s3
+      - -s3.ip.bind=0.0.0.0
+      - -s3.port.iceberg=0
+      - -master.peers=none
+      - -master.telemetry=false
+      - -master.volumeSizeLimitMB=1024
+      - -volume.max=0
+      - -volume.preStopSeconds=0
+    volumes: ["objects:/data"]
+    # The first write also makes the bucket, which to SeaweedFS is a folder.
+    healthcheck:
+      <<: *health
+      test:
+        - CMD-SHELL
+        - >-
+          curl -fsS -X PUT -d ok http://127.0.0.1:8888/buckets/stepwell/health
+          && curl -fsS http://127.0.0.1:8333/healthz
+
+  litestream:
+    profiles: [storage]
+    image: litestream/litestream:0.5.10
+    # The writer's user, since both write beside the database.
+    user: "10001"
+    init: true
+    # The script ends once a day, to be started again.
+    restart: unless-stopped
+    stop_grace_period: 40s
+    entrypoint: [sh, /etc/stepwell/litestream.sh]
+    env_file: [*keys]
+    environment:
+      STEPWELL_DB: /data/stepwell.db
+      LITESTREAM_REPLICA_URL: ${LITESTREAM_REPLICA_URL:-s3://stepwell/replica-1}
+    depends_on:
+      objects: { condition: service_healthy }
+    volumes:
+      - ./examples/litestream.sh:/etc/stepwell/litestream.sh:ro
+      - ./examples/litestream.yml:/etc/stepwell/litestream.yml:ro
+      # A new volume must take its owner from Stepwell's image, and not from this one.
+      - data:/data:nocopy
+
 volumes:
+  # SQLite's write-ahead log needs a local disk: keep this a named volume.
   data:
+  objects:
