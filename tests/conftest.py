@@ -15,6 +15,8 @@ from tests.support.probe import Probe  # noqa: E402
 from tests.support.redis_server import RedisServer  # noqa: E402
 from tests.support.seaweed import Seaweed  # noqa: E402
 
+pytest_plugins = ["tests.object_store"]
+
 settings.register_profile(
     "quick",
     derandomize=True,

@@ -4,9 +4,7 @@ import io
 import itertools
 import random
 import zipfile
-from contextlib import closing
 
-import apsw
 import httpx
 import pytest
 
@@ -45,15 +43,16 @@ def put(api, files, path, data):
 
 
 def last_chunks(server):
-    sql = "SELECT start, blob FROM chunks WHERE manifest = (SELECT max(manifest) FROM chunks)"
-    return server.query(f"{sql} ORDER BY start")
+    last = f"SELECT max(manifest) FROM {server.chunks}"
+    sql = f"SELECT start, place FROM {server.chunks} WHERE manifest = ({last}) ORDER BY start"
+    chunks = server.query(sql)
+    assert chunks
+    return chunks
 
 
 def damage(server, chunks):
-    with closing(apsw.Connection(str(server.db))) as db:
-        db.set_busy_timeout(5000)
-        for _, blob in chunks:
-            db.execute("UPDATE blobs SET data = zeroblob(length(data)) WHERE id = ?", (blob,))
+    for _, place in chunks:
+        server.spoil_chunk(place)
 
 
 def ranged(api, files, span):

@@ -85,13 +85,14 @@ def begun(server, route, *headers):
 
 def unfinished(server):
     """The stored chunks of uploads that are not whole."""
-    sql = "SELECT hash FROM uploads u JOIN chunks c USING (manifest) JOIN blobs b ON b.id = c.blob"
+    sql = f"SELECT hash FROM uploads u JOIN {server.chunks} USING (manifest)"
     return {hashed for (hashed,) in server.query(f"{sql} WHERE u.blob IS NULL AND u.due > 0")}
 
 
 def wait_until_freed(server, hashes):
     def kept():
-        return hashes & {hashed for (hashed,) in server.query("SELECT hash FROM blobs")}
+        sql = "SELECT hash FROM blobs UNION SELECT hash FROM objects"
+        return hashes & {hashed for (hashed,) in server.query(sql)}
 
     wait_for(lambda: not kept(), "the chunks to be freed")
 

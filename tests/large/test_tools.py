@@ -39,7 +39,7 @@ def test_a_step_reads_moves_and_deletes_what_it_has_streamed(api, thread):
     [("raise", "test.refused"), ("leave", "artifact.not_closed"), ("limit", "artifact.too_large")],
 )
 def test_a_failed_attempt_leaves_no_version_and_no_chunks(api, deployment, thread, how, code):
-    chunks = "SELECT count(*) FROM chunks"
+    chunks = f"SELECT count(*), (SELECT count(*) FROM objects) FROM {deployment.chunks}"
     wait_for(lambda: not deployment.query("SELECT 1 FROM uploads"), "earlier uploads to go")
     before = deployment.query(chunks)
     assert api.error_code(call("go_wrong", how=how), threadId=thread) == code

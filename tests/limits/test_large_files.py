@@ -41,7 +41,9 @@ def test_a_download_reads_each_chunk_once(files, route, monkeypatch):
 
     def counted(db, content_hash, start, size):
         data = part(db, content_hash, start, size)
-        read.append((start, start + len(data)))
+        # From an object store, it gives the chunks to fetch.
+        end = data[-1].start + data[-1].size if isinstance(data, list) else start + len(data)
+        read.append((start, end))
         return data
 
     monkeypatch.setattr(blobs, "part", counted)

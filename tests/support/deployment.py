@@ -26,6 +26,10 @@ class Deployment:
     set of roles: only their first processes then do.
     """
 
+    # With `--object-store`: the `[storage] url`, and an obstore store of what is under it.
+    storage_url = None
+    objects = None
+
     def __init__(
         self,
         folder,
@@ -131,6 +135,27 @@ class Deployment:
             connection.set_busy_timeout(5000)
             return connection.execute(sql).fetchall()
 
+    @property
+    def chunks(self):
+        """SQL for a table of the streamed files' chunks: `manifest`, `start`, `hash` and `place`.
+
+        The place is a blob's ID or an object's name. Chunks in the wrong store are left out.
+        """
+        if self.storage_url:
+            return """(SELECT manifest, start, hash, s.id || '/' || name AS place
+                FROM object_chunks c JOIN objects o ON o.id = c.object, store s)"""
+        return """(SELECT c.manifest, start, hash, b.id AS place
+            FROM chunks c JOIN blobs b ON b.id = c.blob)"""
+
+    def spoil_chunk(self, place):
+        """Overwrite it with as many zeros."""
+        if self.storage_url:
+            self.objects.put(place, bytes(self.objects.head(place)["size"]))
+            return
+        with contextlib.closing(apsw.Connection(str(self.db))) as db:
+            db.set_busy_timeout(5000)
+            db.execute("UPDATE blobs SET data = zeroblob(length(data)) WHERE id = ?", (place,))
+
     def close(self):
         for process in self._launched:
             process.kill()
@@ -155,3 +180,7 @@ class Deployment:
             path = self.project / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content.encode() if isinstance(content, str) else content)
+        # A test that names an endpoint has an object store of its own.
+        if self.storage_url and "AWS_ENDPOINT_URL" not in self.env:
+            with (self.project / "stepwell.toml").open("a") as file:
+                file.write(f'\n[storage]\nurl = "{self.storage_url}"\n')
