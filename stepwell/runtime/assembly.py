@@ -219,7 +219,7 @@ class Assembly:
             stack.enter_context(forks.withholding_sockets(listener))
             stack.enter_context(self._withholding(".*.server"))  # See `server_files`.
             reader = stack.enter_context(closing(Reader(self.options.database)))
-            link = stack.enter_context(closing(Link(bus, reader.store_id, self._fatal)))
+            link = stack.enter_context(closing(Link(bus, reader, self._fatal)))
             settings = self.settings
             policy = Policy(
                 max_write_bytes=settings.artifacts.max_write_bytes,

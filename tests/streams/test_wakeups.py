@@ -91,9 +91,7 @@ def run_with_changes(folder, check):
     """The test calls `Changes.check` where the bus would."""
 
     async def main(store, reader):
-        changes = Changes(
-            reader, SimpleNamespace(guard=lambda _: None, watch=lambda _: lambda: None)
-        )
+        changes = Changes(reader, SimpleNamespace(watch=lambda _: lambda: None))
         async with changes.listening():
             with ExitStack() as stack:
                 await check(store, changes, stack)

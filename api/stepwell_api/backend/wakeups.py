@@ -66,7 +66,6 @@ class Changes:
     def __init__(self, read: Reader, link: WriterLink) -> None:
         self._read = read
         self._link = link
-        link.guard(read)
         self._signals: defaultdict[Topic, set[Signal]] = defaultdict(set)
         self._followers: Counter[type[Topic]] = Counter()
         self.position = 0

@@ -179,7 +179,8 @@ class Bus(CallersBus, Protocol):
 class Guarded(Protocol):
     """The API's database."""
 
-    def identity(self) -> Identity: ...
+    def identity(self) -> Identity:
+        """Raises `store.unavailable` while there is no database."""
 
     def refuse(self, error: StepwellError) -> None:
         """Fail every read from now on."""
@@ -187,9 +188,6 @@ class Guarded(Protocol):
 
 class WriterLink(Protocol):
     """All that the API needs of the bus."""
-
-    def guard(self, database: Guarded) -> None:
-        """Have it refuse its reads, and stop the API, once a restored copy has taken its place."""
 
     async def command(self, command: Command | Piece) -> Answer:
         """Raises `store.unavailable` when there is no answer; the outcome is then unknown."""

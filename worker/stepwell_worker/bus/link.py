@@ -15,7 +15,6 @@ from stepwell_store.protocol.bus import (
     InboxName,
     Listener,
     News,
-    Presence,
     Stop,
     Survey,
     outcome_unknown,
@@ -32,26 +31,19 @@ _SURVEY_SECONDS = 2
 
 
 class Link:
-    """`store_id` gives the ID of the API's database, or raises while there is none."""
+    """Once a restored copy has replaced `database`, that refuses reads, and `fatal` is told."""
 
-    def __init__(
-        self, bus: Bus, store_id: Callable[[], str], fatal: Callable[[StepwellError], None]
-    ) -> None:
+    def __init__(self, bus: Bus, database: Guarded, fatal: Callable[[StepwellError], None]) -> None:
         self._bus = bus
-        self._store_id = store_id
+        self._database = database
         self._fatal = fatal
         self._waiting: set[Future[Answer | str]] = set()
         self._caller = Caller(bus, lambda error: self._give_up(str(error)))
         self._closed = False
-        self._database: Guarded | None = None
         self._problem: str | None = None
         self._stall: str | None = None
         self._check()
         self._monitor = Loop("monitor", self._check, pause=0.25).start()
-
-    def guard(self, database: Guarded) -> None:
-        self._database = database
-        self._check()
 
     async def command(self, command: Command | Piece) -> Answer:
         if self._problem:  # It may have passed since the last check.
@@ -120,11 +112,15 @@ class Link:
                 log.info("api.ready")
 
     def _diagnose(self) -> None:
+        roster = self._bus.roster
         try:
-            writer = self._bus.roster.writer()
-            registered = writer.store_id if writer else self._bus.roster.store_id()
-            own = self._store_id()
-            mismatch = self._compare_epochs(writer, own) if registered == own else None
+            writer = roster.writer()
+            registered = writer.store_id if writer else roster.store_id()
+            epoch = writer.epoch if writer else roster.epoch(registered) if registered else 0
+            own = self._database.identity()  # Last: a writer stores its epoch, then registers it.
+            if registered == own.store_id and own.epoch < epoch and not own.is_copy:
+                self._database.refuse(superseded())
+                raise superseded()
         except BusError as error:
             self._problem = f"The broker is down: {error}".rstrip(".")
         except StepwellError as error:
@@ -132,25 +128,16 @@ class Link:
             if error.code != Code.STORE_UNAVAILABLE:
                 self._fatal(error)
         else:
-            if registered not in (None, own):
+            self._stall = writer.stall if writer else None
+            if registered not in (None, own.store_id):
                 self._problem = "The namespace belongs to another database"
                 self._fatal(namespace_taken())
+            elif not writer:
+                self._problem = "The writer is down"
+            elif own.is_copy or own.epoch > epoch:
+                self._problem = "The namespace's writer does not serve this restored database yet"
             else:
-                self._problem = mismatch or (writer.problem if writer else "The writer is down")
-                self._stall = writer.stall if writer else None
-
-    def _compare_epochs(self, writer: Presence | None, store_id: str) -> str | None:
-        """The namespace's is read first, since a writer stores its own before it registers that."""
-        if self._database is None:
-            return None
-        current = writer.epoch if writer else self._bus.roster.epoch(store_id)
-        own = self._database.identity()
-        if own.epoch < current and not own.is_copy:
-            self._database.refuse(superseded())
-            raise superseded()
-        if writer and (own.is_copy or own.epoch > current):
-            return "The namespace's writer does not serve this restored database yet"
-        return None
+                self._problem = writer.problem
 
 
 def _settle(future: Future[Answer | str], answer: Answer | str) -> None:
