@@ -11,6 +11,7 @@ import pytest
 from stepwell_store.admin import backup, restore
 from stepwell_store.admin.verify import find_damage
 from stepwell_store.db import database, gaps
+from stepwell_store.protocol import clock
 from stepwell_store.protocol.errors import StepwellError
 from tests.support.store import Store
 
@@ -79,6 +80,25 @@ def test_a_raw_copy_keeps_what_only_its_log_holds(live, source, target):
     assert install(source, target) == (last, 2)
     assert files(source.parent) == before
     assert_skips_positions(target, last)
+
+
+def test_no_position_is_used_twice_though_an_earlier_restore_had_a_fast_clock(
+    source, target, tmp_path, monkeypatch
+):
+    install(source, target)
+    with Store(target) as original:
+        original.numbers = itertools.count(1000)
+        with monkeypatch.context() as patch:
+            tomorrow = clock.now() + 86_400 * clock.SECOND
+            patch.setattr(clock, "now", lambda: tomorrow)
+            gaps.skip_lost_positions(original.db)
+        gaps.end_restore(original.db)
+        backup.back_up(target, tmp_path / "second.db")
+        lost = original.events(original.write(original.thread(), {"b.txt": "lost"}))[-1]["position"]
+    with Store(tmp_path / "second.db") as copy:
+        last = gaps.skip_lost_positions(copy.db)
+        assert database.last_position(copy.db) > lost
+        assert gaps.last_before_loss(copy.db, lost) == last
 
 
 def test_a_store_of_the_first_release_is_installed_in_its_own_format(tmp_path, target):

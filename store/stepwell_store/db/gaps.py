@@ -4,6 +4,9 @@ from stepwell_store.db.database import Connection, insert, one, scalar, transact
 from stepwell_store.protocol import clock
 from stepwell_store.protocol.bus import Identity
 
+_UNSEEN_POSITIONS = 10**10
+"""More than an original can have given out since the last position that is known of it."""
+
 
 def mark_as_copy(db: Connection) -> None:
     db.execute("UPDATE store SET is_copy = 1")
@@ -20,12 +23,14 @@ def skip_lost_positions(db: Connection, seen: int = 0) -> int | None:
 
     Positions go on from the time in microseconds. No store makes events that fast, so that is past
     all that the original gave out, and past those of any earlier restore of the same backup.
+    If the clock is behind that of an earlier restore, they go on from far past the highest known.
     The store counts as a copy until `end_restore`, so a restore that breaks off is done again.
     """
     last, is_copy = one(db, "SELECT position, is_copy FROM store")
     if not is_copy and seen <= last:
         return None
-    resume = max(clock.now(), last + 1, seen + 1)
+    now, highest = clock.now(), max(last, seen)
+    resume = now if now > highest else highest + _UNSEEN_POSITIONS
     with transaction(db, write=True):
         insert(db, "gaps", last=last, resume=resume)
         db.execute("UPDATE store SET position = ?, is_copy = 1", (resume,))
