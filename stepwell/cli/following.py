@@ -34,12 +34,15 @@ def follow(connection: Connection, out: Output, run: Run, last: Event | None = N
     if connection.is_embedded:
         fate = f"No server is running, so the run is paused {UNTIL_OPENED}."
     fate += f" To follow it again: stepwell follow {run.id}  To end it: stepwell cancel {run.id}"
-    after, rows = (last and last.sequence) or 0, _Rows(out)
+    after, position = (last.sequence or 0, last.position) if last else (0, None)
+    rows = _Rows(out)
     try:
         with out.on_interrupt(fate), closing(Hints(connection, out, run)) as hints, closing(rows):
             if last:
                 hints.start(last.position)
-            for event in runs.events(run.id, after=after, content=False, deltas=not out.is_json):
+            for event in runs.events(
+                run.id, after=after, position=position, content=False, deltas=not out.is_json
+            ):
                 if not out.is_json:
                     rows.show(event)
                 if event.type == "run.queued":

@@ -9,7 +9,10 @@ import httpx_sse
 import pytest
 import redis
 
-from stepwell import Client, StepwellError
+from stepwell import Client, Event, StepwellError
+from stepwell.cli import following
+from stepwell.cli.output import Output
+from stepwell.runtime.discovery import Connection
 from stepwell_store.admin import backup
 from stepwell_store.admin.verify import find_damage
 from stepwell_store.protocol.bus import BusError, Identity
@@ -174,6 +177,9 @@ def test_a_claim_in_the_copy_is_void_and_no_cursor_of_its_run_misleads(
             cursor = {"after": lost["sequence"], "position": lost["position"]}
             with pytest.raises(StepwellError, match=r"events\.cursor_ahead"):
                 list(client.runs.events(run_id, follow=follow, **cursor))
+        shown = Connection(client), Output(is_json=True), client.runs.get(run_id)
+        with pytest.raises(StepwellError, match=r"events\.cursor_ahead"):
+            following.follow(*shown, last=Event.from_json(lost))
     command = "events", run_id, "--url", deployment.url, "--json", "--after", lost["sequence"]
     assert "events.cursor_ahead" in stepwell(*command, "--position", lost["position"]).stderr
     printed = stepwell(*command, "--position", new[0]["position"]).stdout.splitlines()
