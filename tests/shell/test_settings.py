@@ -43,6 +43,7 @@ def test_a_project_without_the_file_has_the_defaults(tmp_path):
         "approvals": {"paths": [], "timeout_seconds": None},
         "tenants": {"max_running": None},
         "retention": {"idle": None},
+        "storage": None,
         "model": None,
         "models": {},
     }

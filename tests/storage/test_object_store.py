@@ -1,11 +1,16 @@
 """Streamed files on a real SeaweedFS. They are in one file, so that they share one server."""
 
 import json
+import re
 import shutil
+from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
+import apsw
 import pytest
 
+from stepwell_store.objects.bucket import Bucket, Unavailable
 from tests.large import streaming_tools
 from tests.large.streaming_tools import MIB, noise
 from tests.support.api import body, refusal
@@ -26,6 +31,11 @@ def hide_errors(ctx: Context, path: str) -> str:
 
 @tool(retries=0)
 async def read_on_the_loop(ctx: Context, path: str) -> str:
+    return hash_of(ctx, path)
+
+
+@tool(retries=0, timeout=3)
+def hurry(ctx: Context, path: str) -> str:
     return hash_of(ctx, path)
 
 
@@ -145,6 +155,8 @@ def test_it_can_be_turned_on_for_a_store_with_files_but_not_pointed_elsewhere(si
     status, said = command(deployment, "verify")
     assert status == 1
     assert "no [storage] url" in said
+    again = stored(api, data=DATA[1:])
+    assert [api.workspace(each).export("a.bin") for each in (new, again)] == [DATA[1:]] * 2
 
 
 @pytest.mark.parametrize("fault", ["is missing", "has changed"])
@@ -164,8 +176,7 @@ def test_a_damaged_object_names_its_file_and_an_upload_mends_it(site, bucket, fa
     for message in response.text, failed["error"]["message"], said:
         assert "'report.bin'" in message
         assert f"{name} {fault}" in message
-    bucket.delete(name)
-    stored(api, "again")
+    stored(api, "another", DATA + b"more")
     assert api.workspace(thread).export("report.bin") == DATA
 
 
@@ -177,6 +188,13 @@ def test_objects_outlast_their_files_by_the_grace_so_a_backup_has_them(site, buc
     delete(api, thread)
     wait_for_metrics(api, {"objects": 0, "spent_objects": len(names)})
     again = stored(api)
+    wait_for(lambda: deployment.query("SELECT listed_at FROM storage") != [(None,)], "a listing")
+    deployment.stop("serve")
+    with closing(apsw.Connection(str(deployment.db))) as db:  # As if its clock had been far behind.
+        db.execute("UPDATE store SET clock = clock - ?1, skew = skew + ?1", (99 * 86_400 * 10**6,))
+    deployment.start()
+    undated = "SELECT 1 FROM spent_objects WHERE since IS NULL"
+    wait_for(lambda: not deployment.query(undated), "the grace to begin")
     assert command(deployment, "verify", "--db", tmp_path / "backup.db")[0] == 0
 
     configure(deployment, settings(url, "1s"))
@@ -200,18 +218,46 @@ def test_a_store_deletes_its_own_strays_and_nothing_of_another(site, bucket):
     assert bucket.head(f"{folder}/notes.txt")
 
 
-def test_two_live_copies_of_one_store_delete_nothing(site, bucket, tmp_path):
-    original, copy = site(grace="4s").start(), site(grace="4s")
+@pytest.mark.parametrize("how", ["restored", "copied by hand"])
+def test_a_copy_deletes_nothing_while_its_original_has_a_marker(site, bucket, tmp_path, how):
+    original, copy = site().start(), site(grace="1s")
     shared = stored(original.api)
-    assert command(original, "backup", tmp_path / "backup.db")[0] == 0
-    copy.db.parent.mkdir()
-    shutil.copy(tmp_path / "backup.db", copy.db)
+    if how == "restored":
+        assert command(original, "backup", tmp_path / "backup.db")[0] == 0
+        assert command(copy, "restore", tmp_path / "backup.db")[0] == 0
+    else:
+        original.stop("serve")
+        shutil.copytree(original.db.parent, copy.db.parent)
+        original.start()
     later = stored(original.api, data=DATA[::-1])
+    names = chunks_in(bucket)
     copy.start()
     delete(copy.api, shared)
-    copy.wait_for_log("serve", "storage.shared")
+    wait_for_metrics(copy.api, {"spent_objects": len(names)})
+    # It dates them at one turn, and would have deleted them by the time that it lists again.
+    is_over = "SELECT listed_at > (SELECT max(coalesce(since, 1e30)) + 2e6 FROM spent_objects)"
+    wait_for(lambda: copy.query(f"{is_over} FROM storage") != [(0,)], "their grace to pass")
     assert original.api.workspace(shared).export("a.bin") == DATA
     assert original.api.workspace(later).export("a.bin") == DATA[::-1]
+
+    original.kill("serve")
+    bucket.delete(re.search(r"storage.shared marker=(\S+)", copy.log("serve"))[1])
+    wait_for(lambda: not chunks_in(bucket), "the copy to delete them")
+
+
+def test_a_store_that_refuses_only_writes_is_not_waited_for_again_and_again(url, monkeypatch):
+    def refuse(_):
+        tries.append(now[0])
+        raise Unavailable("answered 403 QuotaExceeded", 403)
+
+    now, tries, bucket = [0], [], Bucket(url)
+    clock = SimpleNamespace(monotonic=lambda: now[0], sleep=lambda s: now.insert(0, now[0] + s))
+    monkeypatch.setattr("stepwell_store.objects.bucket.time", clock)
+    for _ in range(3):
+        assert bucket.each(str, ["a read"]) == ["a read"]
+        with pytest.raises(Unavailable):
+            bucket.patiently(lambda: bucket.each(refuse, ["a write"], writes=True))
+    assert 15 < tries[-3] == tries[-1] < 18
 
 
 @pytest.mark.parametrize(
@@ -253,7 +299,7 @@ def test_while_the_store_hangs_steps_wait_reads_get_503_and_the_rest_goes_on(sit
     seaweed.freeze()
     try:
         steps = [call("read_on_the_loop", path="a.bin"), call("make", path="new")]
-        steps += [call("hide_errors", path="a.bin")] * 4
+        steps += [call("hurry", path="a.bin"), *[call("hide_errors", path="a.bin")] * 3]
         runs = [api.submit(step, threadId=at) for step, at in zip(steps, threads, strict=True)]
         response = api.workspace(threads[0]).get("/exports", path="a.bin")
         assert refusal(response) == (503, "storage.unavailable")

@@ -21,14 +21,11 @@ FILES = [BASE, BASE[:MIB] + b"x" + BASE[MIB:], BASE[: 2 * MIB], bytes(3 * MIB)]
 class Objects(dict):
     url = URL
 
-    def each(self, request, items):
+    def each(self, request, items, writes=False):
         return [request(item) for item in items]
 
     def put(self, name, data):
         assert self.setdefault(name, bytes(data)) == data
-
-    def size_of(self, name):
-        return len(self[name]) if name in self else None
 
     def get(self, name, most):
         return super().get(name)
@@ -45,7 +42,8 @@ def collect(store, bucket):
     sweep(store)
     change, folder = store.applier.change, f"{database.store_id(store.db)}/"
     change(objects.note_listed, [name.removeprefix(folder) for name in bucket])
-    due = change(objects.chores, 0).due
+    change(objects.begin_grace, 0)
+    due = change(objects.spent_by, 1)
     for name in due:
         bucket.pop(folder + name, None)
     change(objects.note_deleted, due)

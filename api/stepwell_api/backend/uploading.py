@@ -86,8 +86,10 @@ class _Upload:
         """Gives the file's hash, with the last piece."""
         await self._land(0 if is_last else _IN_FLIGHT - 1)
         budgets, waiting = self._backend.budgets, self._waiting
+        is_small = self._cutter.size + len(waiting) <= limits.CHUNK_BYTES
+        budget = budgets.small_files if is_small else budgets.pieces
         async with AsyncExitStack() as turn:
-            await turn.enter_async_context(budgets.pieces.taking(len(waiting)))
+            await turn.enter_async_context(budget.taking(len(waiting)))
             data = waiting.take()
             piece = await asyncio.get_running_loop().run_in_executor(
                 budgets.cutters, self._cutter.cut, data, is_last, self._received

@@ -57,6 +57,8 @@ class BodyBudgets:
         """Apart from the loop's own threads, which diffs and archives can keep busy."""
         self.pieces = Budget(limits.REQUEST_BYTES)
         """For uploads' pieces, from being cut to the writer's answer."""
+        self.small_files = Budget(4 * _SMALL_BYTES)
+        """The same for uploads of one chunk, which never wait for an object store."""
         self.cutters = ThreadPoolExecutor(2, "stepwell-cut")
         self.transfers = ThreadPoolExecutor(32, "stepwell-transfer")
         """For waiting on the object store, which then holds up nothing else."""

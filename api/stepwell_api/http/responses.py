@@ -23,6 +23,7 @@ NO_STORE = {"Cache-Control": "no-store"}
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _STALL_SECONDS = 60
 _LINGER_SECONDS = 10
+_HAS_BEGUN = "stepwell.has_begun"
 
 
 def status_of(code: str) -> int:
@@ -46,11 +47,16 @@ class Streamed(StreamingResponse):
         super().__init__((), status, headers, media_type)
         self._chunks = chunks
 
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._scope = scope
+        await super().__call__(scope, receive, send)
+
     async def stream_response(self, send: Send) -> None:
         head = [{"type": "http.response.start", "status": self.status_code}]
 
         async def send_body(message: Message) -> None:
             if head:
+                self._scope[_HAS_BEGUN] = True
                 await send(head.pop() | {"headers": self.raw_headers})
             await send(message)
 
@@ -62,6 +68,11 @@ class Streamed(StreamingResponse):
             log.warning("response.broken_off", extra={"fields": {"error": error}})
         else:
             await send_body({"type": "http.response.body"})
+
+
+def has_begun(request: Request) -> bool:
+    """Whether its `Streamed` response has sent its status."""
+    return _HAS_BEGUN in request.scope
 
 
 async def send_chunks(send: Send, chunks: AsyncIterator[bytes | Buffer]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from typing import Annotated, get_args
 
+from starlette.requests import Request
 from starlette.responses import Response
 
 from stepwell_api.auth.guards import Access
@@ -61,14 +62,14 @@ async def get_approval(backend: Backend, approval: str) -> Json:
 
 
 @Endpoint("GET /v1/approvals/{approval}/patch", {200: _PATCH}, errors=OF_OBJECTS)
-async def get_approval_patch(backend: Backend, approval: str) -> Response:
+async def get_approval_patch(request: Request, backend: Backend, approval: str) -> Response:
     """Get the changes that an approval holds."""
     held = await backend.read.run_in_thread(approvals.held_changes, approval)
 
     async def chunks() -> AsyncIterator[list[Change]]:
         yield held
 
-    return patches.response(backend, chunks(), lambda db: approvals.find(db, approval))
+    return patches.response(request, chunks(), lambda db: approvals.find(db, approval))
 
 
 @Endpoint(

@@ -61,7 +61,7 @@ async def list_changes(
         yield b"]}"
 
     if form == "patch":
-        return patches.response(backend_of(request), found(), lambda db: locate(db, request))
+        return patches.response(request, found(), lambda db: locate(db, request))
     return responses.streamed_json(listing())
 
 

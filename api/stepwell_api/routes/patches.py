@@ -4,16 +4,17 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
+from starlette.requests import Request
 from starlette.responses import Response
 
-from stepwell_api.backend.services import Backend
+from stepwell_api.backend.services import backend_of
 from stepwell_api.http import responses
 from stepwell_api.http.buffers import Buffer, gathered
+from stepwell_api.routes import views
 from stepwell_store.db import blobs
 from stepwell_store.db.database import Connection
 from stepwell_store.files import diffs, media_types
 from stepwell_store.files.binary_diffs import binary_diff
-from stepwell_store.objects import transfers
 from stepwell_store.protocol import limits
 from stepwell_store.protocol.messages import StoredChunk
 from stepwell_store.read.changes import Change
@@ -26,11 +27,11 @@ _LARGE = ThreadPoolExecutor(1, "stepwell-patch")
 _Check = Callable[[Connection], object]
 
 
-def response(backend: Backend, chunks: AsyncIterator[list[Change]], check: _Check) -> Response:
+def response(request: Request, chunks: AsyncIterator[list[Change]], check: _Check) -> Response:
     """`check` raises if what the changes belong to has been deleted."""
 
     def encoded(change: Change) -> Buffer:
-        return gathered(_patch_of(backend, change, check))
+        return gathered(_patch_of(request, change, check))
 
     async def patch() -> AsyncIterator[Buffer]:
         loop = asyncio.get_running_loop()
@@ -42,7 +43,7 @@ def response(backend: Backend, chunks: AsyncIterator[list[Change]], check: _Chec
     return responses.Streamed(patch(), headers=_HEADERS, media_type="text/x-diff")
 
 
-def _patch_of(backend: Backend, change: Change, check: _Check) -> Iterable[bytes]:
+def _patch_of(request: Request, change: Change, check: _Check) -> Iterable[bytes]:
     path, (old, new) = change.new.path, _sides(change)
     executable = bool(old and old.executable), bool(new and new.executable)
     if old and new and old.hash == new.hash:
@@ -61,8 +62,8 @@ def _patch_of(backend: Backend, change: Change, check: _Check) -> Iterable[bytes
         ]
 
     before, after = (
-        transfers.fetch(backend.bucket, path, side, 0) if isinstance(side, list) else side
-        for side in backend.read.run(contents)
+        views.fetch(request, path, side, 0) if isinstance(side, list) else side
+        for side in backend_of(request).read.run(contents)
     )
     if not is_text or _size(change) > limits.DIFF_BYTES:
         return binary_diff(path, before, after, executable)

@@ -9,6 +9,7 @@ from typing import Annotated, TypeVar
 from starlette.requests import Request
 
 from stepwell_api.backend.services import backend_of
+from stepwell_api.http import responses
 from stepwell_api.http.buffers import Buffer, held
 from stepwell_api.routing.answers import header
 from stepwell_api.routing.parameters import Parameter
@@ -95,13 +96,19 @@ def held_parts(request: Request, version: Version, wanted: range) -> AsyncIterat
     return _parts(request, version, wanted, held)
 
 
+def fetch(request: Request, path: str, chunks: list[StoredChunk], start: int) -> bytes:
+    """On a thread. A response that has begun can no longer be a 503, so it waits a while."""
+    bucket = backend_of(request).bucket
+    call = partial(transfers.fetch, bucket, path, chunks, start)
+    return bucket.patiently(call) if bucket and responses.has_begun(request) else call()
+
+
 async def _parts(
     request: Request, version: Version, wanted: range, keep: Callable[[bytes], _Part]
 ) -> AsyncIterator[_Part]:
     """A part ends where a stored chunk or a whole blob does, so that none is read twice."""
 
-    backend = backend_of(request)
-    bucket, start = backend.bucket, wanted.start
+    backend, start = backend_of(request), wanted.start
 
     def part(db: Connection, start: int) -> _Part | list[StoredChunk]:
         locate(db, request)  # If it has been deleted since, the response must break off.
@@ -110,9 +117,7 @@ async def _parts(
         return found if isinstance(found, list) else keep(found[:left])
 
     def fetched(chunks: list[StoredChunk], start: int) -> _Part:
-        fetch = partial(transfers.fetch, bucket, version.path, chunks, start)
-        # A response that has begun can no longer be a 503.
-        data = bucket.patiently(fetch) if bucket and start > wanted.start else fetch()
+        data = fetch(request, version.path, chunks, start)
         return keep(data[: wanted.stop - start])
 
     async def read(start: int) -> _Part:

@@ -42,12 +42,15 @@ def find_damage(path: Path, bucket: Bucket | None = None) -> Iterator[Damage]:
         db.execute("BEGIN")
         yield from _checked("file", _pages(db))
         store_format = db.pragma("user_version")
-        yield from _checked("blobs", _hashes(db, store_format > 1, bucket))
+        yield from _checked("blobs", _hashes(db, store_format > 1))
         for table, sql in invariants.queries(store_format):
             yield from _checked(table, _lines(db, sql))
         yield from _checked("versions", _in_each_workspace(db, _history))
         if store_format > 1:
             yield from _checked("checkpoints", _in_each_workspace(db, checkpoints.faults))
+        if bucket:
+            db.execute("ROLLBACK")
+            yield from _checked("objects", _objects(db, bucket))
 
 
 def _checked(part: str, findings: Iterable[str]) -> Iterator[Damage]:
@@ -69,11 +72,11 @@ def _pages(db: Connection) -> Iterator[str]:
         yield from (line for line in report.splitlines() if line != "ok" and line[:3] != "***")
 
 
-def _hashes(db: Connection, may_be_packed: bool, bucket: Bucket | None) -> Iterator[str]:
+def _hashes(db: Connection, may_be_packed: bool) -> Iterator[str]:
     columns = blobs.COLUMNS if may_be_packed else "hash, data, NULL AS size, NULL AS manifest"
     for blob, hashed in db.execute("SELECT id, hash FROM blobs NOT INDEXED"):
         try:
-            if _matches(db, one(db, f"SELECT {columns} FROM blobs b WHERE id = ?", blob), bucket):
+            if _matches(db, one(db, f"SELECT {columns} FROM blobs b WHERE id = ?", blob)):
                 continue
             fault = "does not match its hash"
         except _UNREADABLE as error:
@@ -81,21 +84,39 @@ def _hashes(db: Connection, may_be_packed: bool, bucket: Bucket | None) -> Itera
         yield f"the content {bytes.hex(hashed)} {fault}{_user_of(db, blob)}"
 
 
-def _matches(db: Connection, row: Any, bucket: Bucket | None) -> bool:
+def _matches(db: Connection, row: Any) -> bool:
     if row.size is None:
         parts: Iterable[bytes] = [row.data]
     elif row.manifest is None:
         parts = [blobs.content(db, row)]
     elif not blobs.is_remote(db, row.manifest):
         parts = blobs.chunks(db, row, 0, row.size)
-    elif bucket:
-        parts = (part for some in _stretches(db, row) for part in _fetched(bucket, some))
     else:
         return bool(sum(chunk.size for some in _stretches(db, row) for chunk in some) == row.size)
+    return bool(_hash_of(parts) == row.hash)
+
+
+def _hash_of(parts: Iterable[bytes]) -> bytes:
     whole = hashlib.sha256()
     for part in parts:
         whole.update(part)
-    return bool(whole.digest() == row.hash)
+    return whole.digest()
+
+
+def _objects(db: Connection, bucket: Bucket) -> Iterator[str]:
+    """Outside the snapshot, which would hold the log back for as long as the downloads take."""
+    sql = f"SELECT {blobs.COLUMNS} FROM blobs b WHERE manifest > ? ORDER BY manifest LIMIT 1"
+    manifest = 0
+    while row := one(db, sql, manifest):
+        if not blobs.is_remote(db, manifest := row.manifest):
+            continue
+        try:
+            parts = (part for some in _stretches(db, row) for part in _fetched(bucket, some))
+            fault = None if _hash_of(parts) == row.hash else "does not match its hash"
+        except ValueError as error:
+            fault = f"cannot be read ({error})"
+        if fault and one(db, "SELECT 1 FROM blobs WHERE manifest = ?", manifest):  # Not deleted.
+            yield f"the content {row.hash.hex()} {fault}{_user_of(db, row.id)}"
 
 
 def _stretches(db: Connection, row: Any) -> Iterator[list[StoredChunk]]:

@@ -219,9 +219,9 @@ class Applier:
         return saved
 
     def change(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        """Call `work` with the connection and the steady time, in a transaction of its own."""
+        """Call `work` with the connection, in a transaction of its own."""
         with transaction(self._db, write=True):
-            return work(self._db, self._time.steady(), *arguments)
+            return work(self._db, *arguments)
 
     def _release_uploads(self, batch: Batch) -> set[str]:
         """Those of the claims that have just ended, which it gives."""

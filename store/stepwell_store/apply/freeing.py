@@ -35,7 +35,7 @@ def some_of_an_upload(db: Connection, now: int) -> bool:
     sql = "SELECT id, name, manifest, blob FROM uploads WHERE due <= ? ORDER BY due LIMIT 1"
     if (row := one(db, sql, now)) is None:
         return False
-    if objects.free_some(db, row.manifest, now):
+    if objects.free_some(db, row.manifest):
         if row.name is not None:
             uploads.release_row(db, row)
         return True

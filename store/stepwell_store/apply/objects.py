@@ -5,7 +5,7 @@ deleting one cannot race with an upload of the same content, which gets another.
 """
 
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 from stepwell_store.db.database import Connection, insert, one, rows, scalar, store_id
 from stepwell_store.protocol.codec import Json
@@ -14,6 +14,7 @@ from stepwell_store.protocol.messages import Piece
 _ROWS = 64
 _DELETIONS = 1000
 """The most that S3 takes in one request."""
+_DATED = 5000
 _FIND = "SELECT id, name FROM objects WHERE hash = ?"
 
 
@@ -40,8 +41,8 @@ def add(db: Connection, upload: int, piece: Piece) -> Json:
     return None
 
 
-def free_some(db: Connection, manifest: int | None, now: int) -> bool:
-    """Whether the manifest still had chunks. An object's grace begins with its last one."""
+def free_some(db: Connection, manifest: int | None) -> bool:
+    """Whether the manifest still had chunks. An object is spent with its last one."""
     freed = rows(
         db,
         """DELETE FROM object_chunks WHERE manifest = ?1 AND start IN (
@@ -52,37 +53,34 @@ def free_some(db: Connection, manifest: int | None, now: int) -> bool:
         AND NOT EXISTS (SELECT 1 FROM object_chunks WHERE object = ?1) RETURNING name"""
     for row in freed:
         if name := scalar(db, sql, row.object):
-            insert(db, "spent_objects", name=name, since=now)
+            insert(db, "spent_objects", name=name)
     return bool(freed)
 
 
-def note_listed(db: Connection, now: int, names: list[str]) -> None:
-    """Begin the grace of those that the store has never heard of: a sender died before it could
-    tell, or they are newer than a copy that was restored. Files of other kinds are left alone."""
-    sql = """INSERT OR IGNORE INTO spent_objects SELECT ?1, ?2
+def note_listed(db: Connection, names: list[str]) -> None:
+    """Those that the store has never heard of are spent: a sender died before it could tell, or
+    they are newer than a copy that was restored. Files of other kinds are left alone."""
+    sql = """INSERT OR IGNORE INTO spent_objects (name) SELECT ?1
         WHERE NOT EXISTS (SELECT 1 FROM objects WHERE name = ?1) AND NOT EXISTS (
             SELECT 1 FROM uploads WHERE id = CAST(?1 AS INTEGER) AND name IS NOT NULL
                 AND blob IS NULL)
             AND ?1 GLOB '[1-9]*-upl_*-[0-9]*' AND ?1 NOT GLOB '*/*'"""
-    db.executemany(sql, [(name, now) for name in names])
+    db.executemany(sql, [(name,) for name in names])
 
 
-class Chores(NamedTuple):
-    now: int
-    due: list[str]
-    """Some objects whose grace is over."""
-    next_due: int
-    listed_at: int | None
+def begin_grace(db: Connection, now: int) -> bool:
+    """Of some newly spent objects. Gives whether there may be more."""
+    sql = """UPDATE spent_objects SET since = ? WHERE name IN (
+        SELECT name FROM spent_objects WHERE since IS NULL LIMIT ?) RETURNING 1"""
+    return len(rows(db, sql, now, _DATED)) == _DATED
 
 
-def chores(db: Connection, now: int, grace: int) -> Chores:
-    sql = "SELECT name FROM spent_objects WHERE since <= ? ORDER BY since LIMIT ?"
-    due = [row.name for row in rows(db, sql, now - grace, _DELETIONS)]
-    first = scalar(db, "SELECT coalesce(min(since), ?) FROM spent_objects", now)
-    return Chores(now, due, first + grace, scalar(db, "SELECT listed_at FROM storage"))
+def spent_by(db: Connection, moment: int) -> list[str]:
+    sql = "SELECT name FROM spent_objects WHERE since < ? ORDER BY since LIMIT ?"
+    return [row.name for row in rows(db, sql, moment, _DELETIONS)]
 
 
-def note_deleted(db: Connection, now: int, names: list[str]) -> None:
+def note_deleted(db: Connection, names: list[str]) -> None:
     db.executemany("DELETE FROM spent_objects WHERE name = ?", [(name,) for name in names])
 
 
@@ -90,13 +88,9 @@ def note_listing_done(db: Connection, now: int) -> None:
     db.execute("UPDATE storage SET listed_at = ?", (now,))
 
 
-def set_marker(db: Connection, now: int, name: str) -> None:
-    db.execute("UPDATE storage SET marker = ?", (name,))
-
-
 def state(db: Connection) -> Any:
-    """The `url` and `marker` that were last used, and how many `objects` are named."""
-    return one(db, "SELECT url, marker, objects FROM storage")
+    """The `url` that was last used, when it was `listed_at`, and how many `objects` are named."""
+    return one(db, "SELECT url, listed_at, objects FROM storage")
 
 
 def newest(db: Connection, count: int) -> list[str]:

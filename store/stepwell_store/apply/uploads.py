@@ -13,6 +13,7 @@ import apsw
 
 from stepwell_store.apply import objects
 from stepwell_store.apply.batch import Batch, Policy
+from stepwell_store.db import blobs
 from stepwell_store.db.buffer import Insert
 from stepwell_store.db.database import Connection, insert, one, scalar
 from stepwell_store.files import streams
@@ -139,11 +140,16 @@ def _store(db: Connection, upload: int, hashed: Hashed) -> int | None:
 def _finish(
     db: Connection, manifest: int | None, size: int, whole: Whole
 ) -> tuple[int | None, int]:
-    """Gives the manifest, unless a new blob has taken it over, and the blob."""
+    """Gives the manifest that the blob does not need, if any, and the blob."""
     hashed = bytes.fromhex(whole.content_hash)
-    if blob := scalar(db, "SELECT id FROM blobs WHERE hash = ?", hashed):
-        return manifest, blob
-    return None, insert(db, "blobs", hash=hashed, data=b"", size=size, manifest=manifest)
+    known = one(db, "SELECT id, manifest FROM blobs WHERE hash = ?", hashed)
+    if known is None:
+        return None, insert(db, "blobs", hash=hashed, data=b"", size=size, manifest=manifest)
+    if blobs.is_remote(db, known.manifest) and not blobs.is_remote(db, manifest):
+        # The object store has been given up, so the content is read from here from now on.
+        db.execute("UPDATE blobs SET manifest = ? WHERE id = ?", (manifest, known.id))
+        return known.manifest, known.id
+    return manifest, known.id
 
 
 def named_by(files: Iterable[JsonObject]) -> Iterator[str]:

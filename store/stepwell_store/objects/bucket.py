@@ -1,7 +1,6 @@
 """Requests to an S3-compatible store. Each is bounded in time, and no error quotes a key."""
 
 import logging
-import math
 import os
 import re
 import threading
@@ -44,6 +43,14 @@ class Unavailable(StepwellError):
         super().__init__(Code.STORAGE_UNAVAILABLE, f"The object store {cause}. Try again soon.")
         self.cause = cause
         self.status = status
+        self.since = time.monotonic()
+        """When such requests began to fail."""
+
+    def again(self) -> "Unavailable":
+        """The same, with no traceback."""
+        copy = Unavailable(self.cause, self.status)
+        copy.since = self.since
+        return copy
 
 
 class Bucket:
@@ -56,11 +63,12 @@ class Bucket:
     def __init__(self, url: str) -> None:
         self.url = url
         self._threads = ThreadPoolExecutor(_THREADS, "stepwell-objects")
+        self._prober = ThreadPoolExecutor(1, "stepwell-objects-probe")
         self._lock = threading.Lock()
         self._silence: Unavailable | None = None
         self._probe: tuple[Future[object], float] | None = None
-        self._failing_since: float | None = None
-        self._failed_at = -math.inf
+        self._failing: dict[bool, tuple[float, float]] = {}
+        """The first and last failure of writes, and of reads. A full store refuses only one."""
 
     def check(self) -> None:
         """Raise `config.invalid` if the settings are wrong. A store that is away is only logged."""
@@ -75,7 +83,9 @@ class Bucket:
         try:
             self._threads.submit(use).result(_CHECK_SECONDS)
         except TimeoutError:
-            self._note(Unavailable(f"at {self.url} did not answer within {_CHECK_SECONDS} s"))
+            self._note(
+                Unavailable(f"at {self.url} did not answer within {_CHECK_SECONDS} s"), False
+            )
         except Unavailable as error:
             if error.status and error.status < 500 and error.status not in (408, 429):
                 raise _invalid(
@@ -83,29 +93,32 @@ class Bucket:
                     "AWS_* variables have its endpoint, its region and a key that may list, read, "
                     "write and delete there."
                 ) from None
-            self._note(error)
+            self._note(error, False)
 
-    def each(self, request: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def each(
+        self, request: Callable[[Item], Result], items: Iterable[Item], *, writes: bool = False
+    ) -> list[Result]:
         """`request` of every item, several at once. It uses the methods for single requests."""
 
         def one(item: Item) -> Result:
             if silence := self._silence:  # It began while this waited for a thread.
-                raise Unavailable(silence.cause)
+                raise silence.again()
             try:
                 return request(item)
             except Unavailable as error:
-                self._note(error)
+                self._note(error, writes)
                 raise
 
         if (silence := self._silence) and not self.answers():
-            raise Unavailable(silence.cause)
+            raise silence.again()
         jobs = [self._threads.submit(one, item) for item in items]
         try:
             results = [job.result() for job in jobs]
         finally:
             for job in jobs:
                 job.cancel()
-        self._note(None)
+        if self._failing.pop(writes, None) and True not in self._failing:
+            log.info("storage.available")
         return results
 
     def patiently(self, call: Callable[[], Result]) -> Result:
@@ -114,8 +127,8 @@ class Bucket:
         while True:
             try:
                 return call()
-            except Unavailable:
-                if time.monotonic() - min(self._failing_since or began, began) > _PATIENCE_SECONDS:
+            except Unavailable as error:
+                if time.monotonic() - min(error.since, began) > _PATIENCE_SECONDS:
                     raise
             time.sleep(pause)
             pause = min(pause * 2, 2)
@@ -124,7 +137,7 @@ class Bucket:
         """Whether it does so within a second. Callers share one request."""
         with self._lock:
             if self._probe is None or self._probe[0].done():
-                probe: Future[object] = self._threads.submit(self._ping)
+                probe: Future[object] = self._prober.submit(self._ping)
                 self._probe = probe, time.monotonic() + _PROBE_SECONDS
             probe, end = self._probe
         done, _ = wait([probe], max(end - time.monotonic(), 0))
@@ -161,20 +174,16 @@ class Bucket:
         self.size_of("checks/none")
         self._silence = None
 
-    def _note(self, error: Unavailable | None) -> None:
+    def _note(self, error: Unavailable, writes: bool) -> None:
         with self._lock:
-            now, was_failing = time.monotonic(), self._failing_since is not None
-            if error is None:
-                self._failing_since = None
-                if was_failing:
-                    log.info("storage.available")
-                return
-            if not was_failing or now - self._failed_at > _FORGET_SECONDS:
-                self._failing_since = now
+            now = error.since
+            first, last = self._failing.get(writes, (now, now))
+            if writes not in self._failing or now - last > _FORGET_SECONDS:
+                first = now
                 log.warning("storage.unavailable", extra={"fields": {"error": error.cause}})
-            self._failed_at = now
+            error.since, self._failing[writes] = first, (first, now)
             if error.status is None:
-                self._silence = error
+                self._silence = error.again()
 
     @contextmanager
     def _errors(self, may_be_missing: bool = False) -> Iterator[None]:

@@ -26,7 +26,7 @@ def offer(bucket: Bucket, piece: Piece) -> Piece:
 def store(bucket: Bucket, piece: Piece, offered: Piece, places: Json) -> Piece:
     """Put the chunks in their places, and give the piece that says so.
 
-    One that the writer knows is sent too if its object is gone, which mends the files that had it.
+    One that the writer knows is sent too unless its object is whole, which mends other files.
     """
     wanted = {
         name: (chunk, is_known)
@@ -35,10 +35,10 @@ def store(bucket: Bucket, piece: Piece, offered: Piece, places: Json) -> Piece:
 
     def put(name: str) -> None:
         chunk, is_known = wanted[name]
-        if not is_known or bucket.size_of(name) != len(chunk):
+        if not is_known or bucket.get(name, len(chunk)) != bytes(chunk):
             bucket.put(name, chunk)
 
-    bucket.each(put, wanted)
+    bucket.each(put, wanted, writes=True)
     assert offered.remote
     return replace(offered, remote=replace(offered.remote, names=[name for name, _ in places]))
 

@@ -86,7 +86,17 @@ class HeldClaim:
     @property
     def outage(self) -> Unavailable | None:
         """What a transfer has given up on, or is waiting out. The tool may have hidden it."""
-        return next(iter(self._outages.copy().values()), None)
+        return next(filter(None, self._outages.copy().values()), None)
+
+    @property
+    def is_transferring(self) -> bool:
+        return bool(self._outages)
+
+    def silence(self) -> Unavailable | None:
+        """An error if the object store does not answer. This may take a second."""
+        if self._bucket and not self._bucket.answers():
+            return Unavailable(f"at {self._bucket.url} did not answer in time")
+        return None
 
     def courier(self) -> Courier:
         return Courier(self._bucket, partial(self.ask, wanted=Files), self._upload, self._outages)

@@ -12,8 +12,8 @@ from stepwell_store.protocol.codec import Json
 from stepwell_store.protocol.messages import Files, Piece, ReadPart
 
 Result = TypeVar("Result")
-Outages: TypeAlias = dict[object, Unavailable]
-"""The last error of each transfer that has not got through."""
+Outages: TypeAlias = dict[object, Unavailable | None]
+"""Each transfer that has not got through, with its last error."""
 
 
 class Courier:
@@ -49,13 +49,16 @@ class Courier:
         key = object()
 
         def attempt() -> Result:
+            self._outages.setdefault(key, None)
+            last = None
             try:
-                result = call()
+                return call()
             except Unavailable as error:
-                self._outages[key] = Unavailable(error.cause)  # With no frames to hold.
+                last = self._outages[key] = error.again()
                 raise
-            self._outages.pop(key, None)
-            return result
+            finally:
+                if last is None:
+                    del self._outages[key]
 
         # Waiting on an event loop would hold up every other async tool.
         may_wait = not _is_on_an_event_loop()

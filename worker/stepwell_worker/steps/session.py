@@ -37,7 +37,7 @@ from stepwell_worker.process.shutdown import Shutdown
 from stepwell_worker.steps import approvals, attempts, log_capture, spans
 from stepwell_worker.steps.budget import Budget
 from stepwell_worker.steps.claim import ClaimLost, HeldClaim
-from stepwell_worker.steps.execution import Executor, LoopBlocked
+from stepwell_worker.steps.execution import Executor, LoopBlocked, TimedOut
 from stepwell_worker.steps.plan import Step, Toolkit, Upcoming
 from stepwell_worker.tools.context import Context, step_context
 from stepwell_worker.workspace.artifacts import Artifacts
@@ -192,7 +192,7 @@ class Session:
                 is_over = True
                 if claim.void.is_set:
                     raise ClaimLost from None
-                if outage := claim.outage:
+                if outage := self._outage(error):
                     return attempts.after_outage(outage, ctx.attempt)
                 return self._classify(error, step, ctx, capture)
 
@@ -212,6 +212,16 @@ class Session:
             log_capture.current.reset(uncaptured)
             self._log = capture.close()
             staging.discard()
+
+    def _outage(self, error: BaseException) -> StepwellError | None:
+        """The object store's fault, if that is why the attempt raised or timed out."""
+        claim = self._claim
+        if claim.outage or not (isinstance(error, TimedOut) and claim.is_transferring):
+            return claim.outage
+        try:
+            return self._shared.executor.run_in_thread(claim.silence, claim.void)
+        except Interrupted:
+            raise ClaimLost from None
 
     def _classify(
         self, error: BaseException, step: Step, ctx: Context, capture: log_capture.Capture

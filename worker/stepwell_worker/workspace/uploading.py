@@ -13,6 +13,8 @@ from stepwell_worker.workspace.staging import Staging
 
 _TURNS = threading.Semaphore(8)
 """Bounds the pieces that a process has in memory, and on the bus."""
+_ONE_CHUNK_TURNS = threading.Semaphore(8)
+"""Such files need no object store, so they do not wait behind those that do."""
 _SMALL_BYTES = 64 * limits.KIB
 
 
@@ -21,8 +23,9 @@ def upload(staging: Staging, path: str, file: IO[bytes]) -> Entry:
     if (size := file.seek(0, os.SEEK_END)) > staging.max_file_bytes:
         raise streams.too_large(quoted(path), staging.max_file_bytes)
     cutter = streams.Cutter()
+    turns = _ONE_CHUNK_TURNS if size <= limits.CHUNK_BYTES else _TURNS
     while True:
-        with nullcontext() if size <= _SMALL_BYTES else _TURNS:
+        with nullcontext() if size <= _SMALL_BYTES else turns:
             with staging:  # Only to stop once the attempt is over.
                 file.seek(cutter.size)
             data = file.read(streams.PIECE_BYTES)

@@ -131,7 +131,7 @@ def run_writer(
             loops.append(Loop("publisher", gate.guard(publisher.turn)))
         watchdog.watch(loops)
         if bucket:  # Neither watched nor joined: an object store's outage is no stall of ours.
-            collector = Collector(db, bucket, policy.storage_grace_seconds, applier, errands)
+            collector = Collector(bucket, policy.storage_grace_seconds, applier, errands)
             stack.callback(collector.stop)
             stack.callback(Loop("collector", gate.guard(collector.turn)).start().stop)
         for loop in loops:

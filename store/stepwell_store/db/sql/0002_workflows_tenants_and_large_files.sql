@@ -211,13 +211,13 @@ CREATE TABLE object_chunks (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX object_chunks_by_object ON object_chunks (object);
 
--- Objects that nothing has named since that time, on the steady clock. Backups may still need them.
-CREATE TABLE spent_objects (name TEXT PRIMARY KEY, since INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+-- Objects that nothing names, though backups may. `since` is filled in a little later, by the
+-- object store's clock, as is `listed_at` below.
+CREATE TABLE spent_objects (name TEXT PRIMARY KEY, since INTEGER) STRICT, WITHOUT ROWID;
 CREATE INDEX spent_objects_by_age ON spent_objects (since);
 
 CREATE TABLE storage (
     url       TEXT,
-    marker    TEXT,     -- the object by which the last writer showed that it was there
     listed_at INTEGER,  -- when the folder was last searched for objects that nothing names
     objects   INTEGER NOT NULL DEFAULT 0,
     bytes     INTEGER NOT NULL DEFAULT 0,
