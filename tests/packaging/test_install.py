@@ -183,8 +183,20 @@ def test_the_mcp_extra_alone_serves_a_client(installed, tmp_path):
     assert run(stepwell, "cat", "a.md", "--thread=t", cwd=tmp_path) == "Friday\n"
 
 
+def test_the_s3_extra_alone_keeps_a_file_in_a_bucket(start, seaweed):
+    url, data = seaweed.new_url(), os.urandom(2 * MIB)
+    options = {"settings": f'[storage]\nurl = "{url}"', "files": {}, "env": seaweed.environment}
+    with pytest.raises(AssertionError, match="with its `s3` extra"):
+        start("embedded", "wheel", **options)
+    api = start("embedded", "wheel", "s3", **options).api
+    files = api.workspace(api.thread())
+    api.completed(body(api.http.put(f"{files.route}/files/a", content=data), 202))
+    assert files.export("a") == data
+    assert sum(each["size"] for page in seaweed.objects(url).list() for each in page) == len(data)
+
+
 def test_every_extra_has_a_job():
-    assert set(PROJECT["optional-dependencies"]) == {"mcp", *(job[0] for job in MODEL_JOBS)}
+    assert set(PROJECT["optional-dependencies"]) == {"mcp", "s3", *(job[0] for job in MODEL_JOBS)}
 
 
 @pytest.mark.parametrize("name", ["celery", "kombu", "billiard"])
