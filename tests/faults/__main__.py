@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from tests.faults.failover import drill
-from tests.faults.guards import GUARDS
+from tests.faults.guards import GUARDS, OF_SCRIPTS, OF_STORAGE
 from tests.faults.rounds import play, play_models
 from tests.support.deployment import MODES
 
@@ -27,6 +27,7 @@ def parse():
     parser.add_argument("--broken", choices=GUARDS, help="a guard to switch off")
     parser.add_argument("--history", action="store_true", help="undo, fork, delete and prune")
     parser.add_argument("--models", action="store_true", help="model runs, with compaction")
+    parser.add_argument("--storage", action="store_true", help="with an object store")
     parser.add_argument(
         "--racers", type=int, default=6, help="uploading clients, and as many editing (%(default)s)"
     )
@@ -38,7 +39,13 @@ def parse():
     parser.add_argument(
         "--load", type=float, default=20, help="seconds of it before a failover (%(default)s)"
     )
-    return parser.parse_args()
+    options = parser.parse_args()
+    lacks_uploads = options.history or options.models or options.broken in OF_SCRIPTS
+    if options.storage and (lacks_uploads or options.failover or not options.racers):
+        parser.error("--storage needs the ordinary round, with its uploads")
+    if options.broken in OF_STORAGE and not options.storage:
+        parser.error(f"--broken {options.broken} needs --storage")
+    return options
 
 
 def fail_over(seed, seconds, figures):
@@ -55,7 +62,7 @@ def fail_over(seed, seconds, figures):
 
 def main():
     options, totals, times = parse(), defaultdict(Counter), defaultdict(list)
-    start = partial(play, history=options.history, racers=options.racers)
+    start = partial(play, history=options.history, racers=options.racers, storage=options.storage)
     start = play_models if options.models else start
     for mode, seed in itertools.product(() if options.failover else options.mode, options.seed):
         folder = Path(tempfile.mkdtemp(prefix="stepwell-faults-"))
@@ -71,7 +78,7 @@ def main():
         totals[f"Checked, {mode}"].update(report.seen)
         for name, seconds in report.recovery.items():
             times[name].append(f"{seconds:.1f}")
-    is_plain = not (options.history or options.models or options.broken)
+    is_plain = not (options.history or options.models or options.storage or options.broken)
     by_default = options.failover is None and is_plain and "distributed" in options.mode
     figures = defaultdict(list)
     for seed in options.seed if options.failover or by_default else ():

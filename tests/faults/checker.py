@@ -74,7 +74,7 @@ class Checker:
         with self.noting():
             self._date(events[-1])
         with self.noting():
-            verify = self._cluster.command("verify", "verify", "--db", self._cluster.db)
+            verify = self._cluster.command("verify", "verify", "--project", self._cluster.project)
             require(verify.wait() == 0, "the store verifies", verify.log)
         return events
 

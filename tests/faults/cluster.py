@@ -32,7 +32,8 @@ _UNSWEPT = """SELECT 1 FROM sweeps UNION ALL SELECT 1 FROM loose_bases
 class Cluster(Deployment):
     """Distributed, it has two workers: `worker-prefork` and `worker-supervised`."""
 
-    def __init__(self, folder, mode, lease, broken=None, model=""):
+    def __init__(self, folder, mode, lease, broken=None, model="", storage=None):
+        self.storage = storage
         self.lease = lease
         self.armed = folder / "armed"
         self.armed.mkdir(parents=True)
@@ -50,12 +51,13 @@ class Cluster(Deployment):
         super().__init__(
             folder,
             self.redis and self.redis.url,
-            settings=_SETTINGS.format(lease=lease) + model,
+            settings=_SETTINGS.format(lease=lease) + (storage.settings if storage else "") + model,
             files={f"tools/{name}": (_HERE / name).read_bytes() for name in _PROJECT},
             concurrency=SLOTS,
             env={"FAULTS_ARMED": str(self.armed), "FAULTS_LOG": str(self._log)},
         )
         self.env |= KEYS | {"no_proxy": "*", "NO_PROXY": "*"} if model else {}
+        self.env |= storage.environment if storage else {}
         self.env["FAULTS_BROKEN"] = str(self.broken) if broken else ""
         self.env["FAULTS_WORKFLOW_LOG"] = str(self._workflow_log)
         self.env["FAULTS_CLOCK"] = str(self._clock)

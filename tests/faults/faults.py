@@ -104,6 +104,25 @@ class Strike:
             proxy.heal()
         return True
 
+    def freeze_storage(self):
+        server = self.cluster.storage.server
+        with self.cluster.alone_with("storage"):
+            server.freeze()
+            time.sleep(self.chance.choice([1, 3, 5, 11]))  # A request has ten seconds.
+            server.thaw()
+        return True
+
+    def cut_off_storage(self):
+        """A request may have taken effect, and only its answer be lost."""
+        proxy = self.cluster.storage.proxy
+        with self.cluster.alone_with("storage"):
+            proxy.stall()
+            time.sleep(self.chance.uniform(0, 0.5))
+            proxy.refuse()
+            time.sleep(self.chance.uniform(0.2, 3))
+            proxy.heal()
+        return True
+
     def move_clock(self):
         """Forward or back, and then perhaps to the right time again."""
         with self.cluster.alone_with("clock"):
@@ -155,6 +174,8 @@ OF_TRANSFERS = {
     ]
 }
 
+OF_STORAGE = {"freeze-storage": Strike.freeze_storage, "cut-off-storage": Strike.cut_off_storage}
+
 _HEAVY = {
     "embedded": {
         "kill-all": Strike.kill_all,
@@ -181,7 +202,7 @@ _HEAVY = {
 
 
 def kinds(mode):
-    return _HEAVY[mode] | _LIGHT | OF_TRANSFERS
+    return _HEAVY[mode] | _LIGHT | OF_TRANSFERS | OF_STORAGE
 
 
 def deck(mode):

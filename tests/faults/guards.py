@@ -2,7 +2,16 @@
 
 from functools import partial
 
-from stepwell_store.apply import approvals, freeing, merges, signals, steps, uploads, versions
+from stepwell_store.apply import (
+    approvals,
+    freeing,
+    merges,
+    objects,
+    signals,
+    steps,
+    uploads,
+    versions,
+)
 from stepwell_store.db import blobs
 from stepwell_store.protocol.messages import Attach
 from stepwell_worker.plans.workflow.replay import Replay
@@ -68,6 +77,18 @@ def _free_shared_chunks(some_of_an_upload, db, now):
     return some_of_an_upload(db, now)
 
 
+def _spend_shared_objects(_, db, manifest):
+    db.execute(
+        """INSERT OR IGNORE INTO spent_objects (name)
+        SELECT name FROM object_chunks JOIN objects ON id = object WHERE manifest = ?""",
+        (manifest,),
+    )
+    sql = "DELETE FROM object_chunks WHERE manifest = ? RETURNING 1"
+    is_freed = bool(db.execute(sql, (manifest,)).fetchall())
+    db.execute("DELETE FROM objects WHERE id NOT IN (SELECT object FROM object_chunks)")
+    return is_freed
+
+
 def _keep_bases(_, db):
     db.execute("DELETE FROM loose_bases")
 
@@ -85,7 +106,13 @@ OF_SCRIPTS = {
     "fencing": (steps, "_holds_claim", _always),
     "step-id": (steps, "_is_current", _always),
 }
-GUARDS = OF_SCRIPTS | {
+OF_STORAGE = {
+    "object-shared": (objects, "free_some", _spend_shared_objects),
+    "object-unlisted": (objects, "note_listed", _never),
+}
+GUARDS = {
+    **OF_SCRIPTS,
+    **OF_STORAGE,
     "replay": (Replay, "_load", partial(_forget, "add")),
     "signal-taken": (signals, "receive", partial(_then, _KEEP_TAKEN)),
     "signal-kept": (signals, "receive", partial(_then, _DROP_SECOND)),

@@ -1,4 +1,4 @@
-"""A loopback TCP proxy that stands between one role and Redis."""
+"""A loopback TCP proxy that stands between one role and Redis, or before the object store."""
 
 import contextlib
 import socket
@@ -9,7 +9,8 @@ class Proxy:
     def __init__(self, target_port):
         self._target = ("127.0.0.1", target_port)
         self._listener = socket.create_server(("127.0.0.1", 0))
-        self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}/0"
+        self.port = self._listener.getsockname()[1]
+        self.url = f"redis://127.0.0.1:{self.port}/0"
         self._sockets = set()
         self._refusing = False
         self._flowing = threading.Event()

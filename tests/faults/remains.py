@@ -10,6 +10,8 @@ _UNNAMED = """SELECT lower(hex(hash)) FROM blobs b WHERE id NOT IN (
     SELECT blob FROM versions WHERE blob NOT NULL UNION SELECT blob FROM refs
     UNION SELECT blob FROM held_files WHERE blob NOT NULL
     UNION SELECT blob FROM chunks JOIN blobs USING (manifest))"""
+_UNNAMED_OBJECTS = """SELECT name FROM objects
+    WHERE id NOT IN (SELECT object FROM object_chunks JOIN blobs USING (manifest))"""
 
 
 class Remains:
@@ -56,7 +58,7 @@ class Remains:
         dropped = set().union(*(shelf.dropped for shelf in shelves)) - kept
         left = dropped & {name for (name,) in cluster.query("SELECT lower(hex(hash)) FROM blobs")}
         require(not left, "no content of a deleted thread remains", left)
-        left = cluster.query(_UNNAMED)
+        left = cluster.query(_UNNAMED) + cluster.query(_UNNAMED_OBJECTS)
         require(not left, "no chunk remains", left)
 
     def _bodies_of_puts(self):

@@ -4,6 +4,7 @@ import random
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from tests.faults import faults
@@ -17,6 +18,7 @@ from tests.faults.history import require
 from tests.faults.readers import Readers
 from tests.faults.recovery import Drills
 from tests.faults.remains import Remains
+from tests.faults.storage import Inventory, Storage
 from tests.faults.transfers import MUST_COUNT, Transfers
 from tests.faults.workload import Actors, Stopped, Workload
 from tests.support.providers import Provider
@@ -33,9 +35,21 @@ class Report:
     violations: list = field(default_factory=list)
 
 
-def play(folder, mode, seed, count, *, lease=2, broken=None, cards=None, history=False, racers=2):
+def play(
+    folder,
+    mode,
+    seed,
+    count,
+    *,
+    lease=2,
+    broken=None,
+    cards=None,
+    history=False,
+    racers=2,
+    storage=False,
+):
     kind = _HistoryRound if history else _Round
-    cards = cards or faults.deck(mode)
+    cards = cards or faults.deck(mode) + [*faults.OF_STORAGE] * (3 if storage else 0)
     is_full = not history and broken not in OF_SCRIPTS
     if not is_full:
         cards = [card for card in cards if card not in faults.OF_TRANSFERS]
@@ -43,10 +57,13 @@ def play(folder, mode, seed, count, *, lease=2, broken=None, cards=None, history
         # Four choose their victims from the other workload's runs, and pruning goes by the date.
         unfit = ("cancel", "resume", "kill-child", "freeze-child", "move-clock")
         cards = [card for card in cards if card not in unfit]
-    with Cluster(folder, mode, lease, broken) as cluster:
-        cluster.bring_up(*cluster.roles)
-        cluster.wait_until_healthy()
-        return kind(cluster, mode, seed).play(faults.deal(cards, count, seed), is_full, racers)
+    with Storage(folder / "s3") if storage else nullcontext() as s3:
+        if s3:
+            s3.server.start()
+        with Cluster(folder, mode, lease, broken, storage=s3) as cluster:
+            cluster.bring_up(*cluster.roles)
+            cluster.wait_until_healthy()
+            return kind(cluster, mode, seed).play(faults.deal(cards, count, seed), is_full, racers)
 
 
 def play_models(folder, mode, seed, count, *, lease=2, broken=None, cards=None):
@@ -69,6 +86,7 @@ class _Round:
         self._errands = Errands(cluster.api, seed)
         self._transfers = Transfers(cluster, seed)
         self._remains = Remains(cluster, self._transfers)
+        self._inventory = cluster.storage and Inventory(cluster)
         self._checker = Checker(
             cluster, self._workload, self._readers, self._errands, self._transfers
         )
@@ -121,6 +139,9 @@ class _Round:
         try:
             while not self._report.violations and wait(strikes, timeout=1).not_done:
                 self._checker.check_so_far()
+                if self._inventory:
+                    with self._checker.noting():
+                        self._inventory.check_so_far()
         finally:
             self._workload.is_abandoned = not all(strike.done() for strike in strikes)
             pool.shutdown(cancel_futures=True)
@@ -153,6 +174,8 @@ class _Round:
             with self._checker.noting():
                 check()
         events = self._checker.check_at_rest()
+        if self._inventory:
+            self._report.seen.update(self._inventory.check_at_rest())
         missed = [name for name in MUST_COUNT if self._transfers.shelves and not counts[name]]
         require(not missed, "a round covers what it claims to", missed)
         self._report.seen.update(counts)

@@ -10,6 +10,7 @@ import httpx
 from tests.faults.history import require
 from tests.support.api import body, pick
 from tests.support.steps import sha256
+from tests.support.waiting import wait_for
 
 _PREFIX = "files-"
 
@@ -81,12 +82,19 @@ class Shelf:
         start = random.randrange(len(data)) if ranged else 0
         http, route = self._client.api.http, f"{thread.route}/workspace/exports"
         self._client.insist("GET", thread.route)  # Until the API is up.
-        with contextlib.suppress(httpx.TransportError):
+
+        def answer():
             response = http.get(
                 route,
                 params={"path": path, "version": version},
                 headers={"Range": f"bytes={start}-"} if ranged else {},
             )
+            if response.status_code == 503 and "storage.unavailable" in response.text:
+                return None
+            return response
+
+        with contextlib.suppress(httpx.TransportError):
+            response = wait_for(answer, "the object store to be used again")
             if response.is_success:
                 promise = "no download that looks whole is wrong"
                 require(response.content == data[start:], promise, (thread.name, path, start))
