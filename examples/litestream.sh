@@ -4,6 +4,7 @@
 set -eu
 config=$(dirname "$0")/litestream.yml
 
+[ -s "$STEPWELL_DB" ] || echo "Waiting for a database at $STEPWELL_DB" >&2
 until [ -s "$STEPWELL_DB" ]; do sleep 1; done
 litestream replicate -config "$config" -once -force-snapshot -enforce-retention
 exec timeout 86400 litestream replicate -config "$config"

@@ -162,3 +162,9 @@ def test_a_server_is_restored_from_its_replica(deploy, stepwell, tmp_path):
     with closing(database.open_existing(target)) as db:
         assert database.last_position(db) > last + 10**12
         assert not litestream.has_tables(db)
+
+
+def test_the_script_says_which_database_it_waits_for(tmp_path):
+    db = tmp_path / "mistyped name.db"
+    with Litestream(db, tmp_path / "litestream").start_script() as replica:
+        wait_for(lambda: f"Waiting for a database at {db}" in replica.process.log, "it to say so")
