@@ -74,4 +74,4 @@ def prune(
         rows = [("thread", name) for name in pruned.threads] + [("run", n) for n in pruned.runs]
         out.table(pruned, ("kind", "id"), rows, "Nothing has been idle that long.")
         if rows and not out.is_json:
-            out.note(f"{'Would delete' if dry_run else 'Deleted'} these {len(rows):,}.")
+            out.note(f"{'Would delete' if dry_run else 'Deleted'} {len(rows):,} in all.")

@@ -80,7 +80,7 @@ def _list(client: "Client", out: "Output", name: str) -> None:
     rows = [(kind.removesuffix("s"), each) for kind, ids in found.items() for each in ids]
     out.table(found, ("kind", "id"), rows, _has_nothing(name))
     if rows and not out.is_json:
-        out.note(f"Would delete these {len(rows):,}.")
+        out.note(f"Would delete {len(rows):,} in all.")
 
 
 def _has_any(client: "Client", name: str) -> bool:
