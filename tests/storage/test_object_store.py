@@ -245,6 +245,35 @@ def test_a_copy_deletes_nothing_while_its_original_has_a_marker(site, bucket, tm
     wait_for(lambda: not chunks_in(bucket), "the copy to delete them")
 
 
+def test_every_marker_that_holds_deletions_back_is_logged_once(site, bucket, url):
+    def logged():
+        return re.findall(r"storage.shared marker=(\S+) under=(\S+)", deployment.log("serve"))
+
+    deployment = site(grace="1s").start()
+    [own] = wait_for(
+        lambda: [
+            each["path"] for page in bucket.list() for each in page if "/writers/" in each["path"]
+        ][:1],
+        "its own marker",
+    )
+    others = [f"{own.rpartition('/')[0]}/{epoch}.1-60-ab" for epoch in (7, 8)]
+    for name in others:
+        bucket.put(name, b"")
+        wait_for(lambda name=name: (name, url) in logged(), f"{name} to be logged")
+    assert logged() == [(name, url) for name in others]
+
+
+def test_an_outage_is_logged_with_the_endpoint(seaweed, url, monkeypatch, caplog):
+    endpoint = f"http://127.0.0.1:{free_port()}"
+    monkeypatch.delenv("AWS_ENDPOINT_URL_S3", raising=False)
+    for name, value in (seaweed.environment | {"AWS_ENDPOINT_URL": endpoint}).items():
+        monkeypatch.setenv(name, value)
+    Bucket(url).check()
+    assert [each.fields for each in caplog.records] == [
+        {"error": f"The object store at {url} cannot be reached", "endpoint": endpoint}
+    ]
+
+
 def test_a_store_that_refuses_only_writes_is_not_waited_for_again_and_again(url, monkeypatch):
     def refuse(_):
         tries.append(now[0])

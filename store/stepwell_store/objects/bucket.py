@@ -62,6 +62,8 @@ class Bucket:
 
     def __init__(self, url: str) -> None:
         self.url = url
+        self._endpoint = "Amazon's"
+        """For the log alone, since errors also reach clients."""
         self._threads = ThreadPoolExecutor(_THREADS, "stepwell-objects")
         self._prober = ThreadPoolExecutor(1, "stepwell-objects-probe")
         self._lock = threading.Lock()
@@ -180,7 +182,8 @@ class Bucket:
             first, last = self._failing.get(writes, (now, now))
             if writes not in self._failing or now - last > _FORGET_SECONDS:
                 first = now
-                log.warning("storage.unavailable", extra={"fields": {"error": error.cause}})
+                fields = {"error": f"The object store {error.cause}", "endpoint": self._endpoint}
+                log.warning("storage.unavailable", extra={"fields": fields})
             error.since, self._failing[writes] = first, (first, now)
             if error.status is None:
                 self._silence = error.again()
@@ -222,10 +225,11 @@ class Bucket:
         except ImportError:
             raise _invalid(
                 "[storage] needs obstore. Install Stepwell with its `s3` extra: "
-                'pip install ".[s3]".'
+                'in its clone, pip install ".[s3]".'
             ) from None
         bucket, _, prefix = self.url.removeprefix("s3://").partition("/")
         config = _environment()
+        self._endpoint = config.get("endpoint", self._endpoint)
         try:
             return S3Store(
                 bucket,

@@ -68,7 +68,7 @@ class Collector:
         self._marked_at = -math.inf
         self._now = 0
         """By the object store's clock, when the marker was last written."""
-        self._rival: str | None = None
+        self._rivals: set[str] = set()
         self._listing: Iterator[list[Any]] | None = None
         self._stopping = threading.Event()
 
@@ -97,24 +97,25 @@ class Collector:
         dates = {each["path"]: each["last_modified"] for page in pages for each in page}
         if (own := dates.pop(self._marker, None)) is None:
             raise Unavailable("does not list what it has just taken")
-        rivals = [
+        rivals = {
             name
             for name, date in dates.items()
             if not (self._predecessors and name.startswith(self._predecessors))
             and (own - date).total_seconds() < max(self._grace, _grace_of(name), _LEAST_SECONDS)
-        ]
+        }
         if stale := [name for name in dates if name not in rivals]:
             self._request(self._bucket.delete, stale, writes=True)
-        if rivals and not self._rival:
-            log.warning("storage.shared", extra={"fields": {"marker": rivals[0]}})
-        self._rival, self._now = min(rivals, default=None), clock.from_datetime(own)
+        for name in sorted(rivals - self._rivals):
+            fields = {"marker": name, "under": self._bucket.url}
+            log.warning("storage.shared", extra={"fields": fields})
+        self._rivals, self._now = rivals, clock.from_datetime(own)
         while self._change(objects.begin_grace, self._now):
             pass
         self._predecessors, self._marked_at = "", time.monotonic()
 
     def _delete_some(self) -> bool:
         before = self._now - clock.span(self._grace)
-        if due := [] if self._rival else self._change(objects.spent_by, before):
+        if due := [] if self._rivals else self._change(objects.spent_by, before):
             names = [f"{self._folder}/{name}" for name in due]
             self._request(self._bucket.delete, names, writes=True)
             self._change(objects.note_deleted, due)
