@@ -49,7 +49,7 @@ def play(
     storage=False,
 ):
     kind = _HistoryRound if history else _Round
-    cards = cards or faults.deck(mode) + [*faults.OF_STORAGE] * (3 if storage else 0)
+    cards = cards or [*faults.deck(mode), *(faults.OF_STORAGE if storage else ())]
     is_full = not history and broken not in OF_SCRIPTS
     if not is_full:
         cards = [card for card in cards if card not in faults.OF_TRANSFERS]
