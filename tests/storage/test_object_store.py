@@ -3,7 +3,9 @@
 import json
 import re
 import shutil
+import signal
 from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -350,3 +352,18 @@ def test_while_the_store_hangs_steps_wait_reads_get_503_and_the_rest_goes_on(sit
     written += "".join(each.read_text("latin-1") for each in deployment.db.parent.glob("*.db*"))
     assert ACCESS_KEY not in written
     assert SECRET_KEY not in written
+
+
+def test_a_download_that_waits_for_the_store_gets_503_at_a_shutdown(site, seaweed):
+    deployment = site().start()
+    thread = stored(deployment.api)
+    seaweed.freeze()
+    try:
+        with closing(HTTPConnection("127.0.0.1", deployment.port, timeout=30)) as connection:
+            connection.request("GET", f"/v1/threads/{thread}/workspace/exports?path=a.bin")
+            assert scrape(deployment.api)["storage_up"] == 0  # By now the download is waiting.
+            deployment.processes["serve"].signal(signal.SIGTERM)
+            response = connection.getresponse()
+            assert (response.status, b"shutting down" in response.read()) == (503, True)
+    finally:
+        seaweed.thaw()

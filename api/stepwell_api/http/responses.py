@@ -124,7 +124,7 @@ class _Last(Response):
         headers = [*self.raw_headers, (b"connection", b"close")]
         await send({"type": "http.response.start", "status": self.status_code, "headers": headers})
         await send({"type": "http.response.body", "body": self.body, "more_body": True})
-        with suppress(TimeoutError):
+        with suppress(TimeoutError, asyncio.CancelledError):  # A shutdown ends it too.
             async with asyncio.timeout(_LINGER_SECONDS):
                 while (await receive()).get("more_body"):
                     pass

@@ -155,11 +155,15 @@ class _Resource:
         admit(request, endpoint.access, backend.authority, backend.read.run)
         if endpoint.is_list and scope["query_string"]:
             _refuse_other_filters(request, self.filters, endpoint.filters)
+        response = None
         try:
             response = await endpoint.respond(request)
+            await response(scope, receive, send)
         except asyncio.CancelledError:  # The server is stopping, and would answer with a bare 500.
-            raise outcome_unknown("Stepwell is shutting down") from None
-        await response(scope, receive, send)
+            is_held = isinstance(response, responses.Streamed) and not responses.has_begun(request)
+            if response is None or is_held:
+                raise outcome_unknown("Stepwell is shutting down") from None
+            raise
 
 
 def _refuse_other_filters(request: Request, known: Collection[str], taken: Sequence[str]) -> None:
