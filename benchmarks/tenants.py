@@ -8,7 +8,7 @@ from typing import Any
 
 from benchmarks import workload as work
 from benchmarks.figures import Figure
-from benchmarks.product import Stepwell, await_start, running
+from benchmarks.product import HERE, Stepwell, await_start, running
 from benchmarks.sizes import Sizes
 from benchmarks.workload import STEPS, require
 
@@ -56,7 +56,7 @@ def _rate(runs: int, tenants: int) -> float:
 
 
 def _beside_a_rate(sizes: Sizes) -> Iterator[Figure]:
-    with running("redis") as app:
+    with running("redis", project=HERE / "tenant_project") as app:
         for _ in range(_WORKERS - 1):
             app.start("worker")
         log = app.folder / "output.log"

@@ -1,4 +1,4 @@
-"""The benchmark's tools."""
+"""The benchmark's tools. `peer` also runs them on release 0.1.0, so they use nothing newer."""
 
 import asyncio
 import hashlib
@@ -29,11 +29,6 @@ def produce_many(ctx: Context, first: int, count: int, seed: str, size: int) -> 
     """Write the files numbered from `first`."""
     for number in range(first, first + count):
         produce(ctx, f"{number}.bin", f"{seed}/{number}", size)
-
-
-@tool(rate="5/s")
-def paced() -> float:
-    return time.monotonic()
 
 
 @tool
