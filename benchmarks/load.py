@@ -72,11 +72,11 @@ def _large_writes(app: Stepwell, seeds: list[str]) -> float:
     elapsed = time.perf_counter() - started
     for n, seed in enumerate(seeds):
         stored = app.get(f"/v1/runs/{ids[n // 10]}/workspace/exports?path={seed}.bin").content
-        require(stored == _large_content(seed), f"the bytes of {seed}.bin")
+        require(stored == large_content(seed), f"the bytes of {seed}.bin")
     return len(seeds) * MIB / 1e6 / elapsed
 
 
-def _large_content(seed: str) -> bytes:
+def large_content(seed: str) -> bytes:
     return work.content(seed) + _noise()
 
 
@@ -86,7 +86,7 @@ def _noise() -> bytes:
 
 
 def _direct_writes(seeds: list[str]) -> float:
-    blobs = [_large_content(seed) for seed in seeds]
+    blobs = [large_content(seed) for seed in seeds]
     with product.scratch() as folder, closing(apsw.Connection(str(folder / "direct.db"))) as db:
         for pragma in ("journal_mode", "wal"), ("synchronous", "full"), ("fullfsync", 1):
             db.pragma(*pragma)

@@ -7,10 +7,10 @@ from itertools import count
 
 from benchmarks import workload as work
 from benchmarks.figures import Figure
-from benchmarks.load import NAMES
+from benchmarks.load import NAMES, large_content
 from benchmarks.product import Stepwell, running
 from benchmarks.sizes import Sizes
-from benchmarks.workload import MIB, SIZE, require
+from benchmarks.workload import MIB, require
 
 _AT_ONCE = 8
 _VALUES_A_MIB = 31_000
@@ -102,7 +102,7 @@ def staging(sizes: Sizes) -> Iterator[Figure]:
             for n, run_id in enumerate(ids):
                 work.wait(app, run_id)
                 stored = app.get(f"/v1/runs/{run_id}/workspace/exports?path=0.bin").content
-                require(stored == work.content(f"{n}/0") * (MIB // SIZE), f"the bytes of {run_id}")
+                require(stored == large_content(f"{n}/0"), f"the bytes of {run_id}")
             yield Figure(name, "s", [seconds])
 
 
