@@ -318,6 +318,15 @@ def test_no_key_and_no_role_stops_start_up(site):
     assert "AWS_ACCESS_KEY_ID is unset" in deployment.log("serve")
 
 
+def test_a_new_store_starts_while_the_object_store_is_away(site):
+    deployment = site(env={"AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}"}).start()
+    assert (
+        deployment.api.workspace(stored(deployment.api, data=b"small")).export("a.bin") == b"small"
+    )
+    assert "storage.unavailable" in deployment.log("serve")
+    assert scrape(deployment.api)["storage_up"] == 0
+
+
 def test_variables_from_a_file_with_crlf_work(site, seaweed):
     api = site(env={name: f"{value}\r" for name, value in seaweed.environment.items()}).start().api
     assert api.workspace(stored(api)).export("a.bin") == DATA

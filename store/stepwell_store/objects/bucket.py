@@ -173,7 +173,13 @@ class Bucket:
             yield from map(list, self._store.list(folder, chunk_size=1000))
 
     def _ping(self) -> None:
-        self.size_of("checks/none")
+        """A listing, since S3 may refuse to say that an object is missing."""
+        try:
+            next(self.listing("checks"), None)
+        except Unavailable as error:
+            if error.status:  # Callers now meet the refusal itself, and can name it.
+                self._silence = None
+            raise
         self._silence = None
 
     def _note(self, error: Unavailable, writes: bool) -> None:

@@ -46,7 +46,7 @@ def check_place(db: Connection, bucket: Bucket | None) -> None:
             log.warning("storage.not_configured", extra={"fields": {"last_url": state.url}})
     elif state.url != bucket.url:
         names = objects.newest(db, _SAMPLE)
-        if not all(bucket.each(bucket.size_of, names)):
+        if names and not all(bucket.each(bucket.size_of, names)):
             raise StepwellError(
                 Code.CONFIG_INVALID,
                 f"This store's files are at {state.url}, and {bucket.url} does not have them. Put "
@@ -82,7 +82,7 @@ class Collector:
                     self._mark()
                 if not (self._delete_some() or self._list_some()):
                     self._stopping.wait(self._marked_at + self._period - time.monotonic())
-            except Unavailable:  # The bucket has logged it.
+            except Unavailable:  # It has been logged.
                 self._listing = None
                 self._stopping.wait(min(self._period, _RETRY_SECONDS))
 
@@ -96,7 +96,9 @@ class Collector:
         pages = self._request(list, self._bucket.listing(f"{self._folder}/writers"))
         dates = {each["path"]: each["last_modified"] for page in pages for each in page}
         if (own := dates.pop(self._marker, None)) is None:
-            raise Unavailable("does not list what it has just taken")
+            unlisted = Unavailable("does not list the marker that it has just taken")
+            log.warning("storage.unavailable", extra={"fields": {"error": unlisted.message}})
+            raise unlisted
         rivals = {
             name
             for name, date in dates.items()
