@@ -202,7 +202,7 @@ _HEAVY = {
 
 
 def kinds(mode):
-    return _HEAVY[mode] | _LIGHT | OF_TRANSFERS | OF_STORAGE
+    return _HEAVY[mode] | _LIGHT | OF_TRANSFERS
 
 
 def deck(mode):

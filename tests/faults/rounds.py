@@ -151,7 +151,7 @@ class _Round:
 
     def _strike(self, number, kind):
         strike = faults.Strike(self._cluster, self._workload, f"{self._seed}/fault/{number}")
-        fault = faults.kinds(self._mode)[kind]
+        fault = (faults.kinds(self._mode) | faults.OF_STORAGE)[kind]
         time.sleep(strike.chance.uniform(0, 0.3))
         with self._checker.noting():
             wait_for(lambda: self._workload.is_abandoned or fault(strike), f"a chance to {kind}")

@@ -21,9 +21,12 @@ _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(["tests.support.preloaded"])
 # These act when the interpreter starts, so a fork cannot take them up.
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ")
+# A child would inherit the present one, where `stepwell.local` has left other tests' projects.
+_SEARCH_PATH = list(sys.path)
 
 
-def _enter(cwd, env):
+def _enter(cwd, env, search_path):
+    sys.path[:] = search_path
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
@@ -36,9 +39,9 @@ def _stepwell(arguments):
     runpy.run_module("stepwell", run_name="__main__")
 
 
-def _main(arguments, log_path, cwd, env):
+def _main(arguments, log_path, cwd, env, search_path):
     os.setsid()
-    _enter(cwd, env)
+    _enter(cwd, env, search_path)
     with log_path.open("ab") as log:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log.fileno(), stream.fileno())
@@ -46,8 +49,8 @@ def _main(arguments, log_path, cwd, env):
     _stepwell(arguments)
 
 
-def _command(arguments, pipes, cwd, env, umask):
-    _enter(cwd, env)
+def _command(arguments, pipes, cwd, env, umask, search_path):
+    _enter(cwd, env, search_path)
     os.umask(umask)
     sys.path.insert(0, str(Path.cwd()))  # As `python -m` does.
     for name, pipe in zip(("stdout", "stderr"), pipes, strict=True):
@@ -74,7 +77,9 @@ def run(arguments, *, cwd=None, env, text=False, **options):
         return subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=text, **options)
     ours, theirs = zip(*(_context.Pipe(duplex=False) for _ in range(2)), strict=True)
     os.umask(umask := os.umask(0o022))
-    child = _context.Process(target=_command, args=(arguments, theirs, cwd or ".", env, umask))
+    child = _context.Process(
+        target=_command, args=(arguments, theirs, cwd or ".", env, umask, _SEARCH_PATH)
+    )
     child.start()
     for pipe in theirs:
         pipe.close()
@@ -101,7 +106,9 @@ class Forked(Process):
     """Its `command` is the arguments of `stepwell`."""
 
     def _start(self, command, cwd, env):
-        self._child = _context.Process(target=_main, args=(command, self.log_path, cwd, env))
+        self._child = _context.Process(
+            target=_main, args=(command, self.log_path, cwd, env, _SEARCH_PATH)
+        )
         self._child.start()
         return self._child.pid
 
