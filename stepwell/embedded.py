@@ -56,11 +56,17 @@ class LocalClient(Client):
 
     def close(self) -> None:
         atexit.unregister(self.close)
-        if os.getpid() == self._pid:  # A forked child has none of the threads to stop.
-            try:
-                self._stack.close()
-            finally:
-                super().close()
+        if os.getpid() != self._pid:
+            import ctypes
+
+            # A forked child has none of the threads to stop, and must not close its parent's
+            # database. Collecting the stack would do both, even as the interpreter ends.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._stack))
+            return
+        try:
+            self._stack.close()
+        finally:
+            super().close()
 
 
 def local(

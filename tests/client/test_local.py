@@ -137,10 +137,15 @@ def test_a_tmpdir_too_long_for_a_socket_does_not_matter(tmp_path):
 
 def test_a_forked_child_that_exits_leaves_the_way_in(tmp_path):
     program = """
-import os, pathlib, stepwell, sys
+import gc, os, pathlib, stepwell, sys
 from stepwell.runtime import server_files
+from stepwell_worker.process.shutdown import Shutdown
 client = stepwell.local()
 if os.fork() == 0:
+    Shutdown.begin = lambda self: print("The child stops its parent's roles.")
+    client.close()
+    del client
+    gc.collect()
     sys.exit()
 os.wait()
 print(client.threads.create("t").id, len(server_files.find(pathlib.Path(".stepwell/stepwell.db"))))
