@@ -56,7 +56,7 @@ def _rate(runs: int, tenants: int) -> float:
 
 
 def _beside_a_rate(sizes: Sizes) -> Iterator[Figure]:
-    with running("redis", project=HERE / "tenant_project") as app:
+    with running("redis", project=HERE / "workflow_project") as app:
         for _ in range(_WORKERS - 1):
             app.start("worker")
         log = app.folder / "output.log"

@@ -1,4 +1,4 @@
-"""The benchmark's workflows. They have a project of their own, since the release has none."""
+"""The benchmark's workflows and its tool with a rate, apart since the release has neither."""
 
 import hashlib
 import time
@@ -67,3 +67,8 @@ async def count(wf: Workflow, steps: int) -> dict[str, float]:
     seconds = time.perf_counter() - started
     await wf.receive("go")
     return {"number": number, "seconds": seconds}
+
+
+@tool(rate="5/s")
+def paced() -> float:
+    return time.monotonic()

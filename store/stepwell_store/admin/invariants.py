@@ -199,7 +199,7 @@ _LATER_RULES = {
     ],
     "chunks": [
         """SELECT format('manifest %d belongs to no content and no upload', manifest)
-        FROM (SELECT DISTINCT manifest FROM chunks) c
+        FROM (SELECT manifest FROM chunks UNION SELECT manifest FROM object_chunks) c
         WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE manifest = c.manifest)
             AND manifest NOT IN (SELECT manifest FROM uploads WHERE manifest NOT NULL)""",
         """SELECT format('manifest %d has lost its chunk at byte %d', manifest, start)

@@ -1,10 +1,6 @@
 """The rules of the tables that name objects."""
 
 QUERIES = [
-    """SELECT format('manifest %d belongs to no content and no upload', manifest)
-    FROM (SELECT DISTINCT manifest FROM object_chunks) c
-    WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE manifest = c.manifest)
-        AND manifest NOT IN (SELECT manifest FROM uploads WHERE manifest NOT NULL)""",
     """SELECT format('manifest %d has lost its object at byte %d', manifest, start)
     FROM object_chunks c WHERE NOT EXISTS (SELECT 1 FROM objects WHERE id = c.object)""",
     """SELECT format('nothing uses the object %s', name) FROM objects o

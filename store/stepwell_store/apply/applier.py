@@ -213,8 +213,7 @@ class Applier:
 
     def pack(self, done: packing.Slice) -> int:
         """Gives the bytes saved. The disk gets them back once packing has caught up."""
-        with transaction(self._db, write=True):
-            saved = packing.apply(self._db, done)
+        saved = self.change(packing.apply, done)
         self._sweeper.has_work |= done.is_last and bool(self._db.pragma("freelist_count"))
         return saved
 
